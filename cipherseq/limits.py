@@ -1,0 +1,18 @@
+"""Sizes past which input is refused before anything is allocated for it."""
+
+from cipherseq.errors import require
+
+MAX_LINE_BYTES = 100_000
+MAX_BEAM = 1_000
+
+
+def check_line(line: bytes, where: str) -> None:
+    require(
+        len(line) <= MAX_LINE_BYTES,
+        f"{where}: {len(line):,} bytes is past the limit of {MAX_LINE_BYTES:,} a line. Split the line.",
+    )
+
+
+def check_search(beam: int, n_best: int = 1) -> None:
+    require(1 <= beam <= MAX_BEAM, f"The beam must be between 1 and {MAX_BEAM:,}, not {beam:,}.")
+    require(1 <= n_best <= beam, f"n-best must be between 1 and the beam size ({beam}), not {n_best}.")

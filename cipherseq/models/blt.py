@@ -1,0 +1,237 @@
+"""The Byte Latent Transformer (Pagnoni et al., 2024) as an encoder-decoder.
+
+Bytes pass a small local encoder and are pooled into patches. The global transformer runs on patches. A
+small local decoder turns the latest completed patch back into bytes. d is the local width, D the global
+one, and P the longest patch.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cipherseq.errors import require
+from cipherseq.models.core import Core, counts_characters
+from cipherseq.nn.blocks import Parts
+from cipherseq.nn.embedding import Embedding, HashedNgrams
+from cipherseq.nn.linear import Linear
+from cipherseq.nn.pooling import POOLINGS, Unpool
+from cipherseq.nn.stack import Memory, Stack, StackCache
+from cipherseq.nn.view import ABSENT
+from cipherseq.patching.entropy import EntropyPatcher
+from cipherseq.patching.layout import PatchLayout
+from cipherseq.patching.patcher import Patcher
+from cipherseq.protocol import PAD, DecodeState
+
+
+def byte_positions(ids: Tensor) -> Tensor:
+    return torch.arange(ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
+
+
+class LocalEncoder(nn.Module):
+    """One side's way from bytes to patches."""
+
+    def __init__(
+        self,
+        embedding: Embedding,
+        ngrams: HashedNgrams | None,
+        stack: Stack,
+        patcher: Patcher,
+        pool: nn.Module,
+    ) -> None:
+        super().__init__()
+        self.embedding, self.ngrams, self.stack, self.patcher, self.pool = (
+            embedding,
+            ngrams,
+            stack,
+            patcher,
+            pool,
+        )
+        self.lookback = max([patcher.lookback, *(ngrams.sizes if ngrams else [])])
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.embedding(ids) + self.ngrams(ids) if self.ngrams else self.embedding(ids)
+
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, PatchLayout]:
+        """ids [B, L] -> (byte states [B, L, d], patches [B, N, D], their layout)."""
+        states = self.stack(self.embed(ids), byte_positions(ids))
+        layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.patcher.longest)
+        return states, self.pool(layout.group(states), layout.mask), layout
+
+
+@dataclass
+class Caches:
+    sources: Tensor  # [B], whose length says how many sources are left
+    local_encoder: StackCache
+    global_decoder: StackCache
+    local_decoder: StackCache
+
+
+@dataclass
+class Progress:
+    """Where each hypothesis stands. Rows close their patches at different steps."""
+
+    local_encoder: Tensor  # the three slot tables
+    global_decoder: Tensor
+    local_decoder: Tensor
+    recent: Tensor  # [R, lookback] the latest ids
+    position: Tensor  # [R] of the next byte
+    patches: Tensor  # [R] completed so far
+    open_length: Tensor  # [R] bytes in the open patch
+    open_states: Tensor  # [R, P, d] their states
+    context: Tensor  # [R, P, d] the latest completed patch, unpooled
+
+
+class ByteLatentTransformer(Core):
+    needs_bytes = True
+
+    def __init__(
+        self,
+        source_widths: Sequence[int],
+        target_widths: Sequence[int],
+        *,
+        positional: Callable[..., Any],
+        attention: Callable[..., Any],
+        norm: Callable[..., Any],
+        patcher: Callable[[], Patcher],
+        width: int,
+        heads: int,
+        feedforward: int,
+        encoder_layers: int,
+        decoder_layers: int,
+        local_width: int,
+        local_heads: int,
+        local_feedforward: int,
+        local_layers: int,
+        pooling: str = "slots",
+        ngram_sizes: Sequence[int] = (),
+        ngram_buckets: int = 4096,
+        source_bytes: bool = False,
+        blind_start: bool = False,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        window: int | None = None,
+        position_unit: str = "character",
+        embedding_init: str = "scaled",
+    ) -> None:
+        super().__init__()
+        require(pooling in POOLINGS, f"model.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
+        require(all(n >= 1 for n in ngram_sizes), "model.ngram_sizes must be positive, such as [3,4,5].")
+        parts = Parts(positional, attention, norm, dropout, attention_dropout, window)
+        self.by_character = counts_characters(position_unit)
+
+        def local_stack(causal: bool, cross: bool = False) -> Stack:
+            return Stack(local_width, local_heads, local_feedforward, local_layers, parts, causal, cross)
+
+        def local_encoder(vocabulary: int, causal: bool) -> LocalEncoder:
+            rule = patcher()
+            return LocalEncoder(
+                Embedding(vocabulary, local_width, embedding_init),
+                HashedNgrams(ngram_sizes, ngram_buckets, local_width) if ngram_sizes else None,
+                local_stack(causal),
+                rule,
+                POOLINGS[pooling](local_width, width, rule.longest),
+            )
+
+        self.source = local_encoder(len(source_widths), causal=False)
+        # Causal, or each patch would be trained on bytes that decoding has not produced yet.
+        self.target = local_encoder(len(target_widths), causal=True)
+        self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
+        self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
+        self.unpool = Unpool(width, local_width, self.target.patcher.longest, POOLINGS[pooling].keeps_slots)
+        self.start_patch = nn.Parameter(torch.zeros(width)) if blind_start else None
+        self.byte_embedding = Embedding(len(target_widths), local_width, embedding_init)
+        self.local_decoder = local_stack(causal=True, cross=source_bytes)
+        self.source_bytes = source_bytes
+        self.head = Linear(local_width, len(target_widths))
+
+    def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
+        # One table a side: English statistics say nothing about cipher bytes.
+        self.source.patcher.fit(sources)
+        self.target.patcher.fit(targets)
+
+    def facts(self) -> dict[str, float]:
+        return {
+            f"{name}_patch_length": float(side.patcher.achieved_length)
+            for name, side in (("source", self.source), ("target", self.target))
+            if isinstance(side.patcher, EntropyPatcher)
+        }
+
+    def _patch_positions(self, offsets: Tensor, layout: PatchLayout) -> Tensor:
+        if not self.by_character:
+            offsets = torch.arange(offsets.shape[1], device=offsets.device).expand_as(offsets)
+        return offsets.masked_fill(layout.lengths == 0, ABSENT)
+
+    def encode(self, source: Tensor) -> tuple[Memory, Memory | None]:
+        """The source as the global decoder reads it, and as the local decoder does, if at all."""
+        states, patches, layout = self.source(source)
+        positions = self._patch_positions(layout.starts, layout)
+        memory = self.decoder.read(self.encoder(patches, positions), positions)
+        return memory, self.local_decoder.read(states, byte_positions(source)) if self.source_bytes else None
+
+    def _context(self, outputs: Tensor, positions: Tensor) -> Tensor:
+        """Global outputs [..., D] at positions [...] -> [..., P, d] for the bytes that follow each."""
+        if self.start_patch is not None:
+            outputs = torch.where((positions == 0).unsqueeze(-1), self.start_patch, outputs)
+        return self.unpool(outputs)
+
+    def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
+        """source [B, S], target_in [B, T] -> logits [B, T, V]."""
+        memory, byte_memory = self.encode(source)
+        _, patches, layout = self.target(target_in)
+        # A target patch stands at its last byte, which is where the text that it predicts begins.
+        positions = self._patch_positions(layout.starts + layout.lengths - 1, layout)
+        context = self._context(self.decoder(patches, positions, memory), positions)
+        x = self.byte_embedding(target_in) + layout.from_latest(context)
+        return self.head(self.local_decoder(x, byte_positions(target_in), byte_memory))
+
+    def start(self, source: Tensor) -> DecodeState:
+        rows = len(source)
+        memories = (None, *self.encode(source))
+        stacks = (self.target.stack, self.decoder, self.local_decoder)
+        starts = [stack.start(rows, source.device, m) for stack, m in zip(stacks, memories, strict=True)]
+        zeros, slots = source.new_zeros(rows), self.head.weight.new_zeros(rows, *self.unpool.shape)
+        recent = source.new_full((rows, self.target.lookback), PAD)
+        return DecodeState(
+            Caches(zeros, starts[0][0], starts[1][0], starts[2][0]),
+            Progress(starts[0][1], starts[1][1], starts[2][1], recent, zeros, zeros, zeros, slots, slots),
+        )
+
+    def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
+        caches: Caches = state.per_source
+        now: Progress = replace(state.per_hypothesis)
+        beams = (len(caches.sources), len(tokens) // len(caches.sources))
+        rows, position = torch.arange(len(tokens), device=tokens.device), now.position.view(beams)
+
+        now.recent = torch.cat([now.recent[:, 1:], tokens.unsqueeze(1)], dim=1)
+        x = self.target.embed(now.recent)[:, -1].unflatten(0, beams)
+        x, now.local_encoder = self.target.stack.step(x, position, caches.local_encoder, now.local_encoder)
+        now.open_states = now.open_states.index_put((rows, now.open_length), x.flatten(0, 1))
+        now.open_length = now.open_length + 1
+        closes = self.target.patcher.closes_now(now.recent, now.open_length)
+        if closes.any():
+            self._close_patches(closes, beams, caches.global_decoder, now)
+
+        x = (self.byte_embedding(tokens) + now.context[rows, now.open_length]).unflatten(0, beams)
+        x, now.local_decoder = self.local_decoder.step(x, position, caches.local_decoder, now.local_decoder)
+        now.position = now.position + 1
+        return self.head(x).flatten(0, 1), DecodeState(caches, now)
+
+    def _close_patches(
+        self, closes: Tensor, beams: tuple[int, int], cache: StackCache, now: Progress
+    ) -> None:
+        """Run the global decoder on every row, and keep its result in the rows where closes [R] is True."""
+        used = torch.arange(now.open_states.shape[1], device=closes.device) < now.open_length.unsqueeze(1)
+        patches = self.target.pool(now.open_states, used).unflatten(0, beams)
+        positions = (now.position if self.by_character else now.patches).view(beams)
+        outputs, table = self.decoder.step(patches, positions, cache, now.global_decoder)
+        unfinished = (table == positions.view(-1, 1)) & ~closes.unsqueeze(1)
+        now.global_decoder = table.masked_fill(unfinished, ABSENT)
+
+        closed = closes.view(-1, 1, 1)
+        now.context = torch.where(closed, self._context(outputs, positions).flatten(0, 1), now.context)
+        now.open_states = now.open_states.masked_fill(closed, 0)
+        now.open_length = now.open_length.masked_fill(closes, 0)
+        now.patches = now.patches + closes

@@ -1,0 +1,43 @@
+"""What the trainable cores have in common."""
+
+from collections.abc import Iterable
+
+from torch import Tensor, nn
+
+from cipherseq.errors import require
+from cipherseq.protocol import DecodeState
+
+
+class Core(nn.Module):
+    """A core is built from `source_widths` and `target_widths`: the bytes that each token id covers."""
+
+    needs_bytes = False
+
+    def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
+        """Learn whatever is counted, not trained, from the ids of the training lines."""
+
+    def facts(self) -> dict[str, float]:
+        """Figures about what `fit` learned, for the run's record."""
+        return {}
+
+    def start(self, source: Tensor) -> DecodeState:
+        raise NotImplementedError
+
+    def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
+        raise NotImplementedError
+
+
+def counts_characters(position_unit: str) -> bool:
+    require(
+        position_unit in ("character", "token"),
+        f"model.position_unit must be character or token, not {position_unit!r}.",
+    )
+    return position_unit == "character"
+
+
+def tie(which: str, source_embedding: nn.Module, target_embedding: nn.Module, head: nn.Module) -> None:
+    """Share the target embedding's matrix with the output head, or with the source embedding too."""
+    sharers = {"none": [], "output": [head], "all": [head, source_embedding]}
+    require(which in sharers, f"model.tie_embeddings must be none, output or all, not {which!r}.")
+    for module in sharers[which]:
+        module.weight = target_embedding.weight

@@ -1,0 +1,40 @@
+"""Several models that decode as one."""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from cipherseq.models.core import Core
+from cipherseq.protocol import DecodeState
+
+
+def mean_probability(logits: Sequence[Tensor]) -> Tensor:
+    """The log of the members' mean probability, [..., V]."""
+    log_probabilities = torch.stack([member.float().log_softmax(-1) for member in logits])
+    return log_probabilities.logsumexp(0) - math.log(len(logits))
+
+
+def joined(states: Sequence[DecodeState]) -> DecodeState:
+    return DecodeState([state.per_source for state in states], [state.per_hypothesis for state in states])
+
+
+class Ensemble(Core):
+    """The members may be of any architecture, but must share their vocabularies."""
+
+    def __init__(self, members: Sequence[Core]) -> None:
+        super().__init__()
+        self.members = cast(Sequence[Core], nn.ModuleList(members))
+
+    def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
+        return mean_probability([member(source, target_in) for member in self.members])
+
+    def start(self, source: Tensor) -> DecodeState:
+        return joined([member.start(source) for member in self.members])
+
+    def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
+        parts = zip(self.members, state.per_source, state.per_hypothesis, strict=True)
+        logits, states = zip(*(member.step(tokens, DecodeState(*own)) for member, *own in parts), strict=True)
+        return mean_probability(logits), joined(states)

@@ -1,0 +1,5 @@
+"""The affine layer."""
+
+from torch import nn
+
+Linear = nn.Linear

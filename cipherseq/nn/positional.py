@@ -1,0 +1,67 @@
+"""Positional schemes. Angles are computed from the positions in fp32, so there is no table to outgrow."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from cipherseq.errors import require
+
+Rotation = Callable[[Tensor], Tensor]
+
+
+def angles(positions: Tensor, width: int, base: float) -> Tensor:
+    """positions [...] -> [..., width / 2]: position / base^(2i / width) for each pair i of features."""
+    pairs = torch.arange(0, width, 2, device=positions.device, dtype=torch.float32)
+    return positions.unsqueeze(-1) * base ** (-pairs / width)
+
+
+class Positional(nn.Module):
+    """No positional information. A scheme overrides either hook, or both."""
+
+    def __init__(self, width: int, head_width: int) -> None:
+        super().__init__()
+        self.width, self.head_width = width, head_width
+
+    def add(self, x: Tensor, positions: Tensor) -> Tensor:
+        """Mark a stack's input x [B, L, D] with its positions [B, L]."""
+        return x
+
+    def rotation(self, positions: Tensor) -> Rotation:
+        """The map applied to queries or keys [B, H, L, d] at these positions [B, L]."""
+        return lambda heads: heads
+
+
+class Sinusoidal(Positional):
+    """Sines in the even features and cosines in the odd ones, added to the input."""
+
+    def __init__(self, width: int, head_width: int, base: float = 10_000.0) -> None:
+        super().__init__(width, head_width)
+        require(width % 2 == 0, f"Sinusoidal positions need an even width, not {width}. Change model.width.")
+        self.base = base
+
+    def add(self, x: Tensor, positions: Tensor) -> Tensor:
+        angle = angles(positions, self.width, self.base)
+        return x + torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(-2)
+
+
+class RoPE(Positional):
+    """Turns each pair of features by its angle, so that q.k depends only on the distance between them."""
+
+    def __init__(self, width: int, head_width: int, base: float = 10_000.0) -> None:
+        super().__init__(width, head_width)
+        require(
+            head_width % 2 == 0,
+            f"RoPE needs an even head width, not {head_width}. Change model.width or model.heads.",
+        )
+        self.base = base
+
+    def rotation(self, positions: Tensor) -> Rotation:
+        angle = angles(positions, self.head_width, self.base).unsqueeze(1)
+        turn = torch.complex(angle.cos(), angle.sin())
+
+        def rotate(heads: Tensor) -> Tensor:
+            pairs = torch.view_as_complex(heads.float().unflatten(-1, (-1, 2)))
+            return torch.view_as_real(pairs * turn).flatten(-2).to(heads.dtype)
+
+        return rotate

@@ -1,0 +1,1 @@
+"""Rules that cut a byte sequence into patches while reading only its prefix."""

@@ -1,0 +1,43 @@
+"""Where each byte of a batch goes, given where its patches close."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cipherseq.patching.patcher import since_latest
+
+
+class PatchLayout:
+    """N is the most patches in a row, and P the longest patch."""
+
+    def __init__(self, closes: Tensor, real: Tensor, longest: int) -> None:
+        """closes and real [B, L]: the last byte of each patch, and everything but padding."""
+        closes = closes & real
+        opens = F.pad(closes, (1, 0), value=True)[:, :-1]
+        self.rows = torch.arange(len(closes), device=closes.device).unsqueeze(1)
+        # The latest completed patch at each byte, and how far the byte is past that patch's end.
+        self.latest = closes.cumsum(1) - 1  # [B, L]
+        self.past = since_latest(closes).clamp(max=longest - 1)  # [B, L]
+
+        patch = (opens & real).cumsum(1) - 1
+        count = int(patch.max()) + 1
+        self.lengths = patch.new_zeros(len(patch), count).scatter_add(1, patch, real.long())  # [B, N]
+        self.starts = self.lengths.cumsum(1) - self.lengths  # [B, N]
+        slots = torch.arange(longest, device=closes.device)
+        self.mask = slots < self.lengths.unsqueeze(-1)  # [B, N, P]
+        self.members = (self.starts.unsqueeze(-1) + slots).clamp(max=closes.shape[1] - 1)
+
+    def group(self, states: Tensor) -> Tensor:
+        """Byte states [B, L, d] -> [B, N, P, d], zero in unused slots."""
+        return self._take(states, self.members.flatten(1)).view(*self.mask.shape, -1) * self.mask.unsqueeze(
+            -1
+        )
+
+    def from_latest(self, slots: Tensor) -> Tensor:
+        """[B, N, P, d] -> [B, L, d]: each byte reads its slot of the latest completed patch."""
+        return self._take(slots.flatten(1, 2), self.latest * slots.shape[2] + self.past)
+
+    def _take(self, x: Tensor, columns: Tensor) -> Tensor:
+        # Unlike indexing, index_select has a backward pass that gives the same sums on every run.
+        flat = (self.rows * x.shape[1] + columns).flatten()
+        return x.flatten(0, 1).index_select(0, flat).view(*columns.shape, -1)

@@ -1,0 +1,1 @@
+"""Decoding and scoring for anything that follows `cipherseq.protocol.Seq2Seq`."""
