@@ -1,0 +1,1 @@
+"""Reading files, building corpora and drawing batches."""

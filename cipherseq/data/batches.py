@@ -1,0 +1,77 @@
+"""Training batches as a pure function of the seed and the batch's number.
+
+Nothing is carried from one batch to the next, so a resumed run and every rank of a distributed one can
+draw exactly the batch that they need.
+"""
+
+import random
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from cipherseq.data.corpus import Pair
+from cipherseq.tokenizers.pair import TokenizerPair
+
+
+class Example(NamedTuple):
+    source: list[int]  # with its opening marker and EOS
+    target: list[int]  # with BOS and EOS
+    characters: int  # of the target
+
+
+class Sampler(Protocol):
+    batches_per_epoch: float
+
+    def draw(self, number: int) -> list[Example]: ...
+
+
+def count_characters(line: bytes) -> int:
+    return len(line.decode(errors="replace"))
+
+
+def make_example(pair: Pair, tokenizers: TokenizerPair) -> Example:
+    return Example(tokenizers.source_ids(pair[0]), tokenizers.target_ids(pair[1]), count_characters(pair[1]))
+
+
+def within_budget(
+    order: Sequence[int], lengths: Sequence[int], rows: int | None, tokens: int | None
+) -> list[list[int]]:
+    """Cut `order` into batches of at most `rows` rows and `tokens` padded tokens. No row is left out."""
+    batches: list[list[int]] = []
+    longest = 0
+    for index in order:
+        longest = max(longest, lengths[index])
+        if not batches or len(batches[-1]) == rows or (tokens and (len(batches[-1]) + 1) * longest > tokens):
+            batches.append([])
+            longest = lengths[index]
+        batches[-1].append(index)
+    return batches
+
+
+class EpochSampler:
+    """Every example once an epoch. `bucketed` batches hold examples of similar length."""
+
+    def __init__(
+        self, examples: Sequence[Example], seed: int, size: int | None, tokens: int | None, bucketed: bool
+    ) -> None:
+        self.examples, self.seed, self.size, self.tokens = examples, seed, size, tokens
+        # Sorting also gives every epoch the same number of batches under a token budget.
+        self.bucketed = bucketed or tokens is not None
+        self.lengths = [max(len(example.source), len(example.target)) for example in examples]
+        self.epoch, self.plan = 0, self._plan(0)
+        self.batches_per_epoch: float = len(self.plan)
+
+    def _plan(self, epoch: int) -> list[list[int]]:
+        rng = random.Random(f"epoch {self.seed} {epoch}")
+        order = rng.sample(range(len(self.examples)), len(self.examples))
+        if not self.bucketed:
+            return within_budget(order, self.lengths, self.size, None)
+        batches = within_budget(
+            sorted(order, key=self.lengths.__getitem__), self.lengths, self.size, self.tokens
+        )
+        return rng.sample(batches, len(batches))
+
+    def draw(self, number: int) -> list[Example]:
+        epoch, place = divmod(number, len(self.plan))
+        if epoch != self.epoch:
+            self.epoch, self.plan = epoch, self._plan(epoch)
+        return [self.examples[index] for index in self.plan[place]]

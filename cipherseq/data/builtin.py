@@ -1,0 +1,90 @@
+"""English prose from the running Python: its reference topics and its standard-library docstrings."""
+
+import ast
+import re
+import sysconfig
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+from cipherseq.data.brown import LONGEST, brown, find_brown, letters_only
+from cipherseq.data.corpus import Corpus, enciphered
+
+SHORTEST = 100
+PACKAGES = (
+    "asyncio",
+    "collections",
+    "concurrent",
+    "email",
+    "http",
+    "importlib",
+    "json",
+    "logging",
+    "unittest",
+    "urllib",
+)
+DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def docstrings_in(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, DOCUMENTED):
+        yield ast.get_docstring(node) or ""
+        for child in node.body:
+            yield from docstrings_in(child)
+
+
+def library_docstrings() -> Iterator[str]:
+    """Parsed, not imported, so no module runs."""
+    library = Path(sysconfig.get_path("stdlib"))
+    for pattern in ("*.py", *(f"{package}/*.py" for package in PACKAGES)):
+        for file in sorted(library.glob(pattern)):
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(file.read_bytes())
+            yield from docstrings_in(tree)
+
+
+def is_prose(paragraph: str) -> bool:
+    words = " ".join(paragraph.split())
+    return ">>>" not in words and len(letters_only(words)) > 0.92 * len(words)
+
+
+@cache
+def builtin_paragraphs() -> list[str]:
+    """Sentences recur between topics, so each is kept once. Otherwise test lines would leak into training."""
+    seen: set[str] = set()
+    paragraphs = []
+    for text in [*(topics[name] for name in sorted(topics)), *library_docstrings()]:
+        for paragraph in filter(is_prose, re.split(r"\n\s*\n", text)):
+            sentences = dict.fromkeys(
+                letters_only(sentence) for sentence in re.split(r"(?<=[.!?])\s", paragraph)
+            )
+            paragraphs.append(
+                " ".join(sentence for sentence in sentences if sentence and sentence not in seen)
+            )
+            seen.update(sentences)
+    return list(dict.fromkeys(text for text in paragraphs if SHORTEST <= len(text) <= LONGEST))
+
+
+def builtin(lines: int | None = None, **drawing: Any) -> Corpus:
+    paragraphs = builtin_paragraphs()
+    return enciphered("builtin", paragraphs, lines=lines or len(paragraphs), **drawing)
+
+
+def brown_or_builtin(path: str | None = None, lines: int | None = None, **drawing: Any) -> Corpus:
+    """Brown if it is on this machine. Never uses the network."""
+    if found := find_brown(path):
+        corpus, notice = (
+            brown(str(found), lines=lines or 5000, **drawing),
+            f"Using the Brown Corpus at {found}.",
+        )
+    else:
+        corpus = builtin(lines, **drawing)
+        notice = (
+            "Brown is not on this machine, so this run uses the builtin corpus (Python's own documentation). "
+            "To get Brown, run once with data=brown, which downloads 3 MB."
+        )
+    return replace(corpus, notices=[notice, *corpus.notices])

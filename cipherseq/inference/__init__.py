@@ -1,0 +1,1 @@
+"""A trained model with its tokenizers: predicting, scoring and rescoring. Nothing here needs Lightning."""

@@ -1,0 +1,67 @@
+"""The one evaluator, shared by training and by `evaluate`."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cipherseq.data.batches import count_characters
+from cipherseq.data.corpus import Pair
+from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
+from cipherseq.metrics.text import BitsPerCharacter, score_text
+from cipherseq.protocol import UNK
+
+# Applies a function to a list of items and returns its results in order. It may share the work among ranks.
+Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+
+
+def references_of(pairs: Sequence[Pair]) -> list[str]:
+    return [target.decode(errors="replace") for _, target in pairs]
+
+
+@dataclass
+class Evaluator:
+    predictor: Predictor
+    spread: Spread = lambda work, items: work(items)
+    length_penalty: float = LENGTH_PENALTY
+    batch_size: int | None = None
+
+    def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
+        """The teacher-forced loss in nats a token, EOS included, and the same in bits a character."""
+        outputs: list[Output] = self.spread(self.predictor.force, pairs)
+        nats = -sum(output.log_probability for output in outputs)
+        bits = BitsPerCharacter(sync_on_compute=False)
+        bits.update(nats, sum(count_characters(target) for _, target in pairs))
+        return {
+            "loss": nats / sum(output.steps for output in outputs),
+            "bits_per_char": float(bits.compute()),
+        }
+
+    def shuffled_loss(self, pairs: Sequence[Pair]) -> float:
+        """The loss when each target gets another line's source. A model that ignores its source does not mind.
+
+        The other line is the nearest in length, so that only the content is wrong.
+        """
+        ordered = sorted(random.Random(0).sample(pairs, len(pairs)), key=lambda pair: len(pair[0]))
+        others = [ordered[min(index ^ 1, len(ordered) - 1)] for index in range(len(ordered))]
+        if len(ordered) % 2 and len(ordered) > 1:
+            others[-1] = ordered[-2]
+        return self.loss([(other[0], pair[1]) for pair, other in zip(ordered, others, strict=True)])["loss"]
+
+    def decode(self, pairs: Sequence[Pair], beam: int) -> list[Output]:
+        def best(sources: Sequence[bytes]) -> list[Output]:
+            found = self.predictor.decode(sources, beam, 1, self.length_penalty, self.batch_size)
+            return [outputs[0] for outputs in found]
+
+        return self.spread(best, [source for source, _ in pairs])
+
+    def score(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
+        scores = score_text([output.text for output in outputs], references_of(pairs))
+        return {"lines": len(pairs), **scores, "cut_outputs": sum(output.cut for output in outputs)}
+
+    def unknown_symbols(self, pairs: Sequence[Pair]) -> dict[str, int]:
+        tokenizers = self.predictor.tokenizers
+        return {
+            "source": sum(tokenizers.source.encode(source).count(UNK) for source, _ in pairs),
+            "target": sum(tokenizers.target.encode(target).count(UNK) for _, target in pairs),
+        }

@@ -1,0 +1,1 @@
+"""Scores for decoded text, as torchmetrics classes."""

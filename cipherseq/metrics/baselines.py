@@ -1,0 +1,42 @@
+"""The floor and the ceiling that a model's scores stand between."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cipherseq.cipher import xor
+from cipherseq.metrics.text import score_text
+
+Pairs = Sequence[tuple[bytes, bytes]]
+
+
+def recover_key(pairs: Pairs) -> bytes | None:
+    """The known-plaintext attack: cipher XOR plain is the key stream, and the key is its shortest period.
+
+    None if the pairs are not one repeating-key XOR cipher.
+    """
+    if any(len(source) != len(target) for source, target in pairs):
+        return None
+    streams = [
+        (np.frombuffer(source, np.uint8) ^ np.frombuffer(target, np.uint8)).tobytes()
+        for source, target in pairs
+    ]
+    longest = max(streams, key=len)
+    if not longest or not all(longest.startswith(stream) for stream in streams):
+        return None
+    return longest[: next(n for n in range(1, len(longest) + 1) if longest.startswith(longest[n:]))]
+
+
+def spaces_baseline(references: Sequence[str]) -> dict[str, float]:
+    """Always answering with spaces, at the right length."""
+    return score_text([" " * len(reference) for reference in references], references)
+
+
+def baselines(train: Pairs, test: Pairs) -> dict[str, dict[str, float]]:
+    references = [target.decode(errors="replace") for _, target in test]
+    scores = {"spaces": spaces_baseline(references)}
+    if key := recover_key(train):
+        scores["key_recovery"] = score_text(
+            [xor(source, key).decode(errors="replace") for source, _ in test], references
+        )
+    return scores

@@ -1,0 +1,54 @@
+"""The closing table, and the warnings that belong beside it."""
+
+import math
+
+from rich.table import Table
+
+from cipherseq.records import Record
+
+# If wrong sources raise the loss by less than this share, the model is little more than a language model.
+IGNORING_MARGIN = 0.1
+ROWS = {
+    "sequence_accuracy": ("Lines exact", "{:.1%}"),
+    "bit_accuracy": ("Bit accuracy", "{:.4f}"),
+    "levenshtein": ("Edit distance", "{:.2f}"),
+    "bleu": ("BLEU", "{:.2f}"),
+    "chrf": ("chrF", "{:.2f}"),
+    "rouge1": ("ROUGE-1", "{:.4f}"),
+    "rouge2": ("ROUGE-2", "{:.4f}"),
+    "rougeL": ("ROUGE-L", "{:.4f}"),
+    "bits_per_char": ("Bits per character", "{:.4f}"),
+    "loss": ("Loss per token", "{:.4f}"),
+    "perplexity": ("Perplexity", "{:.3f}"),
+}
+
+
+def score_table(title: str, columns: dict[str, Record]) -> Table:
+    table = Table("", title=title, min_width=len(title))
+    for heading in columns:
+        table.add_column(heading, justify="right")
+    filled = [
+        scores | ({"perplexity": math.exp(min(scores["loss"], 700))} if "loss" in scores else {})
+        for scores in columns.values()
+    ]
+    for name, (label, style) in ROWS.items():
+        table.add_row(label, *(style.format(scores[name]) if name in scores else "" for scores in filled))
+    return table
+
+
+def warnings_about(scores: Record, diagnostics: Record) -> list[str]:
+    found = []
+    shuffled = diagnostics.get("shuffled_source_loss", math.inf)
+    if scores["lines"] > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
+        found.append(
+            f"Warning: the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with "
+            "the sources shuffled. Train for longer."
+        )
+    for side, count in diagnostics["unknown_symbols"].items():
+        if count:
+            found.append(
+                f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK."
+            )
+    if scores["cut_outputs"]:
+        found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut.")
+    return found

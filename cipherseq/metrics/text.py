@@ -1,0 +1,155 @@
+"""Each metric is a function of per-line statistics summed over the corpus, so lines can be resampled."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import sacrebleu
+import torch
+from rapidfuzz import distance
+from torch import Tensor
+from torchmetrics import Metric
+
+
+class LineMetric(Metric):
+    """By default the statistics are a numerator and a denominator."""
+
+    full_state_update = False
+    higher_is_better: bool | None = True
+    size = 2
+    totals: Tensor
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.add_state("totals", torch.zeros(self.size, dtype=torch.float64), dist_reduce_fx="sum")
+
+    def statistics(self, prediction: str, reference: str) -> Sequence[float]:
+        raise NotImplementedError
+
+    def from_totals(self, totals: Sequence[float]) -> float:
+        return totals[0] / totals[1] if totals[1] else 0.0
+
+    def update(self, predictions: Sequence[str], references: Sequence[str]) -> None:
+        rows = [self.statistics(*pair) for pair in zip(predictions, references, strict=True)]
+        self.totals += self.totals.new_tensor(rows).view(-1, self.size).sum(0)
+
+    def compute(self) -> Tensor:
+        return self.totals.new_tensor(self.from_totals(self.totals.tolist()))
+
+
+class BitAccuracy(LineMetric):
+    """UTF-8 bits that agree by position, over the longer length. Bits that one side lacks are wrong."""
+
+    def statistics(self, prediction: str, reference: str) -> Sequence[float]:
+        shorter, longer = sorted((prediction.encode(), reference.encode()), key=len)
+        wrong = (int.from_bytes(shorter) ^ int.from_bytes(longer[: len(shorter)])).bit_count()
+        return 8 * len(shorter) - wrong, 8 * len(longer)
+
+
+class SequenceAccuracy(LineMetric):
+    def statistics(self, prediction: str, reference: str) -> Sequence[float]:
+        return float(prediction == reference), 1
+
+
+class Levenshtein(LineMetric):
+    """The mean character edit distance of a line."""
+
+    higher_is_better = False
+
+    def statistics(self, prediction: str, reference: str) -> Sequence[float]:
+        return distance.Levenshtein.distance(prediction, reference), 1
+
+
+class SacreMetric(LineMetric):
+    """sacreBLEU's defaults, on 0 to 100, through the two calls that its own bootstrap test uses."""
+
+    scorer: sacrebleu.metrics.base.Metric
+
+    def statistics(self, prediction: str, reference: str) -> Sequence[float]:
+        return self.scorer._extract_corpus_statistics([prediction], [[reference]])[0]
+
+    def from_totals(self, totals: Sequence[float]) -> float:
+        return self.scorer._compute_score_from_stats([round(total) for total in totals]).score
+
+
+class BLEU(SacreMetric):
+    size = 10
+    scorer = sacrebleu.BLEU(force=True)
+
+
+class ChrF(SacreMetric):
+    size = 18
+    scorer = sacrebleu.CHRF()
+
+
+def bleu_signature() -> str:
+    return str(sacrebleu.BLEU(references=[["a"]]).get_signature())
+
+
+def words(text: str) -> list[str]:
+    """Lower-cased runs of letters and digits, in any script."""
+    return re.findall(r"[^\W_]+", text.lower())
+
+
+class Rouge(LineMetric):
+    """The mean F1 of word n-grams, or of the longest common subsequence if `n` is None."""
+
+    def __init__(self, n: int | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.n = n
+
+    def statistics(self, prediction: str, reference: str) -> Sequence[float]:
+        left, right = words(prediction), words(reference)
+        if self.n is None:
+            shared, total = distance.LCSseq.similarity(left, right), len(left) + len(right)
+        else:
+            ours, theirs = (
+                Counter(zip(*(side[i:] for i in range(self.n)), strict=False)) for side in (left, right)
+            )
+            shared, total = (ours & theirs).total(), ours.total() + theirs.total()
+        return 2 * shared / total if total else 0.0, 1
+
+
+class BitsPerCharacter(Metric):
+    """The loss in a unit that does not depend on the tokenizer."""
+
+    full_state_update = False
+    higher_is_better = False
+    nats: Tensor
+    characters: Tensor
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        for name in ("nats", "characters"):
+            self.add_state(name, torch.zeros((), dtype=torch.float64), dist_reduce_fx="sum")
+
+    def update(self, nats: float, characters: int) -> None:
+        self.nats += nats
+        self.characters += characters
+
+    def compute(self) -> Tensor:
+        return self.nats / math.log(2) / self.characters.clamp(min=1)
+
+
+def text_metrics() -> dict[str, LineMetric]:
+    # Callers gather the lines of all ranks first, so these must not sum over ranks again.
+    local = {"sync_on_compute": False}
+    return {
+        "bit_accuracy": BitAccuracy(**local),
+        "sequence_accuracy": SequenceAccuracy(**local),
+        "levenshtein": Levenshtein(**local),
+        "bleu": BLEU(**local),
+        "chrf": ChrF(**local),
+        "rouge1": Rouge(1, **local),
+        "rouge2": Rouge(2, **local),
+        "rougeL": Rouge(None, **local),
+    }
+
+
+def score_text(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    metrics = text_metrics()
+    for metric in metrics.values():
+        metric.update(predictions, references)
+    return {name: float(metric.compute()) for name, metric in metrics.items()}
