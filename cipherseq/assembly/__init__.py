@@ -1,0 +1,1 @@
+"""From a config or a stored run to objects. Hydra stops here."""

@@ -1,0 +1,83 @@
+"""From a config, as plain data, to a corpus, a model and a sampler."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from cipherseq.assembly.components import instantiate
+from cipherseq.data.batches import EpochSampler, Sampler, make_example
+from cipherseq.data.corpus import Corpus
+from cipherseq.data.crops import CropSampler, CropSettings
+from cipherseq.data.pieces import all_pieces
+from cipherseq.errors import require
+from cipherseq.inference.predictor import SPARE_STEPS, Predictor
+from cipherseq.models.core import Core
+from cipherseq.nn.fusable import set_fused
+from cipherseq.records import LineProtocol, Record
+from cipherseq.tokenizers.pair import TokenizerPair
+
+
+@dataclass(frozen=True)
+class Setup:
+    corpus: Corpus
+    predictor: Predictor
+    sampler: Sampler
+
+
+def build_corpus(config: Record) -> Corpus:
+    corpus: Corpus = instantiate(config["data"])
+    recipe = config["recipe"]
+    require(
+        corpus.misaligned is None or not (recipe["crops"] or recipe["piece_length"]),
+        f"recipe={recipe['name']} cuts both sides at the same offsets, which needs pairs of equal length, but "
+        f"{corpus.misaligned}. Mend that line, or use recipe=translation for text that is not aligned.",
+    )
+    if recipe["cut_at"]:
+        corpus = corpus.cut(recipe["cut_at"])
+    if repeats := corpus.overlap():
+        notice = f"Warning: {repeats:,} of {len(corpus.test):,} test lines also occur in training, which flatters the scores."
+        corpus = replace(corpus, notices=[*corpus.notices, notice])
+    return corpus
+
+
+def build_model(node: Record, tokenizers: TokenizerPair) -> Core:
+    settings = {key: value for key, value in node.items() if key != "fused"}
+    model: Core = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
+    require(
+        not model.needs_bytes or tokenizers.source.kind == tokenizers.target.kind == "bytes",
+        "The BLT reads bytes on both sides: patches take the place of tokens. Use tokenizer=bytes.",
+    )
+    set_fused(model, node.get("fused", True))
+    return model
+
+
+def build(config: Record) -> Setup:
+    """Everything that is fitted is fitted on the training split alone."""
+    corpus, recipe, seed = build_corpus(config), config["recipe"], config["seed"]
+    tokenizers = TokenizerPair.fit(corpus.train, **config["tokenizer"])
+    torch.manual_seed(seed)
+    model = build_model(config["model"], tokenizers)
+    pairs = all_pieces(corpus.train, recipe["piece_length"])
+    model.fit(
+        (tokenizers.source_ids(source) for source, _ in pairs),
+        (tokenizers.target_ids(target) for _, target in pairs),
+    )
+
+    sampler: Sampler
+    if recipe["crops"]:
+        sampler = CropSampler(
+            pairs, tokenizers, seed, recipe["batch_tokens"], CropSettings(**recipe["crops"])
+        )
+    else:
+        examples = [make_example(pair, tokenizers) for pair in pairs]
+        sampler = EpochSampler(
+            examples, seed, recipe["batch_size"], recipe["batch_tokens"], recipe["bucketed"]
+        )
+
+    ratio = 1.0  # an aligned output never has more tokens than its source has bytes
+    if corpus.misaligned:
+        ratio = 1.5 * max(
+            len(tokenizers.target.encode(target)) / (len(source) + SPARE_STEPS) for source, target in pairs
+        )
+    protocol = LineProtocol(corpus.source_format, recipe["piece_length"], recipe["cut_at"], ratio)
+    return Setup(corpus, Predictor(model, tokenizers, protocol), sampler)

@@ -1,0 +1,77 @@
+"""Builds the `_target_` nodes of a config, and keeps a stored config from importing anything it likes."""
+
+import inspect
+from collections.abc import Iterator
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+from cipherseq.errors import CipherseqError, require
+
+# Whole names, because a prefix would admit anything that one of our modules happens to import.
+# Stored runs contain these names: if a component moves, keep its old name importable.
+OWN_TARGETS = {
+    "cipherseq.data.brown.brown",
+    "cipherseq.data.builtin.brown_or_builtin",
+    "cipherseq.data.builtin.builtin",
+    "cipherseq.data.files.files",
+    "cipherseq.data.multi30k.multi30k",
+    "cipherseq.models.blt.ByteLatentTransformer",
+    "cipherseq.models.lstm.LSTMSeq2Seq",
+    "cipherseq.models.transformer.Transformer",
+    "cipherseq.nn.attention.GroupedQueryAttention",
+    "cipherseq.nn.attention.MultiHeadAttention",
+    "cipherseq.nn.norm.LayerNorm",
+    "cipherseq.nn.norm.RMSNorm",
+    "cipherseq.nn.positional.RoPE",
+    "cipherseq.nn.positional.Sinusoidal",
+    "cipherseq.patching.entropy.EntropyPatcher",
+    "cipherseq.patching.patcher.FixedPatcher",
+    "cipherseq.training.loggers.weights_and_biases",
+    "cipherseq.training.schedules.halving",
+    "cipherseq.training.schedules.warmup_cosine",
+    "torch.optim.AdamW",
+    "torch.optim.SGD",
+}
+
+
+def targets_in(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if "_target_" in node:
+            yield str(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from targets_in(child)
+
+
+def check_trusted(node: Any, origin: object, trust_code: bool) -> None:
+    foreign = sorted(set(targets_in(node)) - OWN_TARGETS)
+    require(
+        trust_code or not foreign,
+        f"{origin} names code from outside cipherseq: {', '.join(foreign)}. If you trust it, pass --trust-code "
+        "(trust_code=true when resuming or from Python).",
+    )
+
+
+def instantiate(node: Any, *args: Any, **extra: Any) -> Any:
+    """Hydra's `_target_` and `_partial_` on plain data. Unlike Hydra's own, it never evaluates `${...}`."""
+    if not isinstance(node, dict):
+        return node
+    settings = {
+        key: instantiate(value) for key, value in node.items() if key not in ("_target_", "_partial_")
+    } | extra
+    if "_target_" not in node:
+        return settings
+    try:
+        target = resolve_name(node["_target_"])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise CipherseqError(
+            f"Cannot import {node['_target_']}: {error}. Is its package installed?"
+        ) from error
+    try:
+        signature = inspect.signature(target)
+        (signature.bind_partial if node.get("_partial_") else signature.bind)(*args, **settings)
+    except TypeError as error:
+        raise CipherseqError(f"The settings of {node['_target_']} do not fit it: {error}.") from error
+    return partial(target, *args, **settings) if node.get("_partial_") else target(*args, **settings)

@@ -1,0 +1,147 @@
+"""Opens a run folder, a checkpoint or an export. Nothing in them is ever run as code."""
+
+import pickle
+import warnings
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from cipherseq import records
+from cipherseq.assembly.build import build_corpus, build_model
+from cipherseq.assembly.components import check_trusted
+from cipherseq.data.corpus import Corpus
+from cipherseq.errors import CipherseqError, require
+from cipherseq.inference.predictor import Predictor
+from cipherseq.models.ensemble import Ensemble
+from cipherseq.records import EXPORT_CONFIG, EXPORT_TOKENIZERS, EXPORT_WEIGHTS, LineProtocol, Record
+from cipherseq.tokenizers.pair import TokenizerPair
+
+
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    description: Record  # config, tokenizers, protocol and corpus
+    weights: dict[str, Tensor]
+
+
+def read_checkpoint(path: Path) -> Record:
+    with path.open("rb") as file:
+        start = file.read(4)
+    require(
+        b"PK\x03\x04".startswith(start), f"{path} is not a cipherseq checkpoint: it is another kind of file."
+    )
+    require(
+        zipfile.is_zipfile(path), f"{path} is truncated. Copy it again, or use the run's other checkpoint."
+    )
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
+            require(archive.testzip() is None, f"{path} is damaged: its checksum is wrong.")
+        with warnings.catch_warnings(action="ignore"):
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except zipfile.BadZipFile as error:
+        raise CipherseqError(f"{path} is damaged: {error}.") from error
+    except (pickle.UnpicklingError, RuntimeError) as error:
+        raise CipherseqError(
+            f"{path} is not a cipherseq checkpoint: it holds more than plain data, so it was not opened."
+        ) from error
+    require(
+        isinstance(checkpoint, dict) and "cipherseq" in checkpoint,
+        f"{path} is not a cipherseq checkpoint: another program wrote it.",
+    )
+    records.check_format(checkpoint["cipherseq"], path)
+    return checkpoint
+
+
+def read_export(folder: Path) -> Stored:
+    description = records.read_record(folder / EXPORT_CONFIG)
+    description["tokenizers"] = records.read_record(folder / EXPORT_TOKENIZERS)
+    try:
+        return Stored(folder, description, safetensors.torch.load_file(folder / EXPORT_WEIGHTS))
+    except (safetensors.SafetensorError, OSError) as error:
+        raise CipherseqError(
+            f"{folder / EXPORT_WEIGHTS} is missing, truncated or damaged: {error}"
+        ) from error
+
+
+def read_stored(run: str | PathLike[str]) -> Stored:
+    path = Path(run).expanduser()
+    require(path.exists(), f"{path} does not exist. Give a run folder, a checkpoint or an exported folder.")
+    if path.is_dir():
+        if (path / EXPORT_CONFIG).exists():
+            return read_export(path)
+        found = [path / name for name in (records.BEST, records.LAST) if (path / name).is_file()]
+        require(found, f"{path} holds no model: neither {records.BEST} nor an export's {EXPORT_CONFIG}.")
+        path = found[0]
+    checkpoint = read_checkpoint(path)
+    weights = {
+        name.removeprefix("model."): tensor for name, tensor in checkpoint.get("state_dict", {}).items()
+    }
+    return Stored(path, checkpoint["cipherseq"], weights)
+
+
+def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
+    description = stored.description
+    try:
+        check_trusted(description["config"]["model"], stored.path, trust_code)
+        tokenizers = TokenizerPair.from_data(description["tokenizers"])
+        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
+            model = build_model(description["config"]["model"], tokenizers)
+        model.load_state_dict(stored.weights)
+        return Predictor(model.eval(), tokenizers, LineProtocol(**description["protocol"]))
+    except (LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise CipherseqError(
+            f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
+        ) from error
+
+
+def check_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise CipherseqError(f"The device {name!r} is not available: {str(error).splitlines()[0]}") from error
+
+
+def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
+    """One predictor from one stored model or from an ensemble of them."""
+    require(members, "Name at least one run.")
+    first, *others = predictors = [to_predictor(member, trust_code) for member in members]
+    for member, other in zip(members[1:], others, strict=True):
+        names = f"{members[0].path} and {member.path} cannot form an ensemble"
+        require(
+            other.tokenizers.to_data() == first.tokenizers.to_data(),
+            f"{names}: their vocabularies differ. Train the members on the same data with the same tokenizer.",
+        )
+        require(
+            len({(p.protocol.piece_length, p.protocol.source_format == "text") for p in (first, other)}) == 1,
+            f"{names}: they read lines differently. Train them on one kind of source with the same recipe.piece_length.",
+        )
+    if others:
+        protocol = replace(first.protocol, length_ratio=max(p.protocol.length_ratio for p in predictors))
+        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol)
+    first.model.to(check_device(device))
+    return first
+
+
+def load_predictor(
+    runs: Sequence[str | PathLike[str]], device: str = "cpu", trust_code: bool = False
+) -> Predictor:
+    return join([read_stored(run) for run in runs], device, trust_code)
+
+
+def corpus_of(members: Sequence[Stored], trust_code: bool) -> Corpus:
+    """The corpus that these models were trained on, read again and checked against their fingerprint."""
+    first = members[0]
+    check_trusted(first.description["config"]["data"], first.path, trust_code)
+    corpus = build_corpus(first.description["config"])
+    for member in members:
+        require(
+            member.description["corpus"]["fingerprint"] == corpus.fingerprint,
+            f"The data is not what {member.path} was trained on (the fingerprint differs). Pass --source and --target.",
+        )
+    return corpus

@@ -1,0 +1,69 @@
+"""Starts a run in a process of its own: a job of a sweep, or one more rank of a distributed run."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from cipherseq.records import Record
+
+WORKER = [sys.executable, "-m", "cipherseq.cli.worker"]
+
+
+def global_rank() -> int:
+    """Zero for the one process that writes the run folder, under SLURM, torchrun or our own launch."""
+    for name in ("RANK", "SLURM_PROCID"):
+        if name in os.environ:
+            return int(os.environ[name])
+    return int(os.environ.get("NODE_RANK", 0)) or int(os.environ.get("LOCAL_RANK", 0))
+
+
+def start_worker(
+    config: Record, folder: Path, environment: dict[str, str] | None = None, log: IO[bytes] | None = None
+) -> subprocess.Popen[bytes]:
+    worker = subprocess.Popen(
+        WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | (environment or {})
+    )
+    assert worker.stdin is not None
+    with worker.stdin as pipe:
+        pipe.write(json.dumps({"config": config, "folder": str(folder)}).encode())
+    return worker
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def sibling_ranks(config: Record, folder: Path) -> Iterator[None]:
+    """Run this node's other ranks, unless a launcher has.
+
+    Lightning would start them by repeating the command line, which in a sweep repeats the whole sweep.
+    """
+    trainer = config["trainer"]
+    launched = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
+    if launched or trainer["strategy"] != "ddp":
+        yield
+        return
+    defaults = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "LOCAL_RANK": "0"}
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    workers = [
+        start_worker(config, folder, {"LOCAL_RANK": str(rank)}) for rank in range(1, trainer["devices"])
+    ]
+    try:
+        yield
+        for worker in workers:
+            worker.wait()
+    finally:
+        for worker in workers:
+            worker.kill()
+        for name in added:
+            del os.environ[name]

@@ -1,0 +1,94 @@
+"""The jobs of a multirun: skipped if finished, resumed if not, and every failure listed at the end."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from cipherseq import records
+from cipherseq.assembly.checks import check_config
+from cipherseq.assembly.processes import WORKER, global_rank, start_worker
+from cipherseq.errors import CipherseqError, require
+from cipherseq.records import Record
+from cipherseq.storage import write_file
+
+LOG = "train.log"
+STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
+
+
+def run_job(config: Record, folder: Path) -> None:
+    """A failure is written down, not raised: Hydra would show only the first."""
+    (folder / records.FAILURE).unlink(missing_ok=True)
+    started = time.monotonic()
+    try:
+        outcome = train_in_worker(config, folder)
+    except CipherseqError as error:
+        write_file(folder / records.FAILURE, f"{error}\n")
+        outcome = "FAILED"
+    print(f"{folder}: {outcome} ({time.monotonic() - started:.0f} s)", flush=True)
+
+
+def train_in_worker(config: Record, folder: Path) -> str:
+    """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
+    check_config(config)
+    if records.is_finished(folder) or (folder / records.LAST).exists():
+        stored = records.read_record(folder / records.CONFIG)
+        require(
+            not config["dry_run"] and identity(stored) == identity(config),
+            "This folder holds a run with other settings. Choose another hydra.sweep.dir.",
+        )
+        if records.is_finished(folder):
+            return "finished earlier, skipped"
+    with (folder / LOG).open("ab") as log:
+        worker = start_worker(config, folder, log=log)
+        try:
+            status = worker.wait()
+        except KeyboardInterrupt:  # the worker got it too, and is saving
+            status = worker.wait() or STOPPED[0]
+    if status in STOPPED:
+        sys.exit(status)
+    last_line = (folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+    require(status >= 0, f"Killed by signal {-status}, perhaps for want of memory.")
+    require(status == 0, f"{last_line.removeprefix('Error: ')} (see {folder / LOG})")
+    return "done"
+
+
+def identity(config: Record) -> tuple[Any, ...]:
+    return records.settings_of(config), config["seed"], config["data"]
+
+
+def stop_jobs(number: int, frame: object) -> None:
+    """Give the running jobs time to save before the launcher tears them down."""
+    jobs = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if child.cmdline()[1:] == WORKER[1:]:
+                child.terminate()
+                jobs.append(child)
+    psutil.wait_procs(jobs, timeout=300)
+    print("Stopped and saved. Run the same command again to go on.", file=sys.stderr)
+    sys.exit(128 + number)
+
+
+class SweepSummary(Callback):
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        self.earlier = self._failures(config)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop_jobs)
+
+    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        failures = [path for path, _ in sorted(self._failures(config) - self.earlier)]
+        if failures and global_rank() == 0:
+            listed = "".join(f"\n  {path.parent}: {path.read_text().strip()}" for path in failures)
+            sys.exit(f"Error: {len(failures)} of the sweep's jobs failed:{listed}")
+
+    def _failures(self, config: DictConfig) -> set[tuple[Path, int]]:
+        return {
+            (path, path.stat().st_mtime_ns) for path in Path(config.hydra.sweep.dir).rglob(records.FAILURE)
+        }

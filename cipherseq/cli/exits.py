@@ -1,0 +1,43 @@
+"""How a command ends: a message and a non-zero status for the user's problems, a traceback only for ours."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from cipherseq.errors import CipherseqError, Interrupted
+
+
+def notify(*messages: str) -> None:
+    for message in messages:
+        print(message, file=sys.stderr)
+
+
+def leave(message: str, status: int) -> NoReturn:
+    notify(message)
+    raise SystemExit(status)
+
+
+@contextmanager
+def clean_exit() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as stop:
+        leave(str(stop), 128 + stop.signal_number)
+    except KeyboardInterrupt:
+        leave("Interrupted.", 128 + signal.SIGINT)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
+    except CipherseqError as error:
+        leave(f"Error: {error}", 1)
+    except OSError as error:
+        leave(f"Error: {error.filename or 'input or output failed'}: {error.strerror or error}.", 1)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(
+            s in str(error) for s in ("allocate memory", "out of memory")
+        ):
+            raise
+        leave("Error: out of memory. Use a smaller batch, shorter lines or a smaller model.", 1)

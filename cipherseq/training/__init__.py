@@ -1,0 +1,1 @@
+"""The Lightning adapters: module, datamodule and callbacks."""

@@ -1,0 +1,159 @@
+"""Keeps a run safe: best and last checkpoints, early stopping, signals and non-finite losses."""
+
+import io
+import math
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from cipherseq import records
+from cipherseq.errors import CipherseqError, Interrupted, require
+from cipherseq.storage import write_file
+from cipherseq.training.module import Seq2SeqModule
+
+LOWER_IS_BETTER = ("val/loss", "val/bits_per_char", "val/levenshtein")
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own writer goes through the temp folder, where a full disk can destroy the old file."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()
+        torch.save(checkpoint, buffer)
+        write_file(Path(path), buffer.getvalue())
+
+
+class Checkpoints(Callback):
+    def __init__(self, folder: Path, monitor: str, patience: int | None, every_seconds: float) -> None:
+        self.folder, self.monitor, self.patience, self.every_seconds = (
+            folder,
+            monitor,
+            patience,
+            every_seconds,
+        )
+        self.state = {"best": math.inf, "best_step": 0, "validated_step": 0, "stale": 0}
+        self.signal_number = 0
+        self.saved_at = time.monotonic()
+        self.handlers: dict[signal.Signals, Any] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.state
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.state = state_dict
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop_if_stale(trainer)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self.handlers = {number: signal.signal(number, self._note_signal) for number in SIGNALS}
+
+    def _note_signal(self, number: int, frame: object) -> None:
+        """Only a note: saving waits for the end of the step, when the weights are whole."""
+        if number == self.signal_number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.signal_number = self.signal_number or number
+
+    def _restore_signals(self) -> None:
+        while self.handlers:
+            signal.signal(*self.handlers.popitem())
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._restore_signals()
+        self._raise_if_signalled(trainer, self.signal_number)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self._restore_signals()
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if (batch_idx + 1) % trainer.accumulate_grad_batches:
+            return
+        module = cast(Seq2SeqModule, pl_module)
+        due = time.monotonic() - self.saved_at >= self.every_seconds
+        broken, due, signal_number = self._agree(
+            module, not math.isfinite(module.latest_loss), due, self.signal_number
+        )
+        if broken:
+            raise self._diverged(trainer)
+        # A step that validates is saved after it, so that resuming never skips a validation.
+        validates = (batch_idx + 1) % trainer.val_check_batch == 0 or trainer.global_step == trainer.max_steps
+        if (due or signal_number) and not validates:
+            self._save(trainer, module, records.LAST)
+            self._raise_if_signalled(trainer, signal_number)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.global_step <= self.state["validated_step"]:
+            return
+        module = cast(Seq2SeqModule, pl_module)
+        point = module.curves[trainer.global_step]
+        require(
+            self.monitor in point,
+            f"recipe.monitor={self.monitor} is not measured. Choose from {', '.join(point)}.",
+        )
+        value = point[self.monitor] if self.monitor in LOWER_IS_BETTER else -point[self.monitor]
+        if not math.isfinite(value):
+            raise self._diverged(trainer)
+        self.state["validated_step"] = trainer.global_step
+        self.state["stale"] = 0 if value < self.state["best"] else self.state["stale"] + 1
+        if value <= self.state["best"]:
+            self.state |= {"best": value, "best_step": trainer.global_step}
+            self._save(trainer, module, records.BEST)
+        self._save(trainer, module, records.LAST)
+        self._stop_if_stale(trainer)
+        self._raise_if_signalled(trainer, *self._agree(module, self.signal_number))
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Test the best weights. Only the first rank is sure to see the run folder."""
+        weights = None
+        if trainer.is_global_zero:
+            weights = torch.load(self.folder / records.BEST, map_location="cpu", weights_only=True)[
+                "state_dict"
+            ]
+        pl_module.load_state_dict(cast(dict[str, Any], trainer.strategy.broadcast(weights)))
+
+    def _stop_if_stale(self, trainer: Trainer) -> None:
+        if self.patience is not None and self.state["stale"] >= self.patience:
+            trainer.should_stop = True
+
+    def _agree(self, module: Seq2SeqModule, *flags: int) -> list[Any]:
+        """The largest of each flag over the ranks, so that they all save or stop at the same step."""
+        if module.trainer.world_size == 1:
+            return list(flags)
+        shared = torch.tensor([int(flag) for flag in flags], device=module.device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return shared.tolist()
+
+    def _save(self, trainer: Trainer, module: Seq2SeqModule, name: str) -> None:
+        if not all(parameter.isfinite().all() for parameter in module.parameters()):
+            raise self._diverged(trainer)
+        trainer.save_checkpoint(self.folder / name, weights_only=False)
+        if trainer.is_global_zero:
+            records.write_curves(self.folder / records.CURVES, list(module.curves.values()))
+        self.saved_at = time.monotonic()
+
+    def _diverged(self, trainer: Trainer) -> CipherseqError:
+        last = self.folder / records.LAST
+        kept = (
+            f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
+        )
+        return CipherseqError(
+            f"The loss or the weights are not finite at step {trainer.global_step}, so training stopped. {kept} "
+            "Try a lower recipe.optimizer.lr."
+        )
+
+    def _raise_if_signalled(self, trainer: Trainer, number: int) -> None:
+        if number:
+            message = (
+                f"Stopped by {signal.Signals(number).name} and saved at step {trainer.global_step}. To go on:"
+            )
+            raise Interrupted(f"{message}\n{records.resume_command(self.folder)}", number)

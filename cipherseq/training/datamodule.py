@@ -1,0 +1,83 @@
+"""Feeds Lightning: one stream of training batches, and each held-out split as a single item."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+
+from cipherseq.data.batches import Sampler
+from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.protocol import pad_rows
+
+
+class Batch:
+    """One rank's share of one optimiser step. Not a dataclass, so that Lightning does not search it."""
+
+    def __init__(self, source: Tensor, target: Tensor, tokens: int, characters: int, share: float) -> None:
+        self.source = source  # [B, S]
+        self.target = target  # [B, T], from BOS to EOS
+        self.tokens, self.characters = tokens, characters
+        self.share = share  # the summed loss is multiplied by this
+
+    def to(self, device: torch.device, **_: Any) -> Self:
+        self.source, self.target = self.source.to(device), self.target.to(device)
+        return self
+
+
+class HeldOut:
+    """A whole split. The evaluator batches it, and shares it among ranks without padding it."""
+
+    def __init__(self, pairs: list[Pair]) -> None:
+        self.pairs = pairs
+
+
+@dataclass
+class BatchStream:
+    sampler: Sampler
+    steps: range
+    loss_per: str = "token"
+    accumulate: int = 1
+    rank: int = 0
+    ranks: int = 1
+
+    def __iter__(self) -> Iterator[Batch]:
+        parts = self.accumulate * self.ranks
+        for step in self.steps:
+            drawn = [self.sampler.draw(step * parts + part) for part in range(parts)]
+            tokens = [sum(len(example.target) - 1 for example in examples) for examples in drawn]
+            # Lightning and DDP average over the parts. Dividing by the whole step's count instead gives
+            # every token the same weight, however unequal the parts are.
+            share = parts / (sum(tokens) if self.loss_per == "token" else sum(map(len, drawn)))
+            for part in range(self.rank, parts, self.ranks):
+                sources, targets, characters = zip(*drawn[part], strict=True)
+                yield Batch(
+                    pad_rows(list(sources)), pad_rows(list(targets)), tokens[part], sum(characters), share
+                )
+
+
+class CorpusDataModule(LightningDataModule):
+    def __init__(self, corpus: Corpus, sampler: Sampler, loss_per: str) -> None:
+        super().__init__()
+        self.corpus, self.sampler, self.loss_per = corpus, sampler, loss_per
+
+    def train_dataloader(self) -> Iterable[Batch]:
+        trainer = self.trainer
+        assert trainer is not None
+        steps = range(trainer.global_step, trainer.max_steps)
+        return BatchStream(
+            self.sampler,
+            steps,
+            self.loss_per,
+            trainer.accumulate_grad_batches,
+            trainer.global_rank,
+            trainer.world_size,
+        )
+
+    def val_dataloader(self) -> list[HeldOut]:
+        return [HeldOut(self.corpus.validation)]
+
+    def test_dataloader(self) -> list[HeldOut]:
+        return [HeldOut(self.corpus.test)]

@@ -1,0 +1,130 @@
+"""The LightningModule around a core."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from lightning import LightningModule
+from torch import Tensor
+
+from cipherseq.inference.evaluator import Evaluator
+from cipherseq.inference.predictor import Predictor
+from cipherseq.protocol import PAD
+from cipherseq.records import Record
+from cipherseq.training.datamodule import Batch, HeldOut
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    optimizer: Callable[..., torch.optim.Optimizer]  # (parameters)
+    schedule: Callable[[int], float]  # step -> share of the peak rate
+    steps_per_epoch: float
+    label_smoothing: float = 0.0
+    log_every: int = 50
+    seed: int = 0
+
+
+def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tuple[Tensor, Tensor]:
+    """logits [B, T, V], expected [B, T] -> (the loss to train on, the plain cross-entropy), summed without PAD."""
+    log_probabilities, expected = logits.flatten(0, 1).float().log_softmax(-1), expected.flatten()
+    nats = F.nll_loss(log_probabilities, expected, ignore_index=PAD, reduction="sum")
+    if not label_smoothing:
+        return nats, nats
+    uniform = -(log_probabilities.sum(-1) * (expected != PAD)).sum() / logits.shape[-1]
+    return torch.lerp(nats, uniform, label_smoothing), nats
+
+
+class Seq2SeqModule(LightningModule):
+    def __init__(
+        self, predictor: Predictor, optimisation: Optimisation, description: Record, compiled: bool = False
+    ) -> None:
+        super().__init__()
+        self.model = predictor.model
+        self.evaluator = Evaluator(predictor, self._spread)
+        self.optimisation = optimisation
+        self.description = description  # all that is needed to rebuild the model, as plain data
+        self.logits = torch.compile(self.model.forward, dynamic=True) if compiled else self.model.forward
+        self.curves: dict[int, dict[str, float]] = {}
+        self.results: Record = {}  # what the test pass and the callbacks add to metrics.json
+        self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
+        self.latest_loss = 0.0
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        optimizer = self.optimisation.optimizer(self.parameters())
+        self.peak_rate = optimizer.defaults["lr"]
+        return optimizer
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        self._seed_dropout(batch_idx)
+        logits = self.logits(batch.source, batch.target[:, :-1])
+        loss, nats = summed_loss(logits, batch.target[:, 1:], self.optimisation.label_smoothing)
+        self.latest_loss = nats.item()
+        for index, amount in enumerate((self.latest_loss, batch.tokens, batch.characters)):
+            self.window[index] += amount
+        return loss * batch.share
+
+    def _seed_dropout(self, batch_idx: int) -> None:
+        """Seeding each batch afresh leaves no random state to save, and none for validation to disturb."""
+        trainer = self.trainer
+        place = (
+            self.optimisation.seed,
+            trainer.global_step,
+            batch_idx % trainer.accumulate_grad_batches,
+            trainer.global_rank,
+        )
+        device = self.device
+        generator = (
+            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        )
+        generator.manual_seed(hash(place))
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        step = self.global_step + 1
+        rate = self.peak_rate * self.optimisation.schedule(step - 1)
+        for group in optimizer.param_groups:
+            group["lr"] = rate
+        if step % self.optimisation.log_every == 0 or step == self.trainer.max_steps:
+            (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
+            bits = nats / math.log(2) / max(1, characters)
+            self.record(
+                {"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}, step
+            )
+
+    def record(self, values: dict[str, float], step: int | None = None) -> None:
+        """Add to this step's point on the curves, and tell the loggers."""
+        step = self.global_step if step is None else step
+        self.curves.setdefault(
+            step, {"step": step, "epoch": step / self.optimisation.steps_per_epoch}
+        ).update(values)
+        for logger in self.loggers:
+            logger.log_metrics(values, step)
+
+    def validation_step(self, split: HeldOut) -> None:
+        self.record({f"val/{name}": value for name, value in self.evaluator.loss(split.pairs).items()})
+
+    def test_step(self, split: HeldOut) -> None:
+        self.results["test"] = self.evaluator.loss(split.pairs)
+        self.results["diagnostics"] = {
+            "shuffled_source_loss": self.evaluator.shuffled_loss(split.pairs),
+            "unknown_symbols": self.evaluator.unknown_symbols(split.pairs),
+            **self.model.facts(),
+        }
+
+    def _spread(self, work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
+        """Each rank takes every n-th item. It works in fp32, so that scores match those of `evaluate`."""
+        ranks = self.trainer.world_size
+        with torch.autocast(self.device.type, enabled=False):
+            shares = [work(items[self.global_rank :: ranks])] * ranks
+        if ranks > 1:
+            torch.distributed.all_gather_object(shares, shares[0])
+        return [shares[index % ranks][index // ranks] for index in range(len(items))]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["cipherseq"] = self.description
+        checkpoint["curves"] = {"points": self.curves, "window": self.window}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.curves, self.window = checkpoint["curves"]["points"], checkpoint["curves"]["window"]

@@ -1,0 +1,10 @@
+# Any further entry with a _target_ is added as a Lightning callback.
+decode:
+  validation_lines: 32   # decoded at each validation; null is all of them
+  validation_beam: true  # with the beam too, and not only greedily
+  beam: 4                # scored beside greedy decoding; 1 turns it off
+  samples: 1
+cost:
+  sample_every: 10       # steps between two looks at memory
+checkpoint:
+  every_seconds: 60      # for last.ckpt, which is also saved at every validation

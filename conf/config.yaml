@@ -1,0 +1,39 @@
+# Later entries win, and the command line wins over all of them.
+defaults:
+  - _self_
+  - tokenizer: auto
+  - model: transformer
+  - data: auto
+  - trainer: cpu
+  - logger: csv
+  - callbacks: default
+  - recipe: local
+  - optional preset: ${recipe}_${model}
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: default
+
+seed: 1          # weights, batches and dropout; data.seed decides the split
+resume: null     # a run folder to go on with
+dry_run: false   # build everything, record the parameter count, and stop
+threads: null    # CPU threads; null leaves it to torch
+
+hydra:
+  output_subdir: null
+  run:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: runs/sweep
+    subdir: ${job_name:${hydra.overrides.task}}
+  callbacks:
+    summary:
+      _target_: cipherseq.assembly.sweep.SweepSummary
+  help:
+    app_name: cipherseq.train
+    header: |
+      Train a model, decode the test split and print its scores.
+
+        python -m cipherseq.train model=blt
+        python -m cipherseq.train data=files data.source=cipher.txt data.target=plain.txt
+        python -m cipherseq.train -m experiment=c1,c2,c3,c4,c5 seed=1,2,3
+        python -m cipherseq.train resume=RUN

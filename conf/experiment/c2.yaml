@@ -1,0 +1,8 @@
+# @package _global_
+# C1 with RoPE.
+defaults:
+  - override /model: transformer
+  - override /model/positional: rope
+  - override /model/attention: mha
+  - override /model/norm: layernorm
+  - override /recipe: study

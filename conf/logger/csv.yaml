@@ -1,0 +1,1 @@
+# No tracker: every run writes curves.csv anyway.

@@ -1,0 +1,3 @@
+_target_: cipherseq.nn.attention.GroupedQueryAttention
+_partial_: true
+kv_heads: 2

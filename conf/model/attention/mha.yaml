@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.attention.MultiHeadAttention
+_partial_: true

@@ -1,0 +1,31 @@
+defaults:
+  - positional: rope
+  - attention: mha
+  - norm: layernorm
+  - patcher: fixed
+  - _self_
+  - override /tokenizer@_global_.tokenizer: bytes
+
+_target_: cipherseq.models.blt.ByteLatentTransformer
+# The global transformer, on patches.
+width: 128
+heads: 4
+feedforward: 256
+encoder_layers: 1
+decoder_layers: 1
+# The two local encoders and the local decoder, on bytes.
+local_width: 64
+local_heads: 4
+local_feedforward: 128
+local_layers: 1
+pooling: slots            # mean, slots or attention
+ngram_sizes: []           # hashed n-gram embeddings; the paper has [3,4,5,6,7,8]
+ngram_buckets: 4096
+source_bytes: false       # the local decoder also attends to the source's byte states
+blind_start: false        # the first patch is decoded from a learned vector, without the source
+dropout: 0.0
+attention_dropout: 0.0
+window: null              # attend only within this many positions; null is full attention
+position_unit: character  # a patch stands at its byte offset (character) or its index (token)
+embedding_init: scaled    # scaled is N(0, 1/width); unit is torch's N(0, 1)
+fused: true               # false runs every part in its written-out form

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.norm.LayerNorm
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.norm.RMSNorm
+_partial_: true

@@ -1,0 +1,3 @@
+_target_: cipherseq.patching.patcher.FixedPatcher
+_partial_: true
+size: 4

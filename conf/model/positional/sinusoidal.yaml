@@ -1,0 +1,3 @@
+_target_: cipherseq.nn.positional.Sinusoidal
+_partial_: true
+base: 10000

@@ -1,0 +1,19 @@
+defaults:
+  - positional: rope
+  - attention: mha
+  - norm: layernorm
+  - _self_
+
+_target_: cipherseq.models.transformer.Transformer
+width: 64
+heads: 4
+feedforward: 256
+encoder_layers: 2
+decoder_layers: 1
+dropout: 0.0
+attention_dropout: 0.0
+window: null              # attend only within this many positions; null is full attention
+position_unit: character  # character (byte offset) or token (index)
+embedding_init: scaled    # scaled is N(0, 1/width); unit is torch's N(0, 1)
+tie_embeddings: none      # none, output or all
+fused: true               # false runs every part in its written-out form

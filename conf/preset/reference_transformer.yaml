@@ -1,0 +1,10 @@
+# @package _global_
+model:
+  width: 256
+  heads: 8
+  feedforward: 1024
+  encoder_layers: 4
+  decoder_layers: 4
+  dropout: 0.1
+  attention_dropout: 0.1
+  position_unit: token

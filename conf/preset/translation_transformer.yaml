@@ -1,0 +1,9 @@
+# @package _global_
+model:
+  width: 128
+  feedforward: 512
+  encoder_layers: 3
+  decoder_layers: 3
+  dropout: 0.15
+  position_unit: token
+  tie_embeddings: output

@@ -1,0 +1,16 @@
+# @package _global_
+# Every setting that a recipe has. It is no recipe by itself.
+recipe:
+  name: base
+  tokenizer: bytes     # what tokenizer=auto stands for
+  rope_base: 10000
+  crops: null          # train on random crops of aligned pairs
+  piece_length: null   # or cut every line into pieces of this many bytes, also to decode it
+  cut_at: null         # keep only this many bytes of each line, also to score it
+  batch_size: null     # lines or pieces in a batch
+  batch_tokens: null   # or padded tokens in a batch
+  bucketed: false      # batch lines of similar length; always so under batch_tokens
+  loss_per: token      # token or sentence
+  label_smoothing: 0.0
+  monitor: val/loss    # chooses best.ckpt
+  patience: null       # stop after this many validations without improvement

@@ -1,0 +1,4 @@
+kind: bpe
+source_size: null  # ids, the four special ones included; null reads this side as bytes
+target_size: 64
+shared: false      # one vocabulary of target_size for both sides

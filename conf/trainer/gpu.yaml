@@ -1,0 +1,6 @@
+defaults:
+  - cpu
+  - _self_
+
+accelerator: cuda
+precision: bf16-mixed
