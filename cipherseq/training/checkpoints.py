@@ -147,8 +147,8 @@ class Checkpoints(Callback):
             f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
         )
         return CipherseqError(
-            f"The loss or the weights are not finite at step {trainer.global_step}, so training stopped. {kept} "
-            "Try a lower recipe.optimizer.lr."
+            f"The loss or the weights are not finite at step {trainer.global_step}, so training stopped. "
+            f"{kept} Try a lower recipe.optimizer.lr."
         )
 
     def _raise_if_signalled(self, trainer: Trainer, number: int) -> None:

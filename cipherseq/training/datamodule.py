@@ -28,10 +28,16 @@ class Batch:
 
 
 class HeldOut:
-    """A whole split. The evaluator batches it, and shares it among ranks without padding it."""
+    """A loader whose one item is a whole split. The evaluator batches it and shares it among ranks."""
 
     def __init__(self, pairs: list[Pair]) -> None:
         self.pairs = pairs
+
+    def __iter__(self) -> Iterator[Self]:
+        yield self
+
+    def __len__(self) -> int:
+        return 1
 
 
 @dataclass
@@ -76,8 +82,8 @@ class CorpusDataModule(LightningDataModule):
             trainer.world_size,
         )
 
-    def val_dataloader(self) -> list[HeldOut]:
-        return [HeldOut(self.corpus.validation)]
+    def val_dataloader(self) -> HeldOut:
+        return HeldOut(self.corpus.validation)
 
-    def test_dataloader(self) -> list[HeldOut]:
-        return [HeldOut(self.corpus.test)]
+    def test_dataloader(self) -> HeldOut:
+        return HeldOut(self.corpus.test)

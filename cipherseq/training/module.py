@@ -28,7 +28,7 @@ class Optimisation:
 
 
 def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tuple[Tensor, Tensor]:
-    """logits [B, T, V], expected [B, T] -> (the loss to train on, the plain cross-entropy), summed without PAD."""
+    """logits [B, T, V], expected [B, T] -> (training loss, plain cross-entropy), summed without PAD."""
     log_probabilities, expected = logits.flatten(0, 1).float().log_softmax(-1), expected.flatten()
     nats = F.nll_loss(log_probabilities, expected, ignore_index=PAD, reduction="sum")
     if not label_smoothing:

@@ -1,4 +1,4 @@
-"""Learning-rate schedules: the share of the peak rate at a step. They keep no state, so they resume exactly."""
+"""Learning-rate schedules: the share of the peak rate at a step. They keep no state."""
 
 import math
 
