@@ -46,8 +46,7 @@ def check_format(record: object, path: Path) -> Record:
         raise CipherseqError(f"{path} is not a cipherseq file: it has no format version.")
     require(
         record["format"] <= FORMAT,
-        f"{path} has the newer format {record['format']}, and this cipherseq reads up to {FORMAT}. "
-        "Upgrade cipherseq.",
+        f"{path} has the newer format {record['format']}, and this cipherseq reads up to {FORMAT}. Upgrade cipherseq.",
     )
     return record
 
@@ -82,9 +81,7 @@ def is_finished(folder: Path) -> bool:
 
 def settings_of(config: Record) -> Record:
     """The part of a config that decides what is learned, apart from the seed and the data."""
-    trainer = {
-        key: value for key, value in config["trainer"].items() if not key.startswith(("enable_", "log_"))
-    }
+    trainer = {key: value for key, value in config["trainer"].items() if not key.startswith(("enable_", "log_"))}
     return {key: config[key] for key in ("model", "tokenizer", "recipe")} | {"trainer": trainer}
 
 
@@ -104,9 +101,7 @@ def read_predictions(path: Path) -> list[Record]:
 
 def write_curves(path: Path, rows: Sequence[dict[str, float]]) -> None:
     text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
-    )
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     write_file(path, text.getvalue())
@@ -115,8 +110,6 @@ def write_curves(path: Path, rows: Sequence[dict[str, float]]) -> None:
 def read_curves(path: Path) -> list[dict[str, float]]:
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            return [
-                {name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)
-            ]
+            return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
     except (ValueError, TypeError) as error:
         raise CipherseqError(f"{path} is damaged: {error}") from error

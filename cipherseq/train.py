@@ -44,9 +44,7 @@ def launch(composed: DictConfig) -> None:
         if runtime.mode == RunMode.MULTIRUN:
             return run_job(config, folder)
         if folder != Path():
-            with suppress(
-                OSError
-            ):  # Hydra made it. Neither a refused config nor another node should leave it
+            with suppress(OSError):  # Hydra made it. Neither a refused config nor another node should leave it
                 folder.rmdir()
         check_config(config)
         if global_rank() == 0:

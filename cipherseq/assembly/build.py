@@ -65,14 +65,10 @@ def build(config: Record) -> Setup:
 
     sampler: Sampler
     if recipe["crops"]:
-        sampler = CropSampler(
-            pairs, tokenizers, seed, recipe["batch_tokens"], CropSettings(**recipe["crops"])
-        )
+        sampler = CropSampler(pairs, tokenizers, seed, recipe["batch_tokens"], CropSettings(**recipe["crops"]))
     else:
         examples = [make_example(pair, tokenizers) for pair in pairs]
-        sampler = EpochSampler(
-            examples, seed, recipe["batch_size"], recipe["batch_tokens"], recipe["bucketed"]
-        )
+        sampler = EpochSampler(examples, seed, recipe["batch_size"], recipe["batch_tokens"], recipe["bucketed"])
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:

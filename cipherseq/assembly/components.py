@@ -58,17 +58,13 @@ def instantiate(node: Any, *args: Any, **extra: Any) -> Any:
     """Hydra's `_target_` and `_partial_` on plain data. Unlike Hydra's own, it never evaluates `${...}`."""
     if not isinstance(node, dict):
         return node
-    settings = {
-        key: instantiate(value) for key, value in node.items() if key not in ("_target_", "_partial_")
-    } | extra
+    settings = {key: instantiate(value) for key, value in node.items() if key not in ("_target_", "_partial_")} | extra
     if "_target_" not in node:
         return settings
     try:
         target = resolve_name(node["_target_"])
     except (ImportError, AttributeError, ValueError) as error:
-        raise CipherseqError(
-            f"Cannot import {node['_target_']}: {error}. Is its package installed?"
-        ) from error
+        raise CipherseqError(f"Cannot import {node['_target_']}: {error}. Is its package installed?") from error
     try:
         signature = inspect.signature(target)
         (signature.bind_partial if node.get("_partial_") else signature.bind)(*args, **settings)

@@ -46,9 +46,7 @@ def quote_literals(arguments: Sequence[str]) -> list[str]:
         value = unquoted(value)
         if not interpolates:
             value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-        return (
-            "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
-        )
+        return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
 
     def rewrite(argument: str) -> str:
         key, equals, value = argument.partition("=")

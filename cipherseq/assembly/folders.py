@@ -23,10 +23,7 @@ def check_unused(folder: Path) -> None:
 
 def resumed(arguments: Sequence[str]) -> tuple[Record, Path]:
     """The stored config and the folder for `resume=RUN`. Only the data's location may be overridden."""
-    given = {
-        key.lstrip("+"): unquoted(value)
-        for key, _, value in (argument.partition("=") for argument in arguments)
-    }
+    given = {key.lstrip("+"): unquoted(value) for key, _, value in (argument.partition("=") for argument in arguments)}
     folder = Path(given.pop("resume")).expanduser()
     if folder.suffix == ".ckpt" and folder.is_file():
         require(

@@ -33,12 +33,8 @@ class Stored:
 def read_checkpoint(path: Path) -> Record:
     with path.open("rb") as file:
         start = file.read(4)
-    require(
-        b"PK\x03\x04".startswith(start), f"{path} is not a cipherseq checkpoint: it is another kind of file."
-    )
-    require(
-        zipfile.is_zipfile(path), f"{path} is truncated. Copy it again, or use the run's other checkpoint."
-    )
+    require(b"PK\x03\x04".startswith(start), f"{path} is not a cipherseq checkpoint: it is another kind of file.")
+    require(zipfile.is_zipfile(path), f"{path} is truncated. Copy it again, or use the run's other checkpoint.")
     try:
         with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
             require(archive.testzip() is None, f"{path} is damaged: its checksum is wrong.")
@@ -64,9 +60,7 @@ def read_export(folder: Path) -> Stored:
     try:
         return Stored(folder, description, safetensors.torch.load_file(folder / EXPORT_WEIGHTS))
     except (safetensors.SafetensorError, OSError) as error:
-        raise CipherseqError(
-            f"{folder / EXPORT_WEIGHTS} is missing, truncated or damaged: {error}"
-        ) from error
+        raise CipherseqError(f"{folder / EXPORT_WEIGHTS} is missing, truncated or damaged: {error}") from error
 
 
 def read_stored(run: str | PathLike[str]) -> Stored:
@@ -79,9 +73,7 @@ def read_stored(run: str | PathLike[str]) -> Stored:
         require(found, f"{path} holds no model: neither {records.BEST} nor an export's {EXPORT_CONFIG}.")
         path = found[0]
     checkpoint = read_checkpoint(path)
-    weights = {
-        name.removeprefix("model."): tensor for name, tensor in checkpoint.get("state_dict", {}).items()
-    }
+    weights = {name.removeprefix("model."): tensor for name, tensor in checkpoint.get("state_dict", {}).items()}
     return Stored(path, checkpoint["cipherseq"], weights)
 
 
@@ -128,9 +120,7 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
     return first
 
 
-def load_predictor(
-    runs: Sequence[str | PathLike[str]], device: str = "cpu", trust_code: bool = False
-) -> Predictor:
+def load_predictor(runs: Sequence[str | PathLike[str]], device: str = "cpu", trust_code: bool = False) -> Predictor:
     return join([read_stored(run) for run in runs], device, trust_code)
 
 

@@ -55,9 +55,7 @@ def sibling_ranks(config: Record, folder: Path) -> Iterator[None]:
     defaults = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "LOCAL_RANK": "0"}
     added = {name: value for name, value in defaults.items() if name not in os.environ}
     os.environ.update(added)
-    workers = [
-        start_worker(config, folder, {"LOCAL_RANK": str(rank)}) for rank in range(1, trainer["devices"])
-    ]
+    workers = [start_worker(config, folder, {"LOCAL_RANK": str(rank)}) for rank in range(1, trainer["devices"])]
     try:
         yield
         for worker in workers:

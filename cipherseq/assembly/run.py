@@ -24,7 +24,9 @@ from cipherseq.assembly.trainer import (
     run_length,
 )
 from cipherseq.errors import require
+from cipherseq.inference.evaluator import references_of
 from cipherseq.metrics.baselines import baselines
+from cipherseq.metrics.rarity import mean_word_ranks
 from cipherseq.metrics.summary import score_table, warnings_about
 from cipherseq.metrics.text import bleu_signature
 from cipherseq.records import Record
@@ -82,8 +84,7 @@ def train(config: Record, folder: Path) -> None:
     metrics = {
         "parameters": sum(parameter.numel() for parameter in setup.predictor.model.parameters()),
         "corpus": description["corpus"],
-        "protocol": description["protocol"]
-        | {"recipe": config["recipe"]["name"], "bleu_signature": bleu_signature()},
+        "protocol": description["protocol"] | {"recipe": config["recipe"]["name"], "bleu_signature": bleu_signature()},
         "versions": {"cipherseq": cipherseq.__version__, "python": platform.python_version()}
         | {name: version(name) for name in ("torch", "lightning", "sacrebleu")},
     }
@@ -119,9 +120,7 @@ def train(config: Record, folder: Path) -> None:
             return
         if first and config["logger"]:
             trainer.logger = tracker = stack.enter_context(instantiate(config["logger"], folder))
-            tracker.log_hyperparams(
-                {key: config[key] for key in ("seed", "model", "tokenizer", "recipe", "trainer")}
-            )
+            tracker.log_hyperparams({key: config[key] for key in ("seed", "model", "tokenizer", "recipe", "trainer")})
 
         data = CorpusDataModule(setup.corpus, setup.sampler, config["recipe"]["loss_per"])
         trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
@@ -134,7 +133,9 @@ def train(config: Record, folder: Path) -> None:
         results = module.results
         results["cost"] |= cost.figures(steps / length.steps_per_epoch)
         best_step = int(checkpoints.state["best_step"])
-        records.write_predictions(folder / records.PREDICTIONS, results.pop("predictions"))
+        ranks = mean_word_ranks(references_of(setup.corpus.train), references_of(setup.corpus.test))
+        rows = (row | {"word_rank": rank} for row, rank in zip(results.pop("predictions"), ranks, strict=True))
+        records.write_predictions(folder / records.PREDICTIONS, rows)
         metrics |= results | {
             "train_seconds": cost.state["seconds"],
             "steps": steps,
@@ -149,11 +150,7 @@ def train(config: Record, folder: Path) -> None:
         }
         if tracker:
             tracker.log_metrics(
-                {
-                    f"{part}/{name}": value
-                    for part in ("test", "cost")
-                    for name, value in metrics[part].items()
-                },
+                {f"{part}/{name}": value for part in ("test", "cost") for name, value in metrics[part].items()},
                 steps,
             )
         records.write_record(folder / records.METRICS, metrics)
@@ -165,9 +162,7 @@ def show_results(metrics: Record, folder: Path) -> None:
     if "test_beam" in metrics:
         columns[f"Beam {metrics['test_beam']['beam']}"] = metrics["test_beam"]
     columns["Only spaces"] = metrics["baselines"]["spaces"]
-    get_console().print(
-        score_table(f"{metrics['test']['lines']:,} test lines of {metrics['corpus']['name']}", columns)
-    )
+    get_console().print(score_table(f"{metrics['test']['lines']:,} test lines of {metrics['corpus']['name']}", columns))
     cost = metrics["cost"]
     say(
         f"Trained for {metrics['train_seconds']:.0f} s: {cost['seconds_per_epoch']:.1f} s an epoch, "

@@ -89,6 +89,4 @@ class SweepSummary(Callback):
             sys.exit(f"Error: {len(failures)} of the sweep's jobs failed:{listed}")
 
     def _failures(self, config: DictConfig) -> set[tuple[Path, int]]:
-        return {
-            (path, path.stat().st_mtime_ns) for path in Path(config.hydra.sweep.dir).rglob(records.FAILURE)
-        }
+        return {(path, path.stat().st_mtime_ns) for path in Path(config.hydra.sweep.dir).rglob(records.FAILURE)}

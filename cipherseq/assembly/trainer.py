@@ -42,9 +42,7 @@ class Length:
 def run_length(trainer: Record, sampler: Sampler) -> Length:
     parts = trainer["accumulate_grad_batches"] * trainer["devices"] * trainer["num_nodes"]
     per_epoch = sampler.batches_per_epoch / parts
-    by_epochs = (
-        math.ceil(trainer["max_epochs"] * per_epoch) if trainer["max_epochs"] else trainer["max_steps"]
-    )
+    by_epochs = math.ceil(trainer["max_epochs"] * per_epoch) if trainer["max_epochs"] else trainer["max_steps"]
     return Length(per_epoch, min(by_epochs, trainer["max_steps"] or by_epochs), by_epochs)
 
 

@@ -36,8 +36,6 @@ def clean_exit() -> Iterator[None]:
     except OSError as error:
         leave(f"Error: {error.filename or 'input or output failed'}: {error.strerror or error}.", 1)
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not any(
-            s in str(error) for s in ("allocate memory", "out of memory")
-        ):
+        if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("allocate memory", "out of memory")):
             raise
         leave("Error: out of memory. Use a smaller batch, shorter lines or a smaller model.", 1)

@@ -65,9 +65,7 @@ class EpochSampler:
         order = rng.sample(range(len(self.examples)), len(self.examples))
         if not self.bucketed:
             return within_budget(order, self.lengths, self.size, None)
-        batches = within_budget(
-            sorted(order, key=self.lengths.__getitem__), self.lengths, self.size, self.tokens
-        )
+        batches = within_budget(sorted(order, key=self.lengths.__getitem__), self.lengths, self.size, self.tokens)
         return rng.sample(batches, len(batches))
 
     def draw(self, number: int) -> list[Example]:

@@ -28,9 +28,7 @@ def letters_only(text: str) -> str:
 
 
 def brown_within(folder: Path) -> Path | None:
-    for candidate in (
-        folder / name for name in ("corpora/brown.zip", "corpora/brown", "brown.zip", "brown", "")
-    ):
+    for candidate in (folder / name for name in ("corpora/brown.zip", "corpora/brown", "brown.zip", "brown", "")):
         # os.path, because Path raises on a folder that this user may not enter.
         if os.path.isfile(candidate) or os.path.isfile(candidate / "ca01"):  # noqa: PTH113
             return candidate
@@ -43,9 +41,7 @@ def find_brown(path: str | None = None) -> Path | None:
         found = brown_within(Path(path).expanduser())
         require(found, f"data.path={path} is not brown.zip, nor a folder that holds the Brown Corpus.")
         return found
-    folders = [
-        Path(entry).expanduser() for entry in os.environ.get("NLTK_DATA", "").split(os.pathsep) if entry
-    ]
+    folders = [Path(entry).expanduser() for entry in os.environ.get("NLTK_DATA", "").split(os.pathsep) if entry]
     folders += [
         Path.home() / "nltk_data",
         *(Path(sys.prefix, sub, "nltk_data") for sub in ("", "share", "lib")),
@@ -61,14 +57,10 @@ def tagged_texts(path: Path) -> Iterator[bytes]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield from (
-                archive.read(name)
-                for name in sorted(archive.namelist())
-                if TEXT_NAME.fullmatch(Path(name).name)
+                archive.read(name) for name in sorted(archive.namelist()) if TEXT_NAME.fullmatch(Path(name).name)
             )
     except (zipfile.BadZipFile, zlib.error) as error:
-        raise CipherseqError(
-            f"{path} is not a whole zip file ({error}). Delete it and fetch it again."
-        ) from error
+        raise CipherseqError(f"{path} is not a whole zip file ({error}). Delete it and fetch it again.") from error
 
 
 def brown_paragraphs(path: Path) -> list[str]:

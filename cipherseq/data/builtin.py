@@ -59,12 +59,8 @@ def builtin_paragraphs() -> list[str]:
     paragraphs = []
     for text in [*(topics[name] for name in sorted(topics)), *library_docstrings()]:
         for paragraph in filter(is_prose, re.split(r"\n\s*\n", text)):
-            sentences = dict.fromkeys(
-                letters_only(sentence) for sentence in re.split(r"(?<=[.!?])\s", paragraph)
-            )
-            paragraphs.append(
-                " ".join(sentence for sentence in sentences if sentence and sentence not in seen)
-            )
+            sentences = dict.fromkeys(letters_only(sentence) for sentence in re.split(r"(?<=[.!?])\s", paragraph))
+            paragraphs.append(" ".join(sentence for sentence in sentences if sentence and sentence not in seen))
             seen.update(sentences)
     return list(dict.fromkeys(text for text in paragraphs if SHORTEST <= len(text) <= LONGEST))
 

@@ -96,6 +96,4 @@ def enciphered(
     plain = [paragraphs[index].encode() for index in drawn]
     pairs = [(xor(line, str(key).encode()), line) for line in plain]
     notices = [f"{name} has {len(pairs):,} lines, fewer than data.lines={lines}."] * (len(pairs) < lines)
-    return Corpus(
-        name, "bits", *split_pairs(pairs, seed, validation_size, test_size), notices, in_order=pairs
-    )
+    return Corpus(name, "bits", *split_pairs(pairs, seed, validation_size, test_size), notices, in_order=pairs)

@@ -39,13 +39,9 @@ def fetch(url: str, advice: str) -> Iterator[bytes]:
     try:
         with (
             urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response,
-            Progress(
-                *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True)
-            ) as progress,
+            Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True)) as progress,
         ):
-            task = progress.add_task(
-                url.rpartition("/")[2], total=int(response.headers["Content-Length"] or 0) or None
-            )
+            task = progress.add_task(url.rpartition("/")[2], total=int(response.headers["Content-Length"] or 0) or None)
             while chunk := response.read(1 << 16):
                 progress.advance(task, len(chunk))
                 yield chunk

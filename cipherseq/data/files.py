@@ -78,9 +78,7 @@ def files(
 
     def read(prefix: str, left: str | None, right: str | None, form: str) -> Parallel:
         if left is None or right is None:
-            raise CipherseqError(
-                f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE."
-            )
+            raise CipherseqError(f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE.")
         return read_parallel(Path(left).expanduser(), Path(right).expanduser(), form, "data.source_format")
 
     main = read("", source, target, source_format)
@@ -93,12 +91,9 @@ def files(
         )
         if left or right
     }
-    blank = [
-        number for number, (left, right) in enumerate(main.pairs, start=1) if not (left and right.strip())
-    ]
+    blank = [number for number, (left, right) in enumerate(main.pairs, start=1) if not (left and right.strip())]
     notices = [
-        f"Left out {len(blank):,} pairs with a blank side, the first at line {n} of {source}."
-        for n in blank[:1]
+        f"Left out {len(blank):,} pairs with a blank side, the first at line {n} of {source}." for n in blank[:1]
     ]
     pairs = [(left, right) for left, right in main.pairs if left and right.strip()]
     train, validation, test = split_pairs(

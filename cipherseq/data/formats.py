@@ -15,9 +15,7 @@ def detect_format(lines: Sequence[str], name: str, setting: str, allow_text: boo
     """Judge by the bulk of the characters, so that a stray one is reported and does not change the guess."""
     counts = Counter("".join("".join(line[:2048] for line in lines[:2048])[:SAMPLE].split()))
     total = sum(counts.values())
-    binary, digits, letters = (
-        sum(counts[c] for c in group) for group in ("01", "0123456789", "abcdefABCDEF")
-    )
+    binary, digits, letters = (sum(counts[c] for c in group) for group in ("01", "0123456789", "abcdefABCDEF"))
     if binary >= 0.8 * total:
         return "bits"
     if digits + letters < 0.9 * total:
@@ -44,9 +42,7 @@ def parse_line(line: str, form: str, where: str, setting: str = "") -> bytes:
         )
         hint = f" If this is not {form}, set {setting}." if setting else ""
         if found := re.search(stray, line):
-            raise CipherseqError(
-                f"{where}: stray character {found[0]!r} at column {found.start() + 1}.{hint}"
-            )
+            raise CipherseqError(f"{where}: stray character {found[0]!r} at column {found.start() + 1}.{hint}")
         groups = line.split()
         digits = "".join(groups)
         require(

@@ -32,9 +32,7 @@ class Entry:
 def parse_entry(line: str, where: str) -> Entry:
     match = ENTRY.fullmatch(ALIGNMENTS.sub("", line))
     if match is None:
-        raise CipherseqError(
-            f"{where}: expected 'id ||| text ||| features ||| score', with a whole number as id."
-        )
+        raise CipherseqError(f"{where}: expected 'id ||| text ||| features ||| score', with a whole number as id.")
     try:
         score = float(match["score"])
     except ValueError:
@@ -59,7 +57,5 @@ def read_nbest(path: Path, sources: int) -> list[list[Entry]]:
     require(any(lists), f"{path} is empty.")
     missing = [index for index, entries in enumerate(lists) if not entries]
     if missing:
-        raise CipherseqError(
-            f"{path} has no entry for {len(missing):,} source lines, the first with id {missing[0]}."
-        )
+        raise CipherseqError(f"{path} has no entry for {len(missing):,} source lines, the first with id {missing[0]}.")
     return lists

@@ -17,8 +17,7 @@ def paired_pieces(pair: Pair, length: int | None) -> list[Pair]:
     sources, target = pieces_of(pair[0], length), pair[1]
     offsets = [index * (length or 0) for index in range(len(sources))]
     return [
-        (source, target[start:stop])
-        for source, start, stop in zip(sources, offsets, [*offsets[1:], None], strict=True)
+        (source, target[start:stop]) for source, start, stop in zip(sources, offsets, [*offsets[1:], None], strict=True)
     ]
 
 

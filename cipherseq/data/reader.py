@@ -33,14 +33,10 @@ def read_lines(path: Path | None) -> Iterator[str]:
     name = name_of(path)
     try:
         with ExitStack() as stack:
-            stream = cast(
-                io.BufferedReader, sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
-            )
+            stream = cast(io.BufferedReader, sys.stdin.buffer if path is None else stack.enter_context(path.open("rb")))
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 stream = cast(io.BufferedReader, stack.enter_context(gzip.open(stream)))
-            encoding = next(
-                (found for mark, found in MARKS.items() if stream.peek(4).startswith(mark)), "UTF-8"
-            )
+            encoding = next((found for mark, found in MARKS.items() if stream.peek(4).startswith(mark)), "UTF-8")
             for number, line in enumerate(split_lines(decoded_chunks(stream, encoding), name), start=1):
                 yield checked(line, f"{name}, line {number}", encoding)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -3,10 +3,12 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cipherseq.data.batches import count_characters
-from cipherseq.data.corpus import Pair
+from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.data.files import read_parallel
 from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
 from cipherseq.metrics.text import BitsPerCharacter, score_text
 from cipherseq.protocol import UNK
@@ -25,6 +27,15 @@ class Evaluator:
     spread: Spread = lambda work, items: work(items)
     length_penalty: float = LENGTH_PENALTY
     batch_size: int | None = None
+
+    def test_files(self, source: Path, target: Path, form: str) -> Corpus:
+        """Two files as a corpus that is all test split, read the way that the model was trained."""
+        protocol = self.predictor.protocol
+        if form == "auto" and protocol.source_format == "text":
+            form = "text"
+        parallel = read_parallel(source, target, form, "--source-format", allow_text=False)
+        corpus = Corpus("files", parallel.source_format, [], [], parallel.pairs)
+        return corpus.cut(protocol.cut_at) if protocol.cut_at else corpus
 
     def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
         """The teacher-forced loss in nats a token, EOS included, and the same in bits a character."""

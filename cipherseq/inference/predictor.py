@@ -76,9 +76,7 @@ class Predictor:
         if asked != "auto":
             return asked
         return (
-            "text"
-            if self.protocol.source_format == "text"
-            else detect_format(lines, name, setting, allow_text=False)
+            "text" if self.protocol.source_format == "text" else detect_format(lines, name, setting, allow_text=False)
         )
 
     def parse(
@@ -96,9 +94,7 @@ class Predictor:
     ) -> list[list[Output]]:
         """The n best outputs for each source, best first. An empty source gives an empty output."""
         check_search(beam, n_best)
-        require(
-            0 <= length_penalty <= 10, f"The length penalty must be between 0 and 10, not {length_penalty}."
-        )
+        require(0 <= length_penalty <= 10, f"The length penalty must be between 0 and 10, not {length_penalty}.")
         cut_up = [pieces_of(source, self.protocol.piece_length) if source else [] for source in sources]
         pieces = [piece for line in cut_up for piece in line]
         found = iter(self._search(pieces, beam, n_best, length_penalty, batch_size))
@@ -123,9 +119,7 @@ class Predictor:
         results: list[list[Output]] = [[] for _ in ids]
         for batch in within_budget(order, lengths, batch_size or max(1, SEARCH_ROWS // beam), SEARCH_TOKENS):
             source = pad_rows([ids[index] for index in batch], self.device)
-            limits = [
-                math.ceil(self.protocol.length_ratio * len(pieces[index])) + SPARE_STEPS for index in batch
-            ]
+            limits = [math.ceil(self.protocol.length_ratio * len(pieces[index])) + SPARE_STEPS for index in batch]
             for index, found in zip(
                 batch, beam_search(self.model, source, limits, beam, n_best, length_penalty), strict=True
             ):
@@ -149,15 +143,9 @@ class Predictor:
         targets = [self.tokenizers.target_ids(target) for _, target in pieces]
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         scored = [Output()] * len(pieces)
-        for batch in within_budget(
-            sorted(range(len(pieces)), key=lengths.__getitem__), lengths, None, FORCED_TOKENS
-        ):
-            source, target = (
-                pad_rows([side[index] for index in batch], self.device) for side in (sources, targets)
-            )
-            for index, total in zip(
-                batch, forced_log_probability(self.model, source, target).tolist(), strict=True
-            ):
+        for batch in within_budget(sorted(range(len(pieces)), key=lengths.__getitem__), lengths, None, FORCED_TOKENS):
+            source, target = (pad_rows([side[index] for index in batch], self.device) for side in (sources, targets))
+            for index, total in zip(batch, forced_log_probability(self.model, source, target).tolist(), strict=True):
                 scored[index] = Output(pieces[index][1], total, len(targets[index]) - 1)
         remaining = iter(scored)
         return [sum(islice(remaining, len(line)), Output()) for line in cut_up]

@@ -25,8 +25,7 @@ def rescore(
         return replace(entry, features=features, score=(1 - weight) * entry.score + weight * ours)
 
     return [
-        sorted((mixed(entry, next(scores)) for entry in entries), key=lambda entry: -entry.score)
-        for entries in lists
+        sorted((mixed(entry, next(scores)) for entry in entries), key=lambda entry: -entry.score) for entries in lists
     ]
 
 
@@ -45,7 +44,4 @@ def bleu_of_choices(
         "oracle": [nearest(*pair) for pair in zip(before, references, strict=True)],
     }
     corpus = sacrebleu.BLEU(force=True, references=[references])
-    return {
-        name: corpus.corpus_score([entry.text for entry in chosen], None).score
-        for name, chosen in choices.items()
-    }
+    return {name: corpus.corpus_score([entry.text for entry in chosen], None).score for name, chosen in choices.items()}

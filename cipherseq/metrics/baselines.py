@@ -18,8 +18,7 @@ def recover_key(pairs: Pairs) -> bytes | None:
     if any(len(source) != len(target) for source, target in pairs):
         return None
     streams = [
-        (np.frombuffer(source, np.uint8) ^ np.frombuffer(target, np.uint8)).tobytes()
-        for source, target in pairs
+        (np.frombuffer(source, np.uint8) ^ np.frombuffer(target, np.uint8)).tobytes() for source, target in pairs
     ]
     longest = max(streams, key=len)
     if not longest or not all(longest.startswith(stream) for stream in streams):

@@ -46,9 +46,7 @@ def warnings_about(scores: Record, diagnostics: Record) -> list[str]:
         )
     for side, count in diagnostics["unknown_symbols"].items():
         if count:
-            found.append(
-                f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK."
-            )
+            found.append(f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK.")
     if scores["cut_outputs"]:
         found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut.")
     return found

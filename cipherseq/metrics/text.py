@@ -105,9 +105,7 @@ class Rouge(LineMetric):
         if self.n is None:
             shared, total = distance.LCSseq.similarity(left, right), len(left) + len(right)
         else:
-            ours, theirs = (
-                Counter(zip(*(side[i:] for i in range(self.n)), strict=False)) for side in (left, right)
-            )
+            ours, theirs = (Counter(zip(*(side[i:] for i in range(self.n)), strict=False)) for side in (left, right))
             shared, total = (ours & theirs).total(), ours.total() + theirs.total()
         return 2 * shared / total if total else 0.0, 1
 

@@ -219,9 +219,7 @@ class ByteLatentTransformer(Core):
         now.position = now.position + 1
         return self.head(x).flatten(0, 1), DecodeState(caches, now)
 
-    def _close_patches(
-        self, closes: Tensor, beams: tuple[int, int], cache: StackCache, now: Progress
-    ) -> None:
+    def _close_patches(self, closes: Tensor, beams: tuple[int, int], cache: StackCache, now: Progress) -> None:
         """Run the global decoder on every row, and keep its result in the rows where closes [R] is True."""
         used = torch.arange(now.open_states.shape[1], device=closes.device) < now.open_length.unsqueeze(1)
         patches = self.target.pool(now.open_states, used).unflatten(0, beams)

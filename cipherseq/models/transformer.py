@@ -75,7 +75,5 @@ class Transformer(Core):
         cache, (table, positions) = state.per_source, state.per_hypothesis
         positions = positions + self.target_strides[tokens]
         beams = (len(cache.memory.positions), -1)
-        x, table = self.decoder.step(
-            self.target_embedding(tokens.view(beams)), positions.view(beams), cache, table
-        )
+        x, table = self.decoder.step(self.target_embedding(tokens.view(beams)), positions.view(beams), cache, table)
         return self.head(x).flatten(0, 1), DecodeState(cache, (table, positions))

@@ -37,8 +37,7 @@ class LayerCache:
             starts = torch.arange(batch * heads, device=order.device).view(batch, heads, 1) * slots
             rows = (starts + order.unsqueeze(1)).flatten()
             self.keys, self.values = (
-                x.view(-1, width).index_select(0, rows).view(batch, heads, -1, width)
-                for x in (self.keys, self.values)
+                x.view(-1, width).index_select(0, rows).view(batch, heads, -1, width) for x in (self.keys, self.values)
             )
         self.filled = kept
 

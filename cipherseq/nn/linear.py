@@ -12,9 +12,7 @@ from torch import Tensor, nn
 
 from cipherseq.nn.fusable import Fusable
 
-HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
+HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 SMALLEST = 1 << 21  # multiply-adds; below this the call costs more than it saves
 
 

@@ -23,9 +23,7 @@ class DeepLSTM(Fusable):
     def __init__(self, width: int, cells: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.cells = cells
-        self.layers = nn.ModuleList(
-            nn.LSTM(cells if i else width, cells, batch_first=True) for i in range(layers)
-        )
+        self.layers = nn.ModuleList(nn.LSTM(cells if i else width, cells, batch_first=True) for i in range(layers))
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, state: State | None = None) -> tuple[Tensor, State]:
@@ -40,9 +38,7 @@ class DeepLSTM(Fusable):
             cells.append(cell)
         return x, (torch.stack(hiddens, dim=1), torch.stack(cells, dim=1))
 
-    def _layer(
-        self, layer: nn.Module, x: Tensor, hidden: Tensor, cell: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _layer(self, layer: nn.Module, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # The fused kernel repacks its weights on every call, which a single step cannot repay.
         if self.fused and x.shape[1] > 1:
             x, (hidden, cell) = layer(x, (hidden[None].contiguous(), cell[None].contiguous()))

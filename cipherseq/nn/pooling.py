@@ -77,6 +77,4 @@ class Unpool(nn.Module):
 
     def forward(self, patches: Tensor) -> Tensor:
         """[..., D] -> [..., P, d]."""
-        return (
-            self.project(patches).unflatten(-1, (-1, self.shape[1])).expand(*patches.shape[:-1], *self.shape)
-        )
+        return self.project(patches).unflatten(-1, (-1, self.shape[1])).expand(*patches.shape[:-1], *self.shape)

@@ -62,9 +62,7 @@ class Stack(nn.Module):
         """x [B, L, D] at positions [B, L], which are ABSENT on padding -> [B, L, D]."""
         return self._run(x, positions, plan_view(positions, positions, self.window, self.causal), memory)
 
-    def start(
-        self, rows: int, device: torch.device, memory: Memory | None = None
-    ) -> tuple[StackCache, Tensor]:
+    def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> tuple[StackCache, Tensor]:
         """An empty cache for `rows` sources, and an empty slot table [rows, 0] for their hypotheses."""
         if memory is not None:  # every step reads these, so lay each head out in one piece
             memory = Memory([(k.contiguous(), v.contiguous()) for k, v in memory.layers], memory.positions)

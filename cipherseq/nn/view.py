@@ -65,10 +65,7 @@ class BlockView:
         q = F.pad(q.transpose(1, 2), (0, 0, 0, 0, 0, self.padding)).reshape(-1, self.block, heads, width)
         starts = torch.arange(batch * k.shape[1], device=k.device).view(batch, 1, -1, 1) * k.shape[2]
         rows = starts + self.columns.unsqueeze(2)  # [B, blocks, Hkv, span]
-        k, v = (
-            x.reshape(-1, width).index_select(0, rows.flatten()).view(-1, *rows.shape[2:], width)
-            for x in (k, v)
-        )
+        k, v = (x.reshape(-1, width).index_select(0, rows.flatten()).view(-1, *rows.shape[2:], width) for x in (k, v))
         mixed = kernel(q.transpose(1, 2), k, v, self.mask, False)
         return mixed.transpose(1, 2).reshape(batch, -1, heads, width)[:, :length].transpose(1, 2)
 

@@ -29,9 +29,7 @@ class PatchLayout:
 
     def group(self, states: Tensor) -> Tensor:
         """Byte states [B, L, d] -> [B, N, P, d], zero in unused slots."""
-        return self._take(states, self.members.flatten(1)).view(*self.mask.shape, -1) * self.mask.unsqueeze(
-            -1
-        )
+        return self._take(states, self.members.flatten(1)).view(*self.mask.shape, -1) * self.mask.unsqueeze(-1)
 
     def from_latest(self, slots: Tensor) -> Tensor:
         """[B, N, P, d] -> [B, L, d]: each byte reads its slot of the latest completed patch."""

@@ -80,9 +80,7 @@ def beam_search(
         ends = ((tokens == EOS) | (limit == step + 1).unsqueeze(1)) & (totals > -math.inf)
         for row, column in ends.nonzero().tolist():
             total, best = float(totals[row, column]), endings[active[row]]
-            best.append(
-                Ending(total / (step + 1) ** length_penalty, total, step, row * ends.shape[1] + column)
-            )
+            best.append(Ending(total / (step + 1) ** length_penalty, total, step, row * ends.shape[1] + column))
             best.sort(key=lambda ending: -ending.score)
             del best[n_best:]
             if len(best) == n_best:

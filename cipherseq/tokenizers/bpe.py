@@ -107,9 +107,7 @@ class BPETokenizer(Tokenizer):
         return self.cache[word]
 
     def to_data(self) -> dict[str, Any]:
-        return super().to_data() | {
-            "merges": [[self.ids[left], self.ids[right]] for left, right in self.ranks]
-        }
+        return super().to_data() | {"merges": [[self.ids[left], self.ids[right]] for left, right in self.ranks]}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:

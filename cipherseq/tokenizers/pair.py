@@ -32,9 +32,7 @@ class TokenizerPair:
         require(kind in KINDS, f"tokenizer.kind must be one of {', '.join(KINDS)}, not {kind!r}.")
 
         def fit_side(lines: list[bytes], size: int | None) -> Tokenizer:
-            require(
-                size is None or size > SPECIALS, f"A vocabulary needs more than {SPECIALS} ids, not {size}."
-            )
+            require(size is None or size > SPECIALS, f"A vocabulary needs more than {SPECIALS} ids, not {size}.")
             return ByteTokenizer.fit() if size is None else KINDS[kind].fit(lines, size)
 
         sources, targets = [source for source, _ in pairs], [target for _, target in pairs]

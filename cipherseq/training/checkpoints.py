@@ -80,9 +80,7 @@ class Checkpoints(Callback):
             return
         module = cast(Seq2SeqModule, pl_module)
         due = time.monotonic() - self.saved_at >= self.every_seconds
-        broken, due, signal_number = self._agree(
-            module, not math.isfinite(module.latest_loss), due, self.signal_number
-        )
+        broken, due, signal_number = self._agree(module, not math.isfinite(module.latest_loss), due, self.signal_number)
         if broken:
             raise self._diverged(trainer)
         # A step that validates is saved after it, so that resuming never skips a validation.
@@ -116,9 +114,7 @@ class Checkpoints(Callback):
         """Test the best weights. Only the first rank is sure to see the run folder."""
         weights = None
         if trainer.is_global_zero:
-            weights = torch.load(self.folder / records.BEST, map_location="cpu", weights_only=True)[
-                "state_dict"
-            ]
+            weights = torch.load(self.folder / records.BEST, map_location="cpu", weights_only=True)["state_dict"]
         pl_module.load_state_dict(cast(dict[str, Any], trainer.strategy.broadcast(weights)))
 
     def _stop_if_stale(self, trainer: Trainer) -> None:
@@ -143,9 +139,7 @@ class Checkpoints(Callback):
 
     def _diverged(self, trainer: Trainer) -> CipherseqError:
         last = self.folder / records.LAST
-        kept = (
-            f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
-        )
+        kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
         return CipherseqError(
             f"The loss or the weights are not finite at step {trainer.global_step}, so training stopped. "
             f"{kept} Try a lower recipe.optimizer.lr."
@@ -153,7 +147,5 @@ class Checkpoints(Callback):
 
     def _raise_if_signalled(self, trainer: Trainer, number: int) -> None:
         if number:
-            message = (
-                f"Stopped by {signal.Signals(number).name} and saved at step {trainer.global_step}. To go on:"
-            )
+            message = f"Stopped by {signal.Signals(number).name} and saved at step {trainer.global_step}. To go on:"
             raise Interrupted(f"{message}\n{records.resume_command(self.folder)}", number)

@@ -26,9 +26,7 @@ class Cost(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.state = state_dict
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         if self.clock is None:
             self.clock = time.perf_counter()
             if pl_module.device.type == "cuda":
@@ -53,11 +51,7 @@ class Cost(Callback):
         cast(Seq2SeqModule, pl_module).record({"train_seconds": self.state["seconds"]})
 
     def _sample_memory(self, device: torch.device) -> None:
-        used = (
-            torch.cuda.max_memory_allocated(device)
-            if device.type == "cuda"
-            else self.process.memory_info().rss
-        )
+        used = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else self.process.memory_info().rss
         self.state["peak_bytes"] = max(self.state["peak_bytes"], used)
 
     def figures(self, epochs: float) -> dict[str, float]:

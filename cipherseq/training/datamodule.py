@@ -59,9 +59,7 @@ class BatchStream:
             share = parts / (sum(tokens) if self.loss_per == "token" else sum(map(len, drawn)))
             for part in range(self.rank, parts, self.ranks):
                 sources, targets, characters = zip(*drawn[part], strict=True)
-                yield Batch(
-                    pad_rows(list(sources)), pad_rows(list(targets)), tokens[part], sum(characters), share
-                )
+                yield Batch(pad_rows(list(sources)), pad_rows(list(targets)), tokens[part], sum(characters), share)
 
 
 class CorpusDataModule(LightningDataModule):

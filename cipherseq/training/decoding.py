@@ -74,6 +74,4 @@ class DecodeMetrics(Callback):
         get_console().print(Text("\n".join(lines)), no_wrap=True, overflow="ellipsis")
         for logger in module.loggers:
             if samples and hasattr(logger, "log_text"):
-                logger.log_text(
-                    "samples", columns=["reference", "prediction"], data=[list(row) for row in samples]
-                )
+                logger.log_text("samples", columns=["reference", "prediction"], data=[list(row) for row in samples])

@@ -24,9 +24,7 @@ def is_logged_in() -> bool:
 
 
 @contextmanager
-def weights_and_biases(
-    folder: Path, project: str, entity: str | None = None, mode: str = "auto"
-) -> Iterator[Logger]:
+def weights_and_biases(folder: Path, project: str, entity: str | None = None, mode: str = "auto") -> Iterator[Logger]:
     """`auto` follows WANDB_MODE, and is otherwise online only for a user who has logged in."""
     if mode == "auto":
         mode = os.environ.get("WANDB_MODE") or ("online" if is_logged_in() else "offline")

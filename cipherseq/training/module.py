@@ -76,9 +76,7 @@ class Seq2SeqModule(LightningModule):
             trainer.global_rank,
         )
         device = self.device
-        generator = (
-            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        )
+        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
         generator.manual_seed(hash(place))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -89,16 +87,12 @@ class Seq2SeqModule(LightningModule):
         if step % self.optimisation.log_every == 0 or step == self.trainer.max_steps:
             (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
             bits = nats / math.log(2) / max(1, characters)
-            self.record(
-                {"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}, step
-            )
+            self.record({"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}, step)
 
     def record(self, values: dict[str, float], step: int | None = None) -> None:
         """Add to this step's point on the curves, and tell the loggers."""
         step = self.global_step if step is None else step
-        self.curves.setdefault(
-            step, {"step": step, "epoch": step / self.optimisation.steps_per_epoch}
-        ).update(values)
+        self.curves.setdefault(step, {"step": step, "epoch": step / self.optimisation.steps_per_epoch}).update(values)
         for logger in self.loggers:
             logger.log_metrics(values, step)
 

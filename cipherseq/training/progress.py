@@ -30,9 +30,7 @@ class TrainingProgress(Callback):
         self.task = self.bar.add_task("Training", total=trainer.max_steps, completed=trainer.global_step)
         self.bar.start()
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self.started = time.perf_counter()
 
     def on_train_batch_end(
@@ -48,9 +46,7 @@ class TrainingProgress(Callback):
     def _estimate(self, trainer: Trainer) -> None:
         step = sorted(self.durations)[(len(self.durations) - 1) // 2] * trainer.accumulate_grad_batches
         if step * self.recipe_steps > SLOW_SECONDS:
-            advice = (
-                " It is much faster with trainer=gpu." if trainer.strategy.root_device.type == "cpu" else ""
-            )
+            advice = " It is much faster with trainer=gpu." if trainer.strategy.root_device.type == "cpu" else ""
             get_console().print(
                 f"At {step:.2f} s a step, the recipe's {self.recipe_steps:,} steps would take about "
                 f"{step * self.recipe_steps / 3600:.1f} hours on this machine.{advice}"

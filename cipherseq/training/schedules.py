@@ -9,9 +9,7 @@ def warmup_cosine(step: int, total_steps: int, steps_per_epoch: float, warmup_st
     return 0.5 * (1 + math.cos(math.pi * (step - warmup_steps) / max(1, total_steps - warmup_steps)))
 
 
-def halving(
-    step: int, total_steps: int, steps_per_epoch: float, after_epochs: float, every_epochs: float
-) -> float:
+def halving(step: int, total_steps: int, steps_per_epoch: float, after_epochs: float, every_epochs: float) -> float:
     """Constant, then halved at `after_epochs` and again every `every_epochs`."""
     late = step / steps_per_epoch - after_epochs
     return 1.0 if late < 0 else 0.5 ** (1 + late // every_epochs)

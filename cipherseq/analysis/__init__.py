@@ -1,0 +1,1 @@
+"""From saved records to tables and plots."""

@@ -1,0 +1,131 @@
+"""Writes the report in every format. Users' text is escaped here, and only here."""
+
+import base64
+import csv
+import html
+import io
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cipherseq.analysis.document import Block, Cell, Heading, Number, Paragraph, Plot, Sample, Table
+from cipherseq.analysis.figures import to_png
+from cipherseq.storage import write_file
+
+TAGS = {"same": "{}", "missing": "<del>{}</del>", "wrong": "<ins>{}</ins>"}
+STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:76rem;margin:2rem auto;padding:0 1rem;color:#1c1c1c}
+table{border-collapse:collapse;display:block;overflow-x:auto;font-variant-numeric:tabular-nums;font-size:14px}
+th,td{padding:.25rem .6rem;border-bottom:1px solid #ddd;text-align:left}.number{text-align:right;white-space:nowrap}
+figure{margin:1.5rem 0}figcaption{color:#555}img{max-width:100%}samp{white-space:pre-wrap;overflow-wrap:anywhere}
+del{background:#d9ecff}ins{background:#ffd2c2;text-decoration:none}"""
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " "}
+LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    return [any(isinstance(row[column], Number) for row in table.rows) for column in range(len(table.header))]
+
+
+def markdown_text(cell: Cell) -> str:
+    return html.escape(re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", str(cell)), quote=False).replace("\n", " ")
+
+
+def to_markdown(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {markdown_text(text)}"
+        case Paragraph(text):
+            return markdown_text(text)
+        case Table(_, header, rows):
+            rule = ["--:" if numeric else "---" for numeric in numeric_columns(block)]
+            lines = [map(markdown_text, header), rule, *(map(markdown_text, row) for row in rows)]
+            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        case Plot(name, caption):
+            return f"![{caption}]({name}.png)\n\n{caption}"
+        case Sample(label, spans):
+            return f"**{markdown_text(label)}:** " + "".join(
+                TAGS[kind].format(markdown_text(text)) for kind, text in spans
+            )
+
+
+def to_html(block: Block, images: dict[str, bytes]) -> str:
+    match block:
+        case Heading(text, level):
+            return f"<h{level}>{html.escape(text)}</h{level}>"
+        case Paragraph(text):
+            return f"<p>{html.escape(text)}</p>"
+        case Table(_, header, rows):
+            classes = [' class="number"' * numeric for numeric in numeric_columns(block)]
+            lines = (
+                "".join(
+                    f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in zip(classes, row, strict=True)
+                )
+                for tag, row in [("th", header), *(("td", row) for row in rows)]
+            )
+            return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+        case Plot(name, caption):
+            source = f"data:image/png;base64,{base64.b64encode(images[name]).decode()}"
+            return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+        case Sample(label, spans):
+            text = "".join(TAGS[kind].format(html.escape(text)) for kind, text in spans)
+            return f"<p><b>{html.escape(label)}</b><br><samp>{text}</samp></p>"
+
+
+def to_latex(table: Table) -> str:
+    """Needs the booktabs package."""
+
+    def line(cells: list[Cell]) -> str:
+        return (
+            " & ".join("".join(LATEX.get(character, character) for character in str(cell)) for cell in cells) + r" \\"
+        )
+
+    columns = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
+    body = [r"\toprule", line([*table.header]), r"\midrule", *map(line, table.rows), r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
+
+
+def to_csv(table: Table) -> str:
+    """Full precision, with a column of its own for each standard deviation."""
+    spread = [
+        any(isinstance(cell, Number) and cell.spread is not None for cell in column)
+        for column in zip(*table.rows, strict=True)
+    ]
+
+    def fields(cell: Cell, both: bool) -> list[object]:
+        if isinstance(cell, Number):
+            return [cell.mean, cell.spread][: 1 + both]
+        # A spreadsheet would run text that begins like a formula.
+        return [f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell, ""][: 1 + both]
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(
+        name for title, both in zip(table.header, spread, strict=True) for name in [title, f"{title} SD"][: 1 + both]
+    )
+    writer.writerows([field for pair in zip(row, spread, strict=True) for field in fields(*pair)] for row in table.rows)
+    return text.getvalue()
+
+
+def write_report(sections: list[list[Block]], folder: Path) -> None:
+    """With several comparisons, each one's files are numbered."""
+    blocks = [
+        replace(block, name=f"{number}-{block.name}")
+        if len(sections) > 2 and isinstance(block, Table | Plot)
+        else block
+        for number, section in enumerate(sections)
+        for block in section
+    ]
+    images = {block.name: to_png(block.figure) for block in blocks if isinstance(block, Plot)}
+    for name, image in images.items():
+        write_file(folder / f"{name}.png", image)
+    for table in (block for block in blocks if isinstance(block, Table)):
+        write_file(folder / f"{table.name}.csv", to_csv(table))
+        write_file(folder / f"{table.name}.tex", to_latex(table))
+    write_file(folder / "report.md", "\n\n".join(map(to_markdown, blocks)) + "\n")
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>cipherseq report</title>'
+    body = "\n".join(to_html(block, images) for block in blocks)
+    write_file(
+        folder / "report.html",
+        f'<!doctype html>\n<html lang="en">{head}<style>{STYLE}</style>\n{body}\n</html>\n',
+    )

@@ -1,0 +1,105 @@
+"""The report's tables."""
+
+import math
+from statistics import fmean, stdev
+
+from cipherseq.analysis.breakdowns import line_statistics
+from cipherseq.analysis.document import Cell, Number, Table
+from cipherseq.analysis.intervals import difference
+from cipherseq.analysis.runs import Variant
+from cipherseq.metrics.text import text_metrics
+
+QUALITY = {
+    "bit_accuracy": ("Bit accuracy", ".4f"),
+    "sequence_accuracy": ("Lines exact", ".3f"),
+    "levenshtein": ("Levenshtein", ".2f"),
+    "bleu": ("BLEU", ".2f"),
+    "chrf": ("chrF", ".2f"),
+    "rouge1": ("ROUGE-1", ".3f"),
+    "rouge2": ("ROUGE-2", ".3f"),
+    "rougeL": ("ROUGE-L", ".3f"),
+}
+COMPARED = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
+COST = {
+    ("cost", "seconds_per_epoch"): ("s/epoch", ",.1f"),
+    ("cost", "tokens_per_second"): ("Tokens/s", ",.0f"),
+    ("cost", "characters_per_second"): ("Characters/s", ",.0f"),
+    ("cost", "peak_memory_mb"): ("Peak MB", ",.0f"),
+    ("cost", "decode_seconds"): ("Decode s", ",.1f"),
+    ("train_seconds",): ("Train s", ",.0f"),
+}
+LOSSES = {
+    ("validation", "loss"): ("Validation loss", ".4f"),
+    ("validation", "bits_per_char"): ("Validation bits/char", ".4f"),
+    ("test", "loss"): ("Test loss", ".4f"),
+    ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
+}
+BASELINES = {"spaces": "Only spaces (floor)", "key_recovery": "Key recovery (ceiling)"}
+Columns = dict[tuple[str, ...], tuple[str, str]]
+
+
+def summarise(values: list[float], style: str) -> Cell:
+    return Number(fmean(values), stdev(values) if len(values) > 1 else None, style) if values else ""
+
+
+def over_seeds(name: str, variants: list[Variant], columns: Columns) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            variant.label,
+            Number(len(variant.runs), None, "d"),
+            *(summarise(variant.values(*keys), style) for keys, (_, style) in columns.items()),
+        ]
+        for variant in variants
+    ]
+    return Table(name, ["Config", "Seeds", *(label for label, _ in columns.values())], rows)
+
+
+def quality_table(variants: list[Variant]) -> Table:
+    table = over_seeds("quality", variants, {("test", name): column for name, column in QUALITY.items()})
+    for name, scores in variants[0].runs[0].metrics["baselines"].items():
+        table.rows.append(
+            [BASELINES[name], "", *(Number(scores[key], None, style) for key, (_, style) in QUALITY.items())]
+        )
+    return table
+
+
+def cost_table(variants: list[Variant]) -> Table:
+    table = over_seeds("cost", variants, COST)
+    table.header.insert(2, "Parameters")
+    for row, variant in zip(table.rows, variants, strict=True):
+        row.insert(2, Number(variant.values("parameters")[0], None, ",d"))
+    return table
+
+
+def loss_table(variants: list[Variant]) -> Table:
+    return over_seeds("loss", variants, LOSSES)
+
+
+def search_table(variants: list[Variant]) -> Table:
+    columns: Columns = {
+        (part, name): (f"{QUALITY[name][0]}, {search}", QUALITY[name][1])
+        for name in COMPARED[1:]
+        for part, search in (("test", "greedy"), ("test_beam", "beam"))
+    }
+    table = over_seeds("search", variants, columns)
+    table.header.insert(2, "Beam")
+    for row, variant in zip(table.rows, variants, strict=True):
+        row.insert(2, "/".join(map(str, sorted(set(variant.values("test_beam", "beam"))))))
+    return table
+
+
+def difference_table(base: Variant, others: list[Variant]) -> Table:
+    metrics = text_metrics()
+    of_base = {name: line_statistics(base, metrics[name]) for name in COMPARED}
+    rows: list[list[Cell]] = []
+    for variant in others:
+        for name in COMPARED:
+            metric, (label, style) = metrics[name], QUALITY[name]
+            found = difference(line_statistics(variant, metric), of_base[name], metric.from_totals)
+            known = math.isfinite(found.margin)
+            ends = [
+                Number(found.estimate + sign * found.margin, None, f"+{style}") if known else "" for sign in (-1, 1)
+            ]
+            verdict = found.verdict(bool(metric.higher_is_better)) + ("" if known else " (needs two seeds)")
+            rows.append([variant.label, label, Number(found.estimate, None, f"+{style}"), *ends, verdict])
+    return Table("differences", ["Config", "Metric", "Difference", "95% from", "95% to", "Verdict"], rows)

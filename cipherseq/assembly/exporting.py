@@ -1,0 +1,97 @@
+"""The exported folder: what another person needs to use a model, and nothing that can run."""
+
+from pathlib import Path
+
+import safetensors.torch
+
+from cipherseq import records
+from cipherseq.assembly.loading import Stored, read_stored, to_predictor
+from cipherseq.errors import require
+from cipherseq.metrics.summary import ROWS
+from cipherseq.records import Record
+from cipherseq.storage import write_file
+
+HINTS = {
+    "crops": "It was trained on crops, which assumes that source and target align byte for byte.",
+    "piece_length": "Lines are decoded in pieces of {} bytes. If the key's length divides that, it is a hint.",
+    "cut_at": "Lines were cut to {} bytes, in training and in scoring.",
+}
+
+
+def scored_folder(stored: Stored) -> Path | None:
+    """The folder whose test scores were measured on exactly these weights."""
+    folder = stored.path if stored.path.is_dir() else stored.path.absolute().parent.parent
+    if not records.is_finished(folder):
+        return None
+    return folder if stored.path.is_dir() or stored.path.name == Path(records.BEST).name else None
+
+
+def model_card(description: Record, metrics: Record | None) -> str:
+    config, corpus = description["config"], description["corpus"]
+    core, recipe = config["model"]["_target_"].rpartition(".")[2], config["recipe"]
+    scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
+    if metrics:
+        test, floor = metrics["test"], metrics["baselines"]["spaces"]
+        rows = [
+            f"| {label} | {style.format(test[name])} | {style.format(floor[name]) if name in floor else ''} |"
+            for name, (label, style) in ROWS.items()
+            if name in test
+        ]
+        scores = "\n".join(
+            [
+                f"{metrics['parameters']:,} parameters. Greedy decoding of {test['lines']:,} test lines, one seed.\n",
+                "| Metric | This model | Only spaces |\n|---|--:|--:|",
+                *rows,
+                f"\nBLEU signature: `{metrics['protocol']['bleu_signature']}`",
+            ]
+        )
+    hints = "".join(f" {hint.format(recipe[name])}" for name, hint in HINTS.items() if recipe[name])
+    return f"""---
+library_name: cipherseq
+pipeline_tag: translation
+tags: [cipherseq, seq2seq]
+---
+
+# {core} trained on {corpus["name"]}
+
+Trained with cipherseq's `{recipe["name"]}` recipe and seed {config["seed"]}, on {corpus["lines"]["train"]:,} lines \
+(fingerprint `{corpus["fingerprint"]}`). It reads {description["protocol"]["source_format"]}.{hints} \
+The corpus's own terms of use still apply.
+
+## Scores
+
+{scores}
+
+## Use
+
+```python
+import cipherseq
+
+cipherseq.load("path/to/this/folder").predict(lines)
+```
+"""
+
+
+def export(run: Path, output: Path, with_predictions: bool, trust_code: bool) -> list[str]:
+    """Returns what the user should know before publishing the folder."""
+    require(
+        not output.exists() or (output.is_dir() and not any(output.iterdir())),
+        f"{output} exists and is not an empty folder. Choose another --output.",
+    )
+    stored = read_stored(run)
+    to_predictor(stored, trust_code)  # what does not load here must not be handed on
+    description, scored = dict(stored.description), scored_folder(stored)
+    # Tied matrices are stored once for each use, because safetensors refuses shared memory.
+    weights = {name: tensor.contiguous().clone() for name, tensor in stored.weights.items()}
+    write_file(output / records.EXPORT_WEIGHTS, safetensors.torch.save(weights, {"format": "pt"}))
+    records.write_record(output / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
+    write_file(
+        output / "README.md",
+        model_card(description, scored and records.read_record(scored / records.METRICS)),
+    )
+    for name in (records.METRICS, records.CURVES, *[records.PREDICTIONS] * with_predictions):
+        if scored and (scored / name).exists():
+            write_file(output / name, (scored / name).read_bytes())
+    records.write_record(output / records.EXPORT_CONFIG, description)  # last: it marks the export as whole
+    notice = f"{records.EXPORT_CONFIG} holds the data settings (the key and any file paths), so that `evaluate` can rebuild the test split."
+    return [notice] + ["No test scores exist for these weights, so the model card has none."] * (not scored)

@@ -1,0 +1,86 @@
+"""Draw a model's attention or patches for one line, or an LSTM's sentence vectors for several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cipherseq
+from cipherseq.cli import options
+from cipherseq.cli.exits import clean_exit
+from cipherseq.data.reader import name_of, read_lines
+from cipherseq.errors import require
+from cipherseq.storage import write_file
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from cipherseq.inference.predictor import Predictor
+
+__all__ = ["attention", "patches", "vectors"]
+
+
+def attention(model: Predictor, line: str, layer: str | None = None, piece: int = 0) -> Figure:
+    """One map for each head, while the model decodes `line`. The default layer is the last cross-attention."""
+    from cipherseq.analysis.drawings import draw_attention
+    from cipherseq.inference import inspection
+
+    return draw_attention(inspection.attention_map(model, line, layer, piece))
+
+
+def patches(model: Predictor, line: str, piece: int = 0) -> Figure:
+    """A BLT's patch boundaries in `line` and in its own output."""
+    from cipherseq.analysis.drawings import draw_patches
+    from cipherseq.inference import inspection
+
+    return draw_patches(inspection.patches(model, line, piece))
+
+
+def vectors(model: Predictor, phrases: Sequence[str]) -> Figure:
+    """An LSTM's sentence vectors on their first two principal components."""
+    from cipherseq.analysis.drawings import draw_vectors
+    from cipherseq.inference import inspection
+
+    return draw_vectors(inspection.sentence_vectors(model, phrases), phrases)
+
+
+def main() -> None:
+    parser = options.command("draw", __doc__)
+    add = parser.add_argument
+    add("what", choices=__all__)
+    add("run", type=Path, metavar="RUN")
+    add("--input", type=Path, metavar="F", help="source lines (default: standard input)")
+    add("--output", type=Path, required=True, metavar="PNG")
+    add("--line", type=options.bounded(int, 1), default=1, metavar="N", help="which line to draw (default 1)")
+    add(
+        "--piece",
+        type=int,
+        default=0,
+        metavar="N",
+        help="which piece of it, for a model that reads pieces (default 0)",
+    )
+    add("--layer", help="for example encoder.blocks.0.self_attention")
+    options.add_trust(parser)
+    args = parser.parse_args()
+    require(args.output.suffix.lower() == ".png", f"--output must name a .png file, not {args.output}.")
+    model = cipherseq.load(args.run, trust_code=args.trust_code)
+    if args.what == "vectors":
+        figure = vectors(model, [line for line in read_lines(args.input) if line.strip()])
+    else:
+        found = list(islice(read_lines(args.input), args.line - 1, args.line))
+        require(found, f"{name_of(args.input)} has no line {args.line}.")
+        figure = (
+            patches(model, found[0], args.piece)
+            if args.what == "patches"
+            else attention(model, found[0], args.layer, args.piece)
+        )
+    from cipherseq.analysis.figures import to_png
+
+    write_file(args.output, to_png(figure))
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        main()

@@ -1,0 +1,112 @@
+"""Looks inside a model: attention weights, patch boundaries and sentence vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cipherseq.data.pieces import pieces_of
+from cipherseq.errors import CipherseqError, require
+from cipherseq.inference.predictor import Predictor
+from cipherseq.models.blt import ByteLatentTransformer, LocalEncoder
+from cipherseq.models.lstm import LSTMSeq2Seq
+from cipherseq.nn.attention import ScaledDotProduct, attention_weights
+from cipherseq.nn.view import View
+from cipherseq.protocol import pad_rows
+
+LONGEST_DRAWN = 3_000  # bytes; a map holds every pair of positions
+Groups = list[list[int]]  # the ids behind each row or column of a map: one token, or one patch
+
+
+@dataclass(frozen=True)
+class AttentionMap:
+    layer: str
+    weights: np.ndarray  # [heads, queries, keys]
+    queries: list[str]
+    keys: list[str]
+
+
+def spell(predictor: Predictor, side: str, groups: Groups) -> list[str]:
+    """Text as text, cipher bytes as hex, and a marker as a dot."""
+    pieces = getattr(predictor.tokenizers, side).pieces
+    joined = [b"".join(pieces[token] for token in group) for group in groups]
+    if side == "source" and predictor.protocol.source_format != "text":
+        return [data.hex() or "•" for data in joined]
+    return [data.decode(errors="replace").replace(" ", "␣") or "•" for data in joined]
+
+
+def decoded_ids(predictor: Predictor, line: str, piece: int) -> dict[str, list[int]]:
+    """The ids that the two sides read while the model decodes one piece of this line."""
+    pieces = pieces_of(predictor.parse([line])[0], predictor.protocol.piece_length)
+    require(
+        0 <= piece < len(pieces),
+        f"This line has {len(pieces)} pieces, counted from 0, so there is no piece {piece}.",
+    )
+    source = pieces[piece]
+    require(
+        0 < len(source) <= LONGEST_DRAWN,
+        f"A line of 1 to {LONGEST_DRAWN:,} bytes can be drawn, not {len(source):,}.",
+    )
+    target = predictor.decode([source])[0][0].data
+    return {
+        "source": predictor.tokenizers.source_ids(source),
+        "target": predictor.tokenizers.target_ids(target)[:-1],
+    }
+
+
+def patch_groups(side: LocalEncoder, ids: list[int], device: torch.device) -> Groups:
+    ends = (side.patcher.closes(pad_rows([ids], device))[0].nonzero()[:, 0] + 1).tolist()
+    return [ids[start:end] for start, end in zip([0, *ends], [*ends, len(ids)], strict=True) if start < end]
+
+
+def patches(predictor: Predictor, line: str, piece: int = 0) -> dict[str, list[list[str]]]:
+    """For each side, its patches, each as one label a byte."""
+    model = predictor.model
+    require(isinstance(model, ByteLatentTransformer), "Only a single BLT has patches.")
+    return {
+        side: [
+            spell(predictor, side, [[token] for token in group])
+            for group in patch_groups(getattr(model, side), ids, predictor.device)
+        ]
+        for side, ids in decoded_ids(predictor, line, piece).items()
+    }
+
+
+@torch.inference_mode()
+def attention_map(predictor: Predictor, line: str, layer: str | None = None, piece: int = 0) -> AttentionMap:
+    """By default, the decoder's last cross-attention."""
+    model = predictor.model
+    layers = {name.removesuffix(".product"): m for name, m in model.named_modules() if isinstance(m, ScaledDotProduct)}
+    crossing = [name for name in layers if name.startswith("decoder.") and name.endswith("cross_attention")]
+    require(crossing, "Only a single transformer or BLT has attention to draw.")
+    layer = layer or crossing[-1]
+    require(layer in layers, f"There is no layer {layer}. Choose from: {', '.join(layers)}")
+    ids, found = decoded_ids(predictor, line, piece), []
+
+    def record(_: nn.Module, arguments: tuple[Tensor, Tensor, Tensor, View]) -> None:
+        q, k, _values, view = arguments
+        dense = view.dense()
+        found.append(attention_weights(q, k, dense.mask, dense.causal)[0].cpu().numpy())
+
+    with layers[layer].register_forward_pre_hook(record):
+        model(pad_rows([ids["source"]], predictor.device), pad_rows([ids["target"]], predictor.device))
+
+    def labels(side: str) -> list[str]:
+        if isinstance(model, ByteLatentTransformer) and layer.startswith(("encoder.", "decoder.")):
+            return spell(predictor, side, patch_groups(getattr(model, side), ids[side], predictor.device))
+        return spell(predictor, side, [[token] for token in ids[side]])
+
+    asking = "source" if layer.startswith(("encoder.", "source.")) else "target"
+    return AttentionMap(layer, found[0], labels(asking), labels("source" if "cross" in layer else asking))
+
+
+@torch.inference_mode()
+def sentence_vectors(predictor: Predictor, lines: Sequence[str]) -> np.ndarray:
+    """[lines, 2 * layers * cells]."""
+    if not isinstance(predictor.model, LSTMSeq2Seq):
+        raise CipherseqError("Only a single LSTM has sentence vectors.")
+    require(len(lines) >= 3, f"A 2-D projection needs at least 3 phrases, not {len(lines)}.")
+    ids = [predictor.tokenizers.source_ids(source) for source in predictor.parse(lines)]
+    return predictor.model.sentence_vectors(pad_rows(ids, predictor.device)).cpu().numpy()

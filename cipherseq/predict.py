@@ -1,0 +1,68 @@
+"""Decode a file or standard input: one line out for each line in."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import cipherseq
+from cipherseq.cli import options
+from cipherseq.cli.exits import clean_exit, notify
+from cipherseq.cli.streams import CHUNK_LINES, chunks, line_writer
+from cipherseq.data.formats import parse_lines
+from cipherseq.data.nbest import Entry
+from cipherseq.data.reader import name_of, read_lines
+from cipherseq.limits import MAX_BEAM, check_search
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = options.command("predict", __doc__)
+    options.add_model(parser)
+    options.add_search(parser)
+    parser.add_argument("--input", type=Path, metavar="F", help="default: standard input")
+    parser.add_argument("--output", type=Path, metavar="F", help="default: standard output")
+    parser.add_argument(
+        "--n-best",
+        type=options.bounded(int, 1, MAX_BEAM),
+        metavar="N",
+        help="write a Moses n-best list; the beam defaults to N",
+    )
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    beam, n_best = args.beam or args.n_best or 1, args.n_best or 1
+    check_search(beam, n_best)
+    options.check_not_an_input(args.output, args.input)
+    predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
+    name, form, done = name_of(args.input), args.source_format, 0
+    typed = args.input is None and sys.stdin.isatty()
+    with line_writer(args.output) as write:
+        for lines in chunks(read_lines(args.input), 1 if typed else max(1, CHUNK_LINES // n_best)):
+            found = predictor.source_format(lines, form, name, "--source-format")
+            if any(line.strip() for line in lines):
+                form = found  # one format for the whole file
+            sources = parse_lines(lines, found, name, "--source-format", first=done + 1)
+            results = predictor.decode(sources, beam, n_best, args.length_penalty, args.batch_size)
+            if args.n_best:
+                write(
+                    Entry(
+                        index,
+                        output.text,
+                        f"logprob= {output.log_probability:.6f}",
+                        output.score(args.length_penalty),
+                    )
+                    for index, outputs in enumerate(results, start=done)
+                    for output in outputs
+                )
+            else:
+                write(outputs[0].text for outputs in results)
+            done += len(lines)
+            if sys.stderr.isatty() and not typed:
+                notify(f"Lines decoded: {done:,}")
+    notify(*predictor.notices())
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        main()

@@ -1,0 +1,49 @@
+"""Write a corpus in the course's format: one file of cipher bits and one of plain text.
+
+usage: python -m cipherseq.prepare [data=auto|brown|builtin] [data.key=KEY] [data.lines=N] output=DIR
+"""
+
+import sys
+from pathlib import Path
+
+from cipherseq.assembly.checks import check_values
+from cipherseq.assembly.components import instantiate
+from cipherseq.assembly.compose import compose
+from cipherseq.cipher import to_bits
+from cipherseq.cli.exits import clean_exit, notify
+from cipherseq.errors import require
+from cipherseq.storage import write_file
+
+
+def main() -> None:
+    if {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
+        return
+    config = compose(sys.argv[1:], "prepare")
+    check_values(config)
+    require(config["output"], "Name the folder to write into: output=DIR")
+    corpus = instantiate(config["data"])
+    require(
+        corpus.source_format != "text",
+        f"{corpus.name} is plain parallel text. prepare writes cipher corpora.",
+    )
+    notify(*corpus.notices)
+    folder = Path(config["output"]).expanduser()
+    files = {
+        folder / f"{corpus.name}_cipher.txt": "".join(f"{to_bits(source)}\n" for source, _ in corpus.in_order).encode(),
+        folder / f"{corpus.name}_plain.txt": b"".join(target + b"\n" for _, target in corpus.in_order),
+    }
+    for path, content in files.items():  # the course's own files have these very names
+        require(
+            not path.exists() or path.read_bytes() == content,
+            f"{path} exists and holds something else. Move it, or choose another output.",
+        )
+    for path, content in files.items():
+        write_file(path, content)
+        print(f"{path}: {len(corpus.in_order):,} lines")
+    print(f"Fingerprint {corpus.fingerprint}")
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        main()

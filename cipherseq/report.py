@@ -1,0 +1,38 @@
+"""Turn run folders into a report: Markdown, one HTML page, CSV, LaTeX tables and PNG plots."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from cipherseq.cli import options
+from cipherseq.cli.exits import clean_exit, notify
+
+__all__ = ["write"]
+
+
+def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], base: str | None = None) -> Path:
+    """Report on every finished run under `folders`, and return the HTML page's path."""
+    from cipherseq.analysis.runs import find_runs, group_runs
+
+    runs, notes = find_runs([Path(folder) for folder in folders])
+    comparisons = group_runs(runs, base, notes)
+    notify(*notes)
+    from cipherseq.analysis.outline import outline
+    from cipherseq.analysis.render import write_report
+
+    write_report(outline(comparisons, notes), Path(output))
+    return Path(output) / "report.html"
+
+
+def main() -> None:
+    parser = options.command("report", __doc__)
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="run folders, or folders that hold them")
+    parser.add_argument("--output", required=True, metavar="DIR")
+    parser.add_argument("--base", metavar="LABEL", help="the config that the others are compared with (default: C1)")
+    args = parser.parse_args()
+    print(f"Open {write(args.folders, args.output, args.base)}")
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        main()

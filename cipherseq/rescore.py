@@ -1,0 +1,62 @@
+"""Rerank a Moses n-best list by a weighted average of its own score and the model's."""
+
+import argparse
+from pathlib import Path
+
+import cipherseq
+from cipherseq.cli import options
+from cipherseq.cli.exits import clean_exit, notify
+from cipherseq.cli.streams import line_writer
+from cipherseq.data.files import read_corpus_lines
+from cipherseq.data.nbest import read_nbest
+from cipherseq.errors import require
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = options.command("rescore", __doc__)
+    options.add_model(parser)
+    add = parser.add_argument
+    add("--source", type=Path, required=True, metavar="F")
+    add("--n-best", type=Path, required=True, metavar="F", help="lines of: id ||| text ||| features ||| score")
+    add(
+        "--weight",
+        type=options.bounded(float, 0, 1),
+        default=0.5,
+        metavar="W",
+        help="the model's share (default 0.5)",
+    )
+    add(
+        "--target",
+        "--references",
+        type=Path,
+        metavar="F",
+        help="references: report BLEU before, after and for the oracle",
+    )
+    add("--output", type=Path, metavar="F", help="for the reranked list (default: standard output)")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    options.check_not_an_input(args.output, args.source, args.n_best, args.target)
+    lines = read_corpus_lines(args.source)
+    lists = read_nbest(args.n_best, len(lines))
+    references = read_corpus_lines(args.target) if args.target else []
+    require(
+        len(references) in (0, len(lines)),
+        f"{args.source} has {len(lines):,} lines and {args.target} has {len(references):,}. They must match line for line.",
+    )
+    from cipherseq.inference.rescoring import bleu_of_choices, rescore
+
+    predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
+    sources = predictor.parse(lines, args.source_format, str(args.source), "--source-format")
+    ranked = rescore(predictor, sources, lists, args.weight, args.length_penalty)
+    with line_writer(args.output) as write:
+        write(entry for entries in ranked for entry in entries)
+    if references:
+        notify(*(f"BLEU {name}: {score:.2f}" for name, score in bleu_of_choices(lists, ranked, references).items()))
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        main()
