@@ -7,9 +7,8 @@ import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import line_writer
-from cipherseq.data.files import read_corpus_lines
+from cipherseq.data.files import check_same_count, read_corpus_lines
 from cipherseq.data.nbest import read_nbest
-from cipherseq.errors import require
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,10 +41,8 @@ def main() -> None:
     lines = read_corpus_lines(args.source)
     lists = read_nbest(args.n_best, len(lines))
     references = read_corpus_lines(args.target) if args.target else []
-    require(
-        len(references) in (0, len(lines)),
-        f"{args.source} has {len(lines):,} lines and {args.target} has {len(references):,}. They must match line for line.",
-    )
+    if references:
+        check_same_count(args.source, lines, args.target, references)
     from cipherseq.inference.rescoring import bleu_of_choices, rescore
 
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)

@@ -32,7 +32,8 @@ def caveats(variants: list[Variant]) -> Iterator[str]:
     machines = {"{device}, threads: {threads}".format(**run.metrics["hardware"]) for run in runs}
     yield (
         f"Greedy decoding of {first.metrics['test']['lines']:,} test lines. Figures are the mean ± the standard "
-        f"deviation over seeds. BLEU is {first.metrics['protocol']['bleu_signature']}. Hardware: {'; '.join(sorted(machines))}."
+        f"deviation over seeds. BLEU is {first.metrics['protocol']['bleu_signature']}. "
+        f"Hardware: {'; '.join(sorted(machines))}."
     )
     if len(machines) > 1:
         yield "These runs used different hardware, so their costs do not compare."

@@ -35,7 +35,7 @@ def build_corpus(config: Record) -> Corpus:
     if recipe["cut_at"]:
         corpus = corpus.cut(recipe["cut_at"])
     if repeats := corpus.overlap():
-        notice = f"Warning: {repeats:,} of {len(corpus.test):,} test lines also occur in training, which flatters the scores."
+        notice = f"Warning: {repeats:,} of {len(corpus.test):,} test lines also occur in training."
         corpus = replace(corpus, notices=[*corpus.notices, notice])
     return corpus
 

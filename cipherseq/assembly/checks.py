@@ -36,6 +36,10 @@ SIZES: Rule = (
 )
 LOSS_UNIT: Rule = ("token or sentence", lambda value: value in ("token", "sentence"))
 
+DECODED = ("bleu", "chrf", "sequence_accuracy", "bit_accuracy", "levenshtein", "rouge1", "rouge2", "rougeL")
+MONITORS = tuple(f"val/{name}" for name in ("loss", "bits_per_char", *DECODED))
+MONITOR: Rule = (f"one of {', '.join(MONITORS)}", lambda value: value in MONITORS)
+
 RULES = {
     COUNT: """model.width model.heads model.feedforward model.encoder_layers model.decoder_layers model.layers
         model.cells model.local_width model.local_heads model.local_feedforward model.local_layers
@@ -59,6 +63,7 @@ RULES = {
     BEAM: "callbacks.decode.beam",
     SIZES: "model.ngram_sizes",
     LOSS_UNIT: "recipe.loss_per",
+    MONITOR: "recipe.monitor",
 }
 GROUPS = ("model.positional", "model.attention", "model.norm", "model.patcher")
 
@@ -75,7 +80,7 @@ def check_values(config: Record) -> None:
         value = lookup(config, key)
         require(
             value is MISSING or isinstance(value, dict),
-            f"{key}={value} replaces a component with a string. Choose it with a slash: {key.replace('.', '/')}={value}",
+            f"{key}={value} replaces a component with a string. Use a slash: {key.replace('.', '/')}={value}",
         )
     for (wanted, holds), keys in RULES.items():
         for key in keys.split():

@@ -93,5 +93,5 @@ def export(run: Path, output: Path, with_predictions: bool, trust_code: bool) ->
         if scored and (scored / name).exists():
             write_file(output / name, (scored / name).read_bytes())
     records.write_record(output / records.EXPORT_CONFIG, description)  # last: it marks the export as whole
-    notice = f"{records.EXPORT_CONFIG} holds the data settings (the key and any file paths), so that `evaluate` can rebuild the test split."
+    notice = f"{records.EXPORT_CONFIG} holds the data settings for `evaluate`: the key, if any, and file paths."
     return [notice] + ["No test scores exist for these weights, so the model card has none."] * (not scored)

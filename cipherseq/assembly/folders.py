@@ -17,7 +17,8 @@ def check_unused(folder: Path) -> None:
     )
     require(
         not any((folder / name).exists() for name in (records.LAST, records.BEST)),
-        f"{folder} holds an unfinished run. Choose another hydra.run.dir, or go on with it:\n{records.resume_command(folder)}",
+        f"{folder} holds an unfinished run. Choose another hydra.run.dir, or go on with it:\n"
+        f"{records.resume_command(folder)}",
     )
 
 
@@ -45,7 +46,7 @@ def resumed(arguments: Sequence[str]) -> tuple[Record, Path]:
         name = key.removeprefix("data.")
         require(
             name != key and name in DATA_PATHS and name in config["data"],
-            f"resume takes its settings from the run, so {key} cannot be set. Only trust_code and the data's paths can.",
+            f"resume takes its settings from the run, so {key} cannot be set. Only trust_code and data paths can.",
         )
         config["data"][name] = str(Path(value).expanduser().absolute())
     return config | {"dry_run": False}, folder

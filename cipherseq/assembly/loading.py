@@ -111,7 +111,7 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
         )
         require(
             len({(p.protocol.piece_length, p.protocol.source_format == "text") for p in (first, other)}) == 1,
-            f"{names}: they read lines differently. Train them on one kind of source with the same recipe.piece_length.",
+            f"{names}: they read lines differently. Train them on one kind of source with one recipe.piece_length.",
         )
     if others:
         protocol = replace(first.protocol, length_ratio=max(p.protocol.length_ratio for p in predictors))

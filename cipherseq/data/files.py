@@ -25,6 +25,13 @@ def read_corpus_lines(path: Path) -> list[str]:
     return lines
 
 
+def check_same_count(source: Path, sources: list[str], target: Path, targets: list[str]) -> None:
+    require(
+        len(sources) == len(targets),
+        f"{source} has {len(sources):,} lines and {target} has {len(targets):,}. They must match line for line.",
+    )
+
+
 def looks_enciphered(lines: list[str]) -> bool:
     try:
         return detect_format(lines, "", "") != "text"
@@ -35,10 +42,7 @@ def looks_enciphered(lines: list[str]) -> bool:
 def read_parallel(source: Path, target: Path, form: str, setting: str, allow_text: bool = True) -> Parallel:
     """`form` is the source's format, or auto. `setting` is what the user would set it with."""
     sources, targets = read_corpus_lines(source), read_corpus_lines(target)
-    require(
-        len(sources) == len(targets),
-        f"{source} has {len(sources):,} lines and {target} has {len(targets):,}. They must match line for line.",
-    )
+    check_same_count(source, sources, target, targets)
     if form == "auto":
         require(
             looks_enciphered(sources) or not looks_enciphered(targets),

@@ -13,7 +13,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cipherseq import records
-from cipherseq.errors import CipherseqError, Interrupted, require
+from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.storage import write_file
 from cipherseq.training.module import Seq2SeqModule
 
@@ -94,10 +94,6 @@ class Checkpoints(Callback):
             return
         module = cast(Seq2SeqModule, pl_module)
         point = module.curves[trainer.global_step]
-        require(
-            self.monitor in point,
-            f"recipe.monitor={self.monitor} is not measured. Choose from {', '.join(point)}.",
-        )
         value = point[self.monitor] if self.monitor in LOWER_IS_BETTER else -point[self.monitor]
         if not math.isfinite(value):
             raise self._diverged(trainer)
