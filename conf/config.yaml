@@ -11,7 +11,7 @@ defaults:
   - optional preset: ${recipe}_${model}
   - experiment: null
   - override hydra/job_logging: none
-  - override hydra/hydra_logging: default
+  - override hydra/hydra_logging: none
 
 seed: 1          # weights, batches and dropout; data.seed decides the split
 resume: null     # a run folder to go on with

@@ -45,6 +45,7 @@ def train_in_worker(config: Record, folder: Path) -> str:
         )
         if records.is_finished(folder):
             return "finished earlier, skipped"
+    print(f"{folder}: started", flush=True)
     with (folder / LOG).open("ab") as log:
         worker = start_worker(config, folder, log=log)
         try:

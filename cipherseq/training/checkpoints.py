@@ -83,8 +83,10 @@ class Checkpoints(Callback):
         broken, due, signal_number = self._agree(module, not math.isfinite(module.latest_loss), due, self.signal_number)
         if broken:
             raise self._diverged(trainer)
+        if trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True  # this makes Lightning validate the last step, whatever the interval
         # A step that validates is saved after it, so that resuming never skips a validation.
-        validates = (batch_idx + 1) % trainer.val_check_batch == 0 or trainer.global_step == trainer.max_steps
+        validates = (batch_idx + 1) % trainer.val_check_batch == 0 or trainer.should_stop
         if (due or signal_number) and not validates:
             self._save(trainer, module, records.LAST)
             self._raise_if_signalled(trainer, signal_number)

@@ -1,6 +1,6 @@
 _target_: cipherseq.models.lstm.LSTMSeq2Seq
-width: 64             # of the embeddings
-cells: 192
+width: 32             # of the embeddings
+cells: 128
 layers: 1
 reverse_source: true
 dropout: 0.0

@@ -7,7 +7,7 @@ defaults:
 _target_: cipherseq.models.transformer.Transformer
 width: 64
 heads: 4
-feedforward: 256
+feedforward: 128
 encoder_layers: 2
 decoder_layers: 1
 dropout: 0.0

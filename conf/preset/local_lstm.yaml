@@ -6,3 +6,5 @@ recipe:
   piece_length: 8
   batch_tokens: null
   batch_size: 128
+  optimizer:
+    weight_decay: 0.01

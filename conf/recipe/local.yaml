@@ -10,9 +10,12 @@ defaults:
 recipe:
   name: local
   rope_base: 100
-  crops: {shortest: 32, longest: 64, ragged: 0.2, at_start: 0.2, at_end: 0.05, rare: 0.0}
+  crops: {shortest: 16, longest: 40, ragged: 0.3, at_start: 0.2, at_end: 0.05, rare: 0.4}
   batch_tokens: 1024
+  optimizer:
+    lr: 1.0e-2
+    weight_decay: 0.2
 
 trainer:
-  max_steps: 6000
+  max_steps: 3000
   val_check_interval: 1000

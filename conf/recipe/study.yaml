@@ -11,10 +11,12 @@ recipe:
   name: study
   tokenizer: bpe
   piece_length: 32
-  batch_size: 64
-  optimizer:
-    lr: 3.0e-3
+  batch_size: 32
 
 trainer:
   max_steps: 2000
-  val_check_interval: 400
+  val_check_interval: 500
+
+callbacks:
+  decode:
+    validation_beam: false
