@@ -36,6 +36,7 @@ SIZES: Rule = (
 )
 LOSS_UNIT: Rule = ("token or sentence", lambda value: value in ("token", "sentence"))
 
+PRECISION: Rule = ("32-true or bf16-mixed", lambda value: value in (32, "32", "32-true", "bf16-mixed"))
 DECODED = ("bleu", "chrf", "sequence_accuracy", "bit_accuracy", "levenshtein", "rouge1", "rouge2", "rougeL")
 MONITORS = tuple(f"val/{name}" for name in ("loss", "bits_per_char", *DECODED))
 MONITOR: Rule = (f"one of {', '.join(MONITORS)}", lambda value: value in MONITORS)
@@ -63,6 +64,7 @@ RULES = {
     BEAM: "callbacks.decode.beam",
     SIZES: "model.ngram_sizes",
     LOSS_UNIT: "recipe.loss_per",
+    PRECISION: "trainer.precision",
     MONITOR: "recipe.monitor",
 }
 GROUPS = ("model.positional", "model.attention", "model.norm", "model.patcher")

@@ -57,6 +57,13 @@ class Seq2SeqModule(LightningModule):
         self.peak_rate = optimizer.defaults["lr"]
         return optimizer
 
+    def configure_gradient_clipping(
+        self, optimizer: torch.optim.Optimizer, gradient_clip_val: float | None = None, *_: Any, **__: Any
+    ) -> None:
+        """Lightning refuses to clip a fused optimiser under mixed precision, though bf16 has no loss scale."""
+        if gradient_clip_val:
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], gradient_clip_val, foreach=True)
+
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_dropout(batch_idx)
         logits = self.logits(batch.source, batch.target[:, :-1])

@@ -1,0 +1,47 @@
+import importlib
+import io
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import made_up_lines, write_corpus
+from hypothesis import settings
+
+from cipherseq.cli.exits import clean_exit
+
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("CIPHERSEQ_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("NLTK_DATA", raising=False)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_corpus(tmp_path, made_up_lines(200))
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs a command in this process, which saves importing torch again."""
+
+    def run(name, *arguments, stdin=b""):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
+        capsys.readouterr()
+        status = 0
+        try:
+            with clean_exit():
+                importlib.import_module(f"cipherseq.{name}").main()
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

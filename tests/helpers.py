@@ -1,0 +1,156 @@
+"""Tiny models, a made-up corpus, and ways to run the commands."""
+
+import os
+import random
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from cipherseq.cipher import to_bits, xor
+from cipherseq.models.blt import ByteLatentTransformer
+from cipherseq.models.ensemble import Ensemble
+from cipherseq.models.lstm import LSTMSeq2Seq
+from cipherseq.models.transformer import Transformer
+from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
+from cipherseq.nn.norm import LayerNorm, RMSNorm
+from cipherseq.nn.positional import RoPE, Sinusoidal
+from cipherseq.patching.entropy import EntropyPatcher
+from cipherseq.patching.patcher import FixedPatcher
+from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+STORED = FIXTURES / "format1"
+KEY = b"Kq7"
+VOCABULARY = 9
+
+BASE = {"positional": Sinusoidal, "attention": MultiHeadAttention, "norm": LayerNorm}
+SWAPPED = {"positional": RoPE, "attention": partial(GroupedQueryAttention, kv_heads=2), "norm": RMSNorm}
+STACK = {"width": 16, "heads": 4, "feedforward": 24, "encoder_layers": 1, "decoder_layers": 2}
+LOCAL = STACK | {"local_width": 8, "local_heads": 2, "local_feedforward": 12, "local_layers": 1}
+CORES = {
+    "transformer": partial(Transformer, **BASE, **STACK, position_unit="token"),
+    "transformer-local": partial(Transformer, **SWAPPED, **STACK, window=5, tie_embeddings="all"),
+    "blt-reference": partial(
+        ByteLatentTransformer,
+        **BASE,
+        **LOCAL,
+        patcher=FixedPatcher,
+        pooling="mean",
+        blind_start=True,
+        position_unit="token",
+    ),
+    "blt-local": partial(ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=partial(FixedPatcher, 3), window=5),
+    "blt-entropy": partial(
+        ByteLatentTransformer,
+        **SWAPPED,
+        **LOCAL,
+        patcher=partial(EntropyPatcher, "global", 2.5, 5),
+        pooling="attention",
+        ngram_sizes=[2, 4],
+        ngram_buckets=32,
+        window=7,
+    ),
+    "blt-monotonic": partial(
+        ByteLatentTransformer,
+        **BASE,
+        **LOCAL,
+        patcher=partial(EntropyPatcher, "monotonic", 2.5, 4),
+        source_bytes=True,
+        position_unit="token",
+    ),
+    "lstm": partial(LSTMSeq2Seq, width=8, cells=12, layers=2, init_range=0.6),
+}
+MODELS = [*CORES, "ensemble"]
+
+
+def random_rows(lengths, seed=0, vocabulary=VOCABULARY):
+    rng = random.Random(seed)
+    return [[BOS, *(rng.randrange(SPECIALS, vocabulary) for _ in range(length)), EOS] for length in lengths]
+
+
+def random_ids(lengths, seed=0, vocabulary=VOCABULARY):
+    return pad_rows(random_rows(lengths, seed, vocabulary))
+
+
+def tiny_model(name, vocabulary=VOCABULARY, seed=0):
+    if name == "ensemble":
+        return Ensemble([tiny_model(part, vocabulary, seed) for part in ("transformer-local", "blt-entropy", "lstm")])
+    torch.manual_seed(seed)
+    widths = [1] * SPECIALS + [1 + token % 3 for token in range(SPECIALS, vocabulary)]  # uneven, like BPE
+    model = CORES[name](widths, widths)
+    model.fit(random_rows([40] * 8, 1, vocabulary), random_rows([40] * 8, 2, vocabulary))
+    with torch.no_grad():  # weights that start at zero or one would hide mistakes
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model.eval()
+
+
+def made_up_lines(count, seed=0, letters="abcde", words=(3, 9)):
+    rng = random.Random(seed)
+    return [
+        " ".join("".join(rng.choices(letters, k=rng.randint(1, 5))) for _ in range(rng.randint(*words)))
+        for _ in range(count)
+    ]
+
+
+def bits_of(line, key=KEY):
+    return to_bits(xor(line.encode(), key))
+
+
+def write_lines(path, lines):
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
+    return path
+
+
+def write_corpus(folder, lines, key=KEY):
+    """Returns the overrides that select it."""
+    source = write_lines(folder / "cipher.txt", [bits_of(line, key) for line in lines])
+    return ["data=files", f"data.source={source}", f"data.target={write_lines(folder / 'plain.txt', lines)}"]
+
+
+QUIET = ["trainer.enable_progress_bar=false", "callbacks.decode.validation_lines=0", "callbacks.decode.beam=1"]
+TINY = {
+    "transformer": [
+        "model=transformer",
+        "model.width=32",
+        "model.heads=2",
+        "model.feedforward=32",
+        "model.encoder_layers=1",
+    ],
+    "blt": [
+        "model=blt",
+        "model.width=32",
+        "model.heads=2",
+        "model.feedforward=32",
+        "model.local_width=16",
+        "model.local_heads=2",
+        "model.local_feedforward=16",
+    ],
+    "lstm": ["model=lstm", "model.width=16", "model.cells=48"],
+}
+
+
+def start(module, *arguments, env=None, cwd=ROOT, **options):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "COLUMNS": "200"} | (env or {})
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, env=environment, cwd=cwd, **pipes | options)
+
+
+def finish(process, status=0):
+    """Waits, checks the exit status, and returns what was printed."""
+    try:
+        output = process.communicate(timeout=280)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def weights(checkpoint):
+    return torch.load(checkpoint, weights_only=True, map_location="cpu")["state_dict"]

@@ -1,0 +1,131 @@
+"""Every config composes, the experiments differ in one thing each, and nonsense is refused."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import made_up_lines, write_corpus, write_lines
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from cipherseq.assembly.build import build_model
+from cipherseq.assembly.checks import check_config
+from cipherseq.assembly.components import OWN_TARGETS, targets_in
+from cipherseq.assembly.compose import compose, config_folder, job_name
+from cipherseq.tokenizers.bytes import ByteTokenizer
+from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.tokenizers.words import WordTokenizer
+from cipherseq.training.schedules import halving, warmup_cosine
+
+CONF = Path(config_folder())
+CHOICES = [
+    f"{file.parent.relative_to(CONF).as_posix()}={file.stem}"
+    for file in sorted(CONF.glob("*/**/*.yaml"))
+    if file.parent.name not in ("preset", "optimizer", "schedule", "launcher") and file.stem != "base"
+]
+NEEDS = {"tokenizer=words": "recipe=translation", "model/patcher": "model=blt"}
+
+
+def flat(node, prefix=""):
+    if not isinstance(node, dict):
+        return {prefix[:-1]: node}
+    return {key: value for name, child in node.items() for key, value in flat(child, f"{prefix}{name}.").items()}
+
+
+def parameters(config, source_size, target_size):
+    sides = (ByteTokenizer.fit() if n == 260 else WordTokenizer([b"x"] * (n - 4)) for n in (source_size, target_size))
+    with torch.device("meta"):
+        return sum(p.numel() for p in build_model(config["model"], TokenizerPair(*sides)).parameters())
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_every_choice_composes_into_a_valid_trusted_config(choice):
+    config = compose([choice, *(extra for start, extra in NEEDS.items() if choice.startswith(start))])
+    check_config(config)
+    assert set(targets_in(config)) <= OWN_TARGETS
+    assert parameters(config, 260, 260) > 0
+
+
+@pytest.mark.parametrize("recipe", ["study", "reference"])
+def test_each_experiment_differs_from_c1_in_one_component(recipe):
+    base, *others = (flat(compose([f"experiment=c{n}", f"recipe={recipe}"]) | {"overrides": []}) for n in range(1, 6))
+    changed = [{key for key in base.keys() | other.keys() if base.get(key) != other.get(key)} for other in others]
+    assert [{key.split(".")[1] for key in keys} for keys in changed[:3]] == [{"positional"}, {"attention"}, {"norm"}]
+    # C5 adds the local modules' settings. Of those that both cores have, only the core and the tokens change.
+    assert changed[3] & base.keys() & others[3].keys() == {"model._target_", "tokenizer.kind"}
+    assert base["model.window"] is None and base["recipe.crops"] is None
+
+
+@pytest.mark.parametrize(
+    "number, expected", [(1, 7_473_216), (2, 7_473_216), (3, 6_288_960), (4, 7_467_584), (5, 8_796_804)]
+)
+def test_the_reference_recipe_has_the_published_parameter_counts(number, expected):
+    assert (
+        parameters(compose([f"experiment=c{number}", "recipe=reference"]), 260, 260 if number == 5 else 64) == expected
+    )
+
+
+def test_the_sutskever_recipe_has_384_million_parameters():
+    config = compose(["recipe=sutskever"])
+    assert parameters(config, config["tokenizer"]["source_size"], config["tokenizer"]["target_size"]) // 10**6 == 384
+
+
+def test_schedules():
+    assert [halving(step, 75, 10, 5, 0.5) for step in (0, 49, 50, 54, 55, 74)] == [1, 1, 0.5, 0.5, 0.25, 1 / 32]
+    assert [warmup_cosine(step, 110, 1, 10) for step in (0, 9, 60, 110)] == pytest.approx([0.1, 1, 0.5, 0])
+
+
+@given(st.text(st.sampled_from("a é0(=~,${}\\'\"."), min_size=1).filter(lambda key: key[0] not in "'\""))
+@example("007")
+@example("1e3")
+@example("${oc.env:HOME}")
+def test_a_key_arrives_exactly_as_typed(key):
+    assert compose([f"data.key={key}"], "prepare")["data"]["key"] == key
+
+
+def test_job_folders_are_short_flat_and_distinct():
+    names = [job_name([f"data.source='{path}'"]) for path in ("a/b", "a_b", "x" * 300, "x" * 301)]
+    assert len(set(names)) == 4 and all("/" not in name and len(name) < 130 for name in names)
+    assert job_name(["seed=1", "model/norm=rmsnorm"]) == "norm=rmsnorm,seed=1"
+
+
+@pytest.mark.parametrize(
+    "overrides, fix",
+    [
+        ("model=blt tokenizer=bpe", "tokenizer=bytes"),
+        ("model.heads=5", "divisor of 64"),
+        ("model/attention=gqa model.attention.kv_heads=3", "divisor of 4"),
+        ("model.positional=rope", "model/positional=rope"),
+        ("model.width=12", "even head width"),
+        ("model.dropout=1.5", "model.dropout must be"),
+        ("trainer.max_steps=0", "trainer.max_steps must be"),
+        ("tokenizer=words", "recipe=translation"),
+        ("tokenizer=bpe model.tie_embeddings=all", "tokenizer.shared=true"),
+        ("model=blt model.pooling=max", "mean, slots, attention"),
+        ("+model.depth=3", "depth"),
+        ("data.target=null", "data.target=FILE"),
+        ("recipe.monitor=val/blue", "val/bleu"),
+    ],
+)
+def test_nonsense_is_refused_before_training_with_the_fix_named(command, corpus, tmp_path, overrides, fix):
+    result = command("train", *corpus, *overrides.split(), f"hydra.run.dir={tmp_path}/run")
+    assert result.status == 1 and fix in result.err and "Traceback" not in result.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_crops_refuse_pairs_of_unequal_length(command, tmp_path):
+    lines = made_up_lines(20)
+    corpus = write_corpus(tmp_path, lines)
+    write_lines(tmp_path / "plain.txt", [*lines[:6], lines[6] + "a", *lines[7:]])
+    result = command("train", *corpus, f"hydra.run.dir={tmp_path}/run")
+    assert result.status == 1 and "cipher.txt, line 7" in result.err and "recipe=translation" in result.err
+
+
+def test_a_dry_run_takes_awkward_paths_and_records_the_parameters(command, tmp_path):
+    folder = tmp_path / "données (v=2), ~x"
+    folder.mkdir()
+    result = command("train", *write_corpus(folder, made_up_lines(20)), "dry_run=true", f"hydra.run.dir={folder}/été")
+    metrics = json.loads((folder / "été" / "metrics.json").read_text())
+    assert result.status == 0 and metrics["parameters"] > 0 and metrics["format"] == 1
+    assert "test" not in metrics and not (folder / "été" / "checkpoints").exists()

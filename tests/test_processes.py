@@ -1,0 +1,124 @@
+"""What needs real processes: signals, sweeps, launchers, ranks, plug-ins and the wheel."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+
+import pytest
+from helpers import QUIET, ROOT, TINY, bits_of, finish, start, weights
+from torch.testing import assert_close
+
+import cipherseq
+from cipherseq import records
+from cipherseq.assembly.processes import free_port
+from cipherseq.train import run
+
+SMALL = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=4", "data.test_size=5"]
+DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+
+
+def train(*overrides, **options):
+    return start("cipherseq.train", *overrides, **options)
+
+
+def wait_for(path, process):
+    deadline = time.monotonic() + 200
+    while not path.exists():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_sigterm_saves_and_a_kill_leaves_a_checkpoint_that_opens(corpus, tmp_path):
+    folder = tmp_path / "a run"
+    endless = ["trainer.max_steps=1000000", "callbacks.checkpoint.every_seconds=0"]
+    process = train(*corpus, *SMALL, *TINY["lstm"], *endless, f"hydra.run.dir={folder}")
+    wait_for(folder / "curves.csv", process)
+    process.terminate()
+    assert f"python -m cipherseq.train 'resume={folder}'" in finish(process, 128 + signal.SIGTERM)
+    (folder / "curves.csv").unlink()
+    process = train(f"resume={folder}", cwd=tmp_path)
+    wait_for(folder / "curves.csv", process)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    assert len(cipherseq.load(folder / records.LAST).predict([bits_of("a")])) == 1
+
+
+def test_a_sweep_lists_every_failure_skips_finished_jobs_and_keeps_jobs_apart(corpus, tmp_path):
+    sweep = [*corpus, *SMALL, *TINY["transformer"], "trainer.max_steps=2", "logger=wandb", "logger.mode=offline"]
+    sweep += ["-m", "model.feedforward=60000,0,-1,8", f"hydra.sweep.dir={tmp_path}/sweep"]
+    sweep.sort(key=lambda argument: argument != "-m")
+    sweep.remove("model.feedforward=32")
+    output = finish(train(*sweep), 1)
+    assert "2 of the sweep's jobs failed" in output and "not 0" in output and "not -1" in output
+    found = {path: json.loads(path.read_text()) for path in tmp_path.glob("sweep/*/metrics.json")}
+    small, large = sorted(found.values(), key=lambda metrics: metrics["parameters"])
+    assert small["cost"]["peak_memory_mb"] < large["cost"]["peak_memory_mb"] - 100  # though it ran second
+    assert len({path.name for path in tmp_path.glob("sweep/*/wandb/offline-run-*/*.wandb")}) == 2
+    assert finish(train(*sweep, "hydra/launcher=joblib"), 1).count("finished earlier, skipped") == 2
+    assert {path: json.loads(path.read_text()) for path in found} == found
+
+
+def test_a_sweep_runs_through_submitit(corpus, tmp_path):
+    pytest.importorskip("submitit")
+    overrides = [*corpus, *SMALL, *TINY["lstm"], "trainer.max_steps=2", f"hydra.sweep.dir={tmp_path}/sweep"]
+    finish(train("-m", *overrides, "hydra/launcher=slurm_local"))
+    (metrics,) = tmp_path.glob("sweep/*/metrics.json")
+    assert records.is_finished(metrics.parent)
+    assert "SlurmLauncher" in finish(train("hydra/launcher=slurm", "--cfg", "hydra"))
+
+
+@pytest.mark.parametrize("core, nodes", [("transformer", 1), ("blt", 2), ("lstm", 1)])
+def test_two_ranks_equal_one_process_with_both_batches(core, nodes, corpus, tmp_path):
+    common = [*corpus, *SMALL, *TINY[core], "trainer.max_steps=3", "trainer.val_check_interval=2"]
+    common += ["recipe/optimizer=sgd", "recipe.optimizer.lr=0.5", "recipe.schedule.warmup_steps=0"]
+    layout = [*DDP, f"trainer.num_nodes={nodes}", f"trainer.devices={2 // nodes}"]
+    meeting = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    started = [train(*common, *layout, env=meeting | {"NODE_RANK": str(node)}, cwd=tmp_path) for node in range(nodes)]
+    for process in started:
+        finish(process)
+    (shared,) = (tmp_path / "runs").iterdir()
+    alone = run([*common, "trainer.accumulate_grad_batches=2"], tmp_path / "alone")
+    assert_close(weights(shared / records.LAST), weights(alone / records.LAST), atol=1e-5, rtol=1e-4)
+    rows = records.read_predictions(shared / "predictions.jsonl")
+    assert len(rows) == 5 and rows == records.read_predictions(alone / "predictions.jsonl")
+
+
+def test_the_documented_component_trains_from_outside_the_package(corpus, tmp_path, command, monkeypatch):
+    page = (ROOT / "docs" / "extending.md").read_text()
+    (tmp_path / "my_parts.py").write_text(page.split("```python\n")[1].split("```")[0])
+    (tmp_path / "my_conf/model/norm").mkdir(parents=True)
+    (tmp_path / "my_conf/model/norm/scalenorm.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+    overrides = [*corpus, *SMALL, "experiment=c1", "trainer.max_steps=2", "model/norm=scalenorm"]
+    finish(train("--config-dir", "my_conf", "-m", *overrides, cwd=tmp_path))
+    (folder,) = (path.parent for path in tmp_path.glob("runs/sweep/*/metrics.json"))
+    assert weights(folder / records.BEST)["model.encoder.norm.scale"].shape == ()
+    assert "my_parts.ScaleNorm" in command("predict", folder).err
+    monkeypatch.syspath_prepend(tmp_path)
+    assert command("predict", folder, "--trust-code", stdin=bits_of("a").encode()).out.count("\n") == 1
+
+
+def test_the_wheel_holds_every_file_and_trains_from_any_folder(corpus, tmp_path):
+    for name in ("cipherseq", "conf"):
+        shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path / "source")
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, tmp_path / "source"]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wanted = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("cipherseq/**/*.py")}
+        wanted |= {f"cipherseq/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("conf/**/*.yaml")}
+        assert wanted <= set(wheel.namelist())
+        wheel.extractall(tmp_path / "site")
+    installed = {"cwd": tmp_path, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+    assert str(tmp_path / "site" / "cipherseq" / "conf") in finish(train("--info", "searchpath", **installed))
+    output = finish(train(*corpus, *TINY["blt"], "trainer.max_steps=2", "data.test_size=2", **installed))
+    assert (
+        "Lines exact" in output
+        and "Warning(" not in output
+        and "Warning:" not in output.replace("Warning: the model", "")
+    )
