@@ -149,7 +149,7 @@ def test_fast_linear_equals_torchs(inputs, outputs, monkeypatch):
     if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("this torch has no oneDNN")
     monkeypatch.setattr(linear, "HAS_ONEDNN", True)
-    layer, x = linear.Linear(inputs, outputs), torch.randn(70, 5, inputs).transpose(0, 1).requires_grad_()
+    layer, x = linear.Linear(inputs, outputs), torch.randn(71, 5, inputs).transpose(0, 1).requires_grad_()
     ours = layer(x)
     assert "OneDNN" in ours.grad_fn.name()
     assert_same_with_gradients(ours, F.linear(x, layer.weight, layer.bias), (x, *layer.parameters()), 1e-4)

@@ -13,11 +13,27 @@ from torch import Tensor, nn
 from cipherseq.nn.fusable import Fusable
 
 HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-SMALLEST = 1 << 21  # multiply-adds; below this the call costs more than it saves
+# Below either of these, the call costs more than it saves.
+FEWEST_WEIGHTS = 1 << 13
+FEWEST_PRODUCTS = 1 << 22
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def padded_rows(x: Tensor) -> Tensor:
+    """[..., D] -> [rows, D], with zero rows up to one of eight counts an octave.
+
+    oneDNN compiles a kernel for every new shape, which takes longer than the product itself.
+    """
+    x = x.reshape(-1, x.shape[-1])
+    missing = -len(x) % (1 << max(3, len(x).bit_length() - 4))
+    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing else x.contiguous()
+
+
+def shaped_like(rows: Tensor, x: Tensor) -> Tensor:
+    return rows[: x.numel() // x.shape[-1]].view(*x.shape[:-1], -1)
 
 
 class OneDNNLinear(torch.autograd.Function):
@@ -26,28 +42,28 @@ class OneDNNLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return product(x, weight, bias)
+        return shaped_like(product(padded_rows(x), weight, bias), x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, weight = ctx.saved_tensors
-        x, rows = x.reshape(-1, x.shape[-1]), grad.reshape(-1, grad.shape[-1]).contiguous()
+        inputs, outputs = padded_rows(x), padded_rows(grad)
         # The kernel copies its first argument if that is transposed, so the narrower one goes first.
-        narrow = rows.shape[1] <= x.shape[1]
-        weight_grad = product(rows.T, x.T) if narrow else product(x.T, rows.T).T
-        return product(rows, weight.T).view(*grad.shape[:-1], -1), weight_grad, rows.sum(0)
+        narrow = outputs.shape[1] <= inputs.shape[1]
+        weight_grad = product(outputs.T, inputs.T) if narrow else product(inputs.T, outputs.T).T
+        return shaped_like(product(outputs, weight.T), x), weight_grad, outputs.sum(0)
 
 
 class Linear(nn.Linear, Fusable):
     def forward(self, x: Tensor) -> Tensor:
-        if not (
+        fast = (
             self.fused
             and HAS_ONEDNN
             and x.is_cpu
-            and x.dtype == torch.float32
             and not torch.compiler.is_compiling()
-            and x.numel() * self.out_features >= SMALLEST
+            and x.numel() * self.out_features >= FEWEST_PRODUCTS
+            and self.in_features * self.out_features >= FEWEST_WEIGHTS
+            and x.dtype == torch.float32
             and not torch.is_autocast_enabled("cpu")
-        ):
-            return F.linear(x, self.weight, self.bias)
-        return (OneDNNLinear.apply if torch.is_grad_enabled() else product)(x, self.weight, self.bias)
+        )
+        return OneDNNLinear.apply(x, self.weight, self.bias) if fast else F.linear(x, self.weight, self.bias)

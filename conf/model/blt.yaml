@@ -10,13 +10,13 @@ _target_: cipherseq.models.blt.ByteLatentTransformer
 # The global transformer, on patches.
 width: 128
 heads: 4
-feedforward: 256
+feedforward: 64
 encoder_layers: 1
 decoder_layers: 1
 # The two local encoders and the local decoder, on bytes.
-local_width: 64
+local_width: 48
 local_heads: 4
-local_feedforward: 128
+local_feedforward: 192
 local_layers: 1
 pooling: slots            # mean, slots or attention
 ngram_sizes: []           # hashed n-gram embeddings; the paper has [3,4,5,6,7,8]
