@@ -1,6 +1,6 @@
 """What every core offers, so that search and training never learn which one they drive."""
 
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Protocol, TypeVar, cast
 
 import torch
@@ -21,7 +21,7 @@ def select_rows(tree: Tree, rows: Tensor) -> Tree:
     if isinstance(tree, list | tuple):
         return cast(Tree, type(tree)(select_rows(branch, rows) for branch in tree))
     if is_dataclass(tree):
-        return type(tree)(**{name: select_rows(branch, rows) for name, branch in vars(tree).items()})
+        return replace(cast(Any, tree), **{name: select_rows(branch, rows) for name, branch in vars(tree).items()})
     return tree
 
 

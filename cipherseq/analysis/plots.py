@@ -86,7 +86,7 @@ def error_plot(variants: list[Variant]) -> Figure:
         "Line length (characters)": error_by_length,
     }
     figure = lines(variants, "Edits for each character", curves)
-    if all(y > 0 for axis in figure.axes for line in axis.lines for y in line.get_xydata()[:, 1]):
+    if all(axis.dataLim.ymin > 0 for axis in figure.axes):
         figure.axes[0].set_yscale("log")
     return figure
 

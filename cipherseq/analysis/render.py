@@ -5,6 +5,7 @@ import csv
 import html
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,13 +58,12 @@ def to_html(block: Block, images: dict[str, bytes]) -> str:
             return f"<p>{html.escape(text)}</p>"
         case Table(_, header, rows):
             classes = [' class="number"' * numeric for numeric in numeric_columns(block)]
-            lines = (
-                "".join(
-                    f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in zip(classes, row, strict=True)
-                )
-                for tag, row in [("th", header), *(("td", row) for row in rows)]
-            )
-            return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+            def line(tag: str, row: Sequence[Cell]) -> str:
+                cells = zip(classes, row, strict=True)
+                return "<tr>" + "".join(f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in cells) + "</tr>"
+
+            return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
         case Plot(name, caption):
             source = f"data:image/png;base64,{base64.b64encode(images[name]).decode()}"
             return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
@@ -75,13 +75,13 @@ def to_html(block: Block, images: dict[str, bytes]) -> str:
 def to_latex(table: Table) -> str:
     """Needs the booktabs package."""
 
-    def line(cells: list[Cell]) -> str:
+    def line(cells: Sequence[Cell]) -> str:
         return (
             " & ".join("".join(LATEX.get(character, character) for character in str(cell)) for cell in cells) + r" \\"
         )
 
     columns = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
-    body = [r"\toprule", line([*table.header]), r"\midrule", *map(line, table.rows), r"\bottomrule"]
+    body = [r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
     return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
 
 
@@ -92,7 +92,7 @@ def to_csv(table: Table) -> str:
         for column in zip(*table.rows, strict=True)
     ]
 
-    def fields(cell: Cell, both: bool) -> list[object]:
+    def fields(cell: Cell, both: bool) -> Sequence[object]:
         if isinstance(cell, Number):
             return [cell.mean, cell.spread][: 1 + both]
         # A spreadsheet would run text that begins like a formula.

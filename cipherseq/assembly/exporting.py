@@ -87,7 +87,7 @@ def export(run: Path, output: Path, with_predictions: bool, trust_code: bool) ->
     records.write_record(output / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
     write_file(
         output / "README.md",
-        model_card(description, scored and records.read_record(scored / records.METRICS)),
+        model_card(description, records.read_record(scored / records.METRICS) if scored else None),
     )
     for name in (records.METRICS, records.CURVES, *[records.PREDICTIONS] * with_predictions):
         if scored and (scored / name).exists():

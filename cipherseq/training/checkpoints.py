@@ -86,7 +86,7 @@ class Checkpoints(Callback):
         if trainer.global_step == trainer.max_steps:
             trainer.should_stop = True  # this makes Lightning validate the last step, whatever the interval
         # A step that validates is saved after it, so that resuming never skips a validation.
-        validates = (batch_idx + 1) % trainer.val_check_batch == 0 or trainer.should_stop
+        validates = (batch_idx + 1) % cast(int, trainer.val_check_batch) == 0 or trainer.should_stop
         if (due or signal_number) and not validates:
             self._save(trainer, module, records.LAST)
             self._raise_if_signalled(trainer, signal_number)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python
+# Extra overrides for `make ablation`, for example ARGS="recipe=reference trainer=gpu" JOBS=1 NAME=reference
+ARGS ?=
+JOBS ?= -1
+NAME ?= ablation
+
+.PHONY: install test lint demo ablation bench
+
+install: $(VENV)/.installed
+
+# torch goes first and by itself, so that no other package chooses its version.
+$(VENV)/.installed: pyproject.toml constraints.txt
+	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install --quiet $$(grep '^torch==' constraints.txt)
+	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: install
+	$(RUN) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: install
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+	$(VENV)/bin/lint-imports
+
+demo: install
+	@set -e; run=runs/demo-$$(date +%Y-%m-%d_%H-%M-%S); \
+	$(RUN) -m cipherseq.train hydra.run.dir=$$run; \
+	$(RUN) -c 'from cipherseq.cipher import *; print(to_bits(xor(b"The model has never seen this line or the key", b"ANLP2026")))' > $$run/line.txt; \
+	printf '\nCipher text: %s...\nDeciphered:  ' "$$(cut -c1-56 $$run/line.txt)"; \
+	$(RUN) -m cipherseq.predict $$run --input $$run/line.txt
+
+# The report is written even if some jobs failed, and make still fails.
+ablation: install
+	$(RUN) -m cipherseq.train --multirun experiment=c1,c2,c3,c4,c5 seed=1,2,3 $(ARGS) \
+		hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS) hydra.sweep.dir=runs/$(NAME); status=$$?; \
+	$(RUN) -m cipherseq.report runs/$(NAME) --output reports/$(NAME) && exit $$status
+
+bench: install
+	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	set -e; for name in train decode blt overhead growth quality; do echo "== $$name"; $(RUN) -m benchmarks.$$name; done

@@ -1,0 +1,1 @@
+"""Speed measurements. Run them on an idle machine: `make bench`, or `python -m benchmarks.NAME --json`."""
