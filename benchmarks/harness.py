@@ -16,7 +16,7 @@ from torch import Tensor
 
 from cipherseq.assembly.build import build_model
 from cipherseq.assembly.compose import compose
-from cipherseq.assembly.run import hardware, tune_torch
+from cipherseq.assembly.machine import hardware, tune_torch
 from cipherseq.models.core import Core
 from cipherseq.nn import linear
 from cipherseq.protocol import SPECIALS

@@ -61,7 +61,9 @@ def to_html(block: Block, images: dict[str, bytes]) -> str:
 
             def line(tag: str, row: Sequence[Cell]) -> str:
                 cells = zip(classes, row, strict=True)
-                return "<tr>" + "".join(f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in cells) + "</tr>"
+                return (
+                    "<tr>" + "".join(f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in cells) + "</tr>"
+                )
 
             return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
         case Plot(name, caption):

@@ -6,8 +6,6 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-import psutil
-import torch
 from rich import get_console
 
 import cipherseq
@@ -15,6 +13,7 @@ from cipherseq import records
 from cipherseq.assembly.build import Setup, build
 from cipherseq.assembly.components import instantiate
 from cipherseq.assembly.loading import read_checkpoint
+from cipherseq.assembly.machine import hardware, tune_torch
 from cipherseq.assembly.processes import global_rank, sibling_ranks
 from cipherseq.assembly.trainer import (
     build_callbacks,
@@ -41,25 +40,6 @@ def say(*lines: str) -> None:
     if global_rank() == 0:
         for line in lines:
             get_console().print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def tune_torch(threads: int | None) -> None:
-    torch.set_flush_denormal(True)  # a converged model is full of denormals, which are slow on a CPU
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and ours keep changing
-    if threads:
-        torch.set_num_threads(threads)
-
-
-def processor_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
-
-
-def hardware(device: torch.device, ranks: int = 1) -> Record:
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else processor_name()
-    return {"device": name, "threads": torch.get_num_threads(), "cores": psutil.cpu_count(), "ranks": ranks}
 
 
 def describe(config: Record, setup: Setup) -> Record:

@@ -36,13 +36,17 @@ def shaped_like(rows: Tensor, x: Tensor) -> Tensor:
     return rows[: x.numel() // x.shape[-1]].view(*x.shape[:-1], -1)
 
 
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return shaped_like(product(padded_rows(x), weight, bias), x)
+
+
 class OneDNNLinear(torch.autograd.Function):
     """The kernel has no derivative of its own. Both gradients are products of the same kind."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return shaped_like(product(padded_rows(x), weight, bias), x)
+        return onednn_linear(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -66,4 +70,6 @@ class Linear(nn.Linear, Fusable):
             and x.dtype == torch.float32
             and not torch.is_autocast_enabled("cpu")
         )
-        return OneDNNLinear.apply(x, self.weight, self.bias) if fast else F.linear(x, self.weight, self.bias)
+        if not fast:
+            return F.linear(x, self.weight, self.bias)
+        return (OneDNNLinear.apply if torch.is_grad_enabled() else onednn_linear)(x, self.weight, self.bias)

@@ -12,7 +12,10 @@ from cipherseq.errors import require
 from cipherseq.nn.blocks import Block, KeysValues, Parts
 from cipherseq.nn.cache import LayerCache, SlotPool
 from cipherseq.nn.dropout import Dropout
-from cipherseq.nn.view import DenseView, View, plan_view
+from cipherseq.nn.view import View, masked_view, plan_view
+
+# Encoding this many values at a time keeps a layer's activations in the processor's cache.
+CACHED_VALUES = 1 << 18
 
 
 @dataclass
@@ -60,6 +63,9 @@ class Stack(nn.Module):
 
     def forward(self, x: Tensor, positions: Tensor, memory: Memory | None = None) -> Tensor:
         """x [B, L, D] at positions [B, L], which are ABSENT on padding -> [B, L, D]."""
+        rows = max(1, CACHED_VALUES // x[0].numel())
+        if memory is None and len(x) > rows and x.is_cpu and not torch.is_grad_enabled():
+            return torch.cat([self(*part) for part in zip(x.split(rows), positions.split(rows), strict=True)])
         return self._run(x, positions, plan_view(positions, positions, self.window, self.causal), memory)
 
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> tuple[StackCache, Tensor]:
@@ -76,7 +82,7 @@ class Stack(nn.Module):
         """
         table, mask = cache.pool.admit(table.unflatten(0, positions.shape), positions, self.window)
         remember = [partial(layer.extend, slots=table.shape[2]) for layer in cache.pool.layers]
-        x = self._run(x, positions, DenseView(mask.unsqueeze(1)), cache.memory, remember)
+        x = self._run(x, positions, masked_view(mask), cache.memory, remember)
         return x, table.flatten(0, 1)
 
     def _run(

@@ -76,10 +76,15 @@ class BlockView:
 View = DenseView | BlockView
 
 
+def masked_view(mask: Tensor) -> DenseView:
+    """mask [B, Q or 1, K]. One that hides nothing is dropped, except on a GPU, where finding out means waiting."""
+    return DenseView(None if mask.is_cpu and mask.all() else mask.unsqueeze(1))
+
+
 def plan_view(queries: Tensor, keys: Tensor, window: int | None, causal: bool = False) -> View:
     """The cheapest view for query positions [B, Q] and ascending key positions [B, K]."""
     if window is None and causal:
         return DenseView(causal=True)  # padding is on the right, so no real query can see it
     if window is not None and keys.shape[1] > DENSE_KEYS:
         return BlockView(queries, keys, window, causal)
-    return DenseView(visible(queries, keys, window, causal).unsqueeze(1))
+    return masked_view(visible(queries, keys, window, causal))

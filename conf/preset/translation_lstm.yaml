@@ -1,7 +1,11 @@
 # @package _global_
 model:
-  width: 256
-  cells: 256
+  width: 320
+  cells: 320
   layers: 1
-  dropout: 0.2
+  dropout: 0.25
   tie_embeddings: output
+
+recipe:
+  optimizer:
+    lr: 6.0e-3

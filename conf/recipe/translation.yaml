@@ -23,7 +23,7 @@ tokenizer:
   target_size: 4000
 
 trainer:
-  max_epochs: 20
+  max_epochs: 16
 
 callbacks:
   decode:
