@@ -50,6 +50,7 @@ def main() -> None:
     ranked = rescore(predictor, sources, lists, args.weight, args.length_penalty)
     with line_writer(args.output) as write:
         write(entry for entries in ranked for entry in entries)
+    notify(*predictor.notices())
     if references:
         notify(*(f"BLEU {name}: {score:.2f}" for name, score in bleu_of_choices(lists, ranked, references).items()))
 

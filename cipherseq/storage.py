@@ -12,8 +12,9 @@ from cipherseq.errors import CipherseqError
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends without an error."""
-    if path.exists() and not path.is_file() and not path.is_dir():
-        with path.open("wb") as device:  # /dev/null or a pipe must not be replaced
+    is_stream = path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    if is_stream or (path.exists() and not path.is_file() and not path.is_dir()):
+        with path.open("ab") as device:  # a device or a pipe must not be replaced
             yield device
         return
     # Beside the target, because a rename is atomic only within one filesystem.

@@ -15,7 +15,7 @@ from cipherseq import records
 from cipherseq.assembly.checks import check_config
 from cipherseq.assembly.compose import compose, config_folder, quote_literals, to_plain
 from cipherseq.assembly.folders import check_unused, resumed
-from cipherseq.assembly.processes import global_rank
+from cipherseq.assembly.processes import is_first_rank
 from cipherseq.assembly.sweep import run_job
 from cipherseq.cli.exits import clean_exit
 from cipherseq.cli.worker import work
@@ -47,14 +47,14 @@ def launch(composed: DictConfig) -> None:
             with suppress(OSError):  # Hydra made it. Neither a refused config nor another node should leave it
                 folder.rmdir()
         check_config(config)
-        if global_rank() == 0:
+        if is_first_rank():
             check_unused(folder)
         return work(config, folder)
 
 
 def main() -> None:
     with clean_exit():
-        if any(argument.startswith("resume=") and argument != "resume=null" for argument in sys.argv):
+        if any(argument.lstrip("+").startswith("resume=") and argument != "resume=null" for argument in sys.argv):
             config, folder = resumed(sys.argv[1:])
             check_config(config)
             if records.is_finished(folder):

@@ -97,6 +97,12 @@ def test_rescoring_averages_by_its_weight_and_reports_bleu(command, source, tmp_
     assert result.err.splitlines() == [f"BLEU before: {before:.2f}", "BLEU after: 100.00", "BLEU oracle: 100.00"]
 
 
+def test_rescoring_allows_a_blank_last_line_and_counts_unknown_symbols(command, tmp_path):
+    listed = write_lines(tmp_path / "list", ["0 ||| xy a ||| f ||| -1", "1 |||  ||| f ||| 0"])
+    result = command("rescore", RUN, "--source", write_lines(tmp_path / "s", [BITS[0], ""]), "--n-best", listed)
+    assert result.status == 0 and result.err.startswith("2 symbols")
+
+
 def test_evaluate_scores_what_predict_prints(command, source, tmp_path):
     references = [line[:-1] + "x" for line in LINES[:3]] + LINES[3:]
     result = command("evaluate", RUN, "--source", source, "--target", write_lines(tmp_path / "t", references), "--json")

@@ -9,7 +9,7 @@ from helpers import made_up_lines, write_corpus, write_lines
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cipherseq.assembly.build import build_model
+from cipherseq.assembly.build import build, build_model
 from cipherseq.assembly.checks import check_config
 from cipherseq.assembly.components import OWN_TARGETS, targets_in
 from cipherseq.assembly.compose import compose, config_folder, job_name
@@ -105,6 +105,8 @@ def test_job_folders_are_short_flat_and_distinct():
         ("model=blt model.pooling=max", "mean, slots, attention"),
         ("+model.depth=3", "depth"),
         ("data.target=null", "data.target=FILE"),
+        ("trainer.devices=2", "trainer=ddp"),
+        ("recipe.optimizer.betas=0.9", "two numbers"),
         ("recipe.monitor=val/blue", "val/bleu"),
     ],
 )
@@ -120,6 +122,24 @@ def test_crops_refuse_pairs_of_unequal_length(command, tmp_path):
     write_lines(tmp_path / "plain.txt", [*lines[:6], lines[6] + "a", *lines[7:]])
     result = command("train", *corpus, f"hydra.run.dir={tmp_path}/run")
     assert result.status == 1 and "cipher.txt, line 7" in result.err and "recipe=translation" in result.err
+
+
+def test_a_run_never_replaces_someone_elses_config(command, corpus, tmp_path):
+    write_lines(tmp_path / "config.yaml", ["mine: true"])
+    assert command("train", *corpus, "dry_run=true", f"hydra.run.dir={tmp_path}").status == 1
+    assert (tmp_path / "config.yaml").read_text() == "mine: true\n"
+
+
+def test_the_length_limit_leaves_room_for_every_training_target(tmp_path):
+    source = write_lines(tmp_path / "s", ["x" * (1 + n % 4) for n in range(20)])
+    target = write_lines(tmp_path / "t", ["a long way to say so little, and then some"] * 20)
+    setup = build(
+        compose(
+            ["data=files", f"data.source={source}", f"data.target={target}", "recipe=translation", "tokenizer=bytes"]
+        )
+    )
+    setup.predictor.model.head.bias.data[4] = 1e4  # it never stops
+    assert setup.predictor.decode([b"x"])[0][0].steps > len(setup.corpus.train[0][1])
 
 
 def test_a_dry_run_takes_awkward_paths_and_records_the_parameters(command, tmp_path):

@@ -12,6 +12,7 @@ import pytest
 from helpers import KEY, made_up_lines
 
 from cipherseq import CipherseqError
+from cipherseq.assembly.corpora import build_corpus
 from cipherseq.cipher import xor
 from cipherseq.data import brown, builtin, multi30k
 from cipherseq.data.batches import EpochSampler, Example
@@ -19,6 +20,7 @@ from cipherseq.data.crops import CropSampler, CropSettings
 from cipherseq.data.files import files
 from cipherseq.data.pieces import paired_pieces
 from cipherseq.protocol import BOS
+from cipherseq.records import read_record
 from cipherseq.tokenizers.pair import TokenizerPair
 
 PARAGRAPHS = made_up_lines(30, words=(120, 130))
@@ -105,6 +107,14 @@ def test_auto_falls_back_to_builtin_and_says_how_to_get_brown(only_our_cache):
     corpus = builtin.brown_or_builtin(key="k", seed=0)
     assert corpus.name == "builtin" and "data=brown" in corpus.notices[0]
     assert len(corpus.train) > 1000 and corpus.overlap() == 0
+
+
+def test_a_run_on_builtin_stays_on_builtin_once_brown_arrives(command, tmp_path, only_our_cache):
+    command("train", "data.lines=20", "dry_run=true", f"hydra.run.dir={tmp_path}/run")
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "brown.zip").write_bytes(imitation_brown())
+    assert builtin.brown_or_builtin(**DRAWING).name == "brown"
+    assert build_corpus(read_record(tmp_path / "run" / "config.yaml")).name == "builtin"
 
 
 def test_prepared_files_are_the_same_corpus_and_are_never_overwritten(command, tmp_path):

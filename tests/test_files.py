@@ -126,6 +126,12 @@ def test_blank_pairs_are_counted_and_repeats_found(tmp_path):
     assert corpus.overlap() == len(corpus.test) == 2
 
 
+def test_plain_text_is_refused_as_the_test_source_of_a_cipher(tmp_path):
+    text = str(write_lines(tmp_path / "s", ["plain words"]))
+    with pytest.raises(CipherseqError, match="is plain text"):
+        load(tmp_path, test_source=text, test_target=text)
+
+
 def test_own_test_files_are_used_whole_and_in_order(tmp_path):
     source, target = write_lines(tmp_path / "s", ["one", "two"]), write_lines(tmp_path / "t", ["un", "deux"])
     corpus = load(tmp_path, PLAIN, PLAIN, source_format="text", test_source=str(source), test_target=str(target))

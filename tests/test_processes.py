@@ -9,7 +9,7 @@ import time
 import zipfile
 
 import pytest
-from helpers import QUIET, ROOT, TINY, bits_of, finish, start, weights
+from helpers import QUIET, ROOT, TINY, bits_of, finish, made_up_lines, start, weights, write_corpus
 from torch.testing import assert_close
 
 import cipherseq
@@ -61,6 +61,8 @@ def test_a_sweep_lists_every_failure_skips_finished_jobs_and_keeps_jobs_apart(co
     assert len({path.name for path in tmp_path.glob("sweep/*/wandb/offline-run-*/*.wandb")}) == 2
     assert finish(train(*sweep, "hydra/launcher=joblib"), 1).count("finished earlier, skipped") == 2
     assert {path: json.loads(path.read_text()) for path in found} == found
+    write_corpus(tmp_path, made_up_lines(200, seed=1))
+    assert finish(train(*sweep), 1).count("a run on other data") == 2
 
 
 def test_a_sweep_runs_through_submitit(corpus, tmp_path):

@@ -38,5 +38,6 @@ def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
+        warnings.filterwarnings("ignore", "constrained_layout not applied")  # long labels; the box still fits them
         figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
     return buffer.getvalue()

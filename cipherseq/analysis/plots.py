@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from statistics import fmean
+from textwrap import fill
 
 from matplotlib.figure import Figure
 
@@ -15,7 +16,7 @@ from cipherseq.metrics.text import BLEU
 
 def bars(variants: list[Variant], columns: Columns) -> Figure:
     """A bar for each config's mean, and a dot for each seed."""
-    figure, axes = panels(len(columns), height=1.1 + 0.38 * len(variants), width=3.8, share_y=True)
+    figure, axes = panels(len(columns), height=1.1 + 0.45 * len(variants), width=3.8, share_y=True)
     for axis, (keys, (title, style)) in zip(axes, columns.items(), strict=True):
         for row, variant in enumerate(variants):
             values = variant.values(*keys)
@@ -31,7 +32,7 @@ def bars(variants: list[Variant], columns: Columns) -> Figure:
         axis.set_title(title)
         axis.margins(x=0.25)
         axis.locator_params(axis="x", nbins=4)
-    axes[0].set_yticks(range(len(variants)), [literal(variant.label) for variant in variants])
+    axes[0].set_yticks(range(len(variants)), [literal(fill(variant.label, 44)) for variant in variants])
     axes[0].invert_yaxis()
     return figure
 
@@ -55,7 +56,7 @@ def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Var
     figure, axes = panels(len(curves), width=5.2, share_y=True)
     for axis, (x_label, curve) in zip(axes, curves.items(), strict=True):
         for index, variant in enumerate(variants):
-            axis.plot(*curve(variant), marker=".", color=colour(index), label=literal(variant.label))
+            axis.plot(*curve(variant), marker=".", color=colour(index), label=literal(fill(variant.label, 44)))
         axis.set_xlabel(x_label)
         axis.grid(alpha=0.25)
     axes[0].set_ylabel(y_label)

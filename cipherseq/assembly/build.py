@@ -1,10 +1,11 @@
 """From a config, as plain data, to a corpus, a model and a sampler."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
 from cipherseq.assembly.components import instantiate
+from cipherseq.assembly.corpora import build_corpus
 from cipherseq.data.batches import EpochSampler, Sampler, make_example
 from cipherseq.data.corpus import Corpus
 from cipherseq.data.crops import CropSampler, CropSettings
@@ -22,22 +23,6 @@ class Setup:
     corpus: Corpus
     predictor: Predictor
     sampler: Sampler
-
-
-def build_corpus(config: Record) -> Corpus:
-    corpus: Corpus = instantiate(config["data"])
-    recipe = config["recipe"]
-    require(
-        corpus.misaligned is None or not (recipe["crops"] or recipe["piece_length"]),
-        f"recipe={recipe['name']} cuts both sides at the same offsets, which needs pairs of equal length, but "
-        f"{corpus.misaligned}. Mend that line, or use recipe=translation for text that is not aligned.",
-    )
-    if recipe["cut_at"]:
-        corpus = corpus.cut(recipe["cut_at"])
-    if repeats := corpus.overlap():
-        notice = f"Warning: {repeats:,} of {len(corpus.test):,} test lines also occur in training."
-        corpus = replace(corpus, notices=[*corpus.notices, notice])
-    return corpus
 
 
 def build_model(node: Record, tokenizers: TokenizerPair) -> Core:
@@ -72,8 +57,6 @@ def build(config: Record) -> Setup:
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
-        ratio = 1.5 * max(
-            len(tokenizers.target.encode(target)) / (len(source) + SPARE_STEPS) for source, target in pairs
-        )
+        ratio = 1.5 * max(len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs)
     protocol = LineProtocol(corpus.source_format, recipe["piece_length"], recipe["cut_at"], ratio)
     return Setup(corpus, Predictor(model, tokenizers, protocol), sampler)

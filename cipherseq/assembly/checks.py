@@ -37,6 +37,11 @@ SIZES: Rule = (
 LOSS_UNIT: Rule = ("token or sentence", lambda value: value in ("token", "sentence"))
 
 PRECISION: Rule = ("32-true or bf16-mixed", lambda value: value in (32, "32", "32-true", "bf16-mixed"))
+BETAS: Rule = (
+    "two numbers below 1, such as [0.9,0.98]",
+    lambda value: isinstance(value, list) and len(value) == 2 and all(map(RATE[1], value)),
+)
+CROPS: Rule = ("null or a table of settings", lambda value: value is None or isinstance(value, dict))
 DECODED = ("bleu", "chrf", "sequence_accuracy", "bit_accuracy", "levenshtein", "rouge1", "rouge2", "rougeL")
 MONITORS = tuple(f"val/{name}" for name in ("loss", "bits_per_char", *DECODED))
 MONITOR: Rule = (f"one of {', '.join(MONITORS)}", lambda value: value in MONITORS)
@@ -64,6 +69,8 @@ RULES = {
     BEAM: "callbacks.decode.beam",
     SIZES: "model.ngram_sizes",
     LOSS_UNIT: "recipe.loss_per",
+    BETAS: "recipe.optimizer.betas",
+    CROPS: "recipe.crops",
     PRECISION: "trainer.precision",
     MONITOR: "recipe.monitor",
 }
@@ -93,6 +100,12 @@ def check_values(config: Record) -> None:
 def check_config(config: Record) -> None:
     check_values(config)
     model, tokenizer, recipe, trainer = (config[key] for key in ("model", "tokenizer", "recipe", "trainer"))
+    require(
+        trainer["strategy"] == "ddp"
+        or (trainer["strategy"] == "auto" and trainer["devices"] * trainer["num_nodes"] == 1),
+        "trainer.strategy is auto for one device and ddp for several. Use trainer=ddp, or add trainer.strategy=ddp.",
+    )
+    require(not config["resume"], "To resume, run: python -m cipherseq.train resume=RUN")
     require(trainer["max_steps"] or trainer["max_epochs"], "Set trainer.max_steps or trainer.max_epochs.")
     require(recipe["batch_size"] or recipe["batch_tokens"], "Set recipe.batch_size or recipe.batch_tokens.")
     require(

@@ -6,11 +6,16 @@ from pathlib import Path
 from cipherseq import records
 from cipherseq.assembly.components import check_trusted
 from cipherseq.assembly.compose import DATA_PATHS, unquoted
-from cipherseq.errors import require
+from cipherseq.errors import CipherseqError, require
 from cipherseq.records import Record
 
 
 def check_unused(folder: Path) -> None:
+    if (folder / records.CONFIG).exists():
+        try:
+            records.read_record(folder / records.CONFIG)
+        except CipherseqError as error:
+            raise CipherseqError(f"{error} A run would replace it, so choose another hydra.run.dir.") from error
     require(
         not records.is_finished(folder) and not (folder / records.EXPORT_WEIGHTS).exists(),
         f"{folder} holds a finished run, which a new run never overwrites. Choose another hydra.run.dir.",

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from cipherseq import records
-from cipherseq.assembly.build import build_corpus, build_model
+from cipherseq.assembly.build import build_model
 from cipherseq.assembly.components import check_trusted
+from cipherseq.assembly.corpora import build_corpus
 from cipherseq.data.corpus import Corpus
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
@@ -127,8 +128,10 @@ def load_predictor(runs: Sequence[str | PathLike[str]], device: str = "cpu", tru
 def corpus_of(members: Sequence[Stored], trust_code: bool) -> Corpus:
     """The corpus that these models were trained on, read again and checked against their fingerprint."""
     first = members[0]
-    check_trusted(first.description["config"]["data"], first.path, trust_code)
-    corpus = build_corpus(first.description["config"])
+    config = first.description["config"]
+    check_trusted(config["data"], first.path, trust_code)
+    # Someone else's file must not choose where this machine connects to, so downloads use our own address.
+    corpus = build_corpus(config | {"data": {key: value for key, value in config["data"].items() if key != "url"}})
     for member in members:
         require(
             member.description["corpus"]["fingerprint"] == corpus.fingerprint,

@@ -15,12 +15,9 @@ from cipherseq.records import Record
 WORKER = [sys.executable, "-m", "cipherseq.cli.worker"]
 
 
-def global_rank() -> int:
-    """Zero for the one process that writes the run folder, under SLURM, torchrun or our own launch."""
-    for name in ("RANK", "SLURM_PROCID"):
-        if name in os.environ:
-            return int(os.environ[name])
-    return int(os.environ.get("NODE_RANK", 0)) or int(os.environ.get("LOCAL_RANK", 0))
+def is_first_rank() -> bool:
+    """True in the one process that writes the run folder, under SLURM, torchrun or our own launch."""
+    return all(os.environ.get(name, "0") == "0" for name in ("RANK", "SLURM_PROCID", "NODE_RANK", "LOCAL_RANK"))
 
 
 def start_worker(

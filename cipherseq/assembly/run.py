@@ -12,9 +12,10 @@ import cipherseq
 from cipherseq import records
 from cipherseq.assembly.build import Setup, build
 from cipherseq.assembly.components import instantiate
+from cipherseq.assembly.corpora import with_corpus_pinned
 from cipherseq.assembly.loading import read_checkpoint
 from cipherseq.assembly.machine import hardware, tune_torch
-from cipherseq.assembly.processes import global_rank, sibling_ranks
+from cipherseq.assembly.processes import is_first_rank, sibling_ranks
 from cipherseq.assembly.trainer import (
     build_callbacks,
     build_optimisation,
@@ -37,7 +38,7 @@ from cipherseq.training.progress import TrainingProgress
 
 
 def say(*lines: str) -> None:
-    if global_rank() == 0:
+    if is_first_rank():
         for line in lines:
             get_console().print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -60,6 +61,7 @@ def train(config: Record, folder: Path) -> None:
     quieten_lightning()
     tune_torch(config["threads"])
     setup = build(config)
+    config = with_corpus_pinned(config, setup.corpus)
     description, length = describe(config, setup), run_length(config["trainer"], setup.sampler)
     metrics = {
         "parameters": sum(parameter.numel() for parameter in setup.predictor.model.parameters()),
@@ -85,7 +87,7 @@ def train(config: Record, folder: Path) -> None:
     )
     callbacks = build_callbacks(config, folder)
     with ExitStack() as stack:
-        first, tracker = global_rank() == 0, None
+        first, tracker = is_first_rank(), None
         if first:
             callbacks = {
                 "progress": TrainingProgress(length.recipe_steps, config["trainer"]["enable_progress_bar"])
@@ -93,7 +95,7 @@ def train(config: Record, folder: Path) -> None:
         if not config["dry_run"]:
             stack.enter_context(sibling_ranks(config, folder))
         trainer = build_trainer(config, folder, length, list(callbacks.values()))
-        if first and not last:
+        if first:
             records.write_record(folder / records.CONFIG, config)
         if config["dry_run"]:
             records.write_record(folder / records.METRICS, metrics)

@@ -13,7 +13,8 @@ from omegaconf import DictConfig
 
 from cipherseq import records
 from cipherseq.assembly.checks import check_config
-from cipherseq.assembly.processes import WORKER, global_rank, start_worker
+from cipherseq.assembly.corpora import build_corpus
+from cipherseq.assembly.processes import WORKER, is_first_rank, start_worker
 from cipherseq.errors import CipherseqError, require
 from cipherseq.records import Record
 from cipherseq.storage import write_file
@@ -43,8 +44,12 @@ def train_in_worker(config: Record, folder: Path) -> str:
             not config["dry_run"] and identity(stored) == identity(config),
             "This folder holds a run with other settings. Choose another hydra.sweep.dir.",
         )
-        if records.is_finished(folder):
-            return "finished earlier, skipped"
+    if records.is_finished(folder):
+        require(
+            records.read_record(folder / records.METRICS)["corpus"]["fingerprint"] == build_corpus(config).fingerprint,
+            "This folder holds a run on other data. Choose another hydra.sweep.dir.",
+        )
+        return "finished earlier, skipped"
     print(f"{folder}: started", flush=True)
     with (folder / LOG).open("ab") as log:
         worker = start_worker(config, folder, log=log)
@@ -61,7 +66,7 @@ def train_in_worker(config: Record, folder: Path) -> str:
 
 
 def identity(config: Record) -> tuple[Any, ...]:
-    return records.settings_of(config), config["seed"], config["data"]
+    return records.settings_of(config), config["seed"]
 
 
 def stop_jobs(number: int, frame: object) -> None:
@@ -85,7 +90,7 @@ class SweepSummary(Callback):
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         failures = [path for path, _ in sorted(self._failures(config) - self.earlier)]
-        if failures and global_rank() == 0:
+        if failures and is_first_rank():
             listed = "".join(f"\n  {path.parent}: {path.read_text().strip()}" for path in failures)
             sys.exit(f"Error: {len(failures)} of the sweep's jobs failed:{listed}")
 

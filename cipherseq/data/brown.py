@@ -15,6 +15,7 @@ from cipherseq.errors import CipherseqError, require
 
 URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/brown.zip"
 SHA256 = "9b275f9b3b95d7bd66ccfb7cd259f445a13bbe5d1f4107aba09fd3e8364bafa6"
+LINES = 5000
 SHORTEST, LONGEST = 350, 2670
 TEXT_NAME = re.compile(r"c[a-r]\d\d")
 ADVICE = (

@@ -11,8 +11,9 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
-from cipherseq.data.brown import LONGEST, brown, find_brown, letters_only
+from cipherseq.data.brown import ADVICE, LINES, LONGEST, brown, find_brown, letters_only
 from cipherseq.data.corpus import Corpus, enciphered
+from cipherseq.errors import require
 
 SHORTEST = 100
 PACKAGES = (
@@ -67,14 +68,21 @@ def builtin_paragraphs() -> list[str]:
 
 def builtin(lines: int | None = None, **drawing: Any) -> Corpus:
     paragraphs = builtin_paragraphs()
-    return enciphered("builtin", paragraphs, lines=lines or len(paragraphs), **drawing)
+    return enciphered("builtin", paragraphs, lines=lines, **drawing)
 
 
-def brown_or_builtin(path: str | None = None, lines: int | None = None, **drawing: Any) -> Corpus:
-    """Brown if it is on this machine. Never uses the network."""
-    if found := find_brown(path):
+def brown_or_builtin(
+    name: str | None = None, path: str | None = None, lines: int | None = None, **drawing: Any
+) -> Corpus:
+    """Brown if it is on this machine. `name` insists on one of the two. Never uses the network."""
+    require(name in (None, "brown", "builtin"), f"data.name must be brown, builtin or null, not {name!r}.")
+    if name == "builtin":
+        return builtin(lines, **drawing)
+    found = find_brown(path)
+    require(found or not name, f"This run used Brown, which is not on this machine. {ADVICE}")
+    if found:
         corpus, notice = (
-            brown(str(found), lines=lines or 5000, **drawing),
+            brown(str(found), lines=lines or LINES, **drawing),
             f"Using the Brown Corpus at {found}.",
         )
     else:

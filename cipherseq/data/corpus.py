@@ -87,13 +87,15 @@ def enciphered(
     paragraphs: Sequence[str],
     key: str,
     seed: int,
-    lines: int,
+    lines: int | None,
     validation_size: int | None = None,
     test_size: int | None = None,
 ) -> Corpus:
-    """Draw up to `lines` paragraphs, encipher them and split them."""
+    """Draw up to `lines` paragraphs (None is all of them), encipher them and split them."""
+    require(isinstance(key, str), f"data.key must be text, not {key!r}. In a YAML file, put it in quotes.")
+    lines = lines or len(paragraphs)
     drawn = sorted(random.Random(f"draw {seed}").sample(range(len(paragraphs)), min(lines, len(paragraphs))))
     plain = [paragraphs[index].encode() for index in drawn]
-    pairs = [(xor(line, str(key).encode()), line) for line in plain]
+    pairs = [(xor(line, key.encode(errors="surrogateescape")), line) for line in plain]
     notices = [f"{name} has {len(pairs):,} lines, fewer than data.lines={lines}."] * (len(pairs) < lines)
     return Corpus(name, "bits", *split_pairs(pairs, seed, validation_size, test_size), notices, in_order=pairs)

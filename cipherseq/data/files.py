@@ -80,15 +80,15 @@ def files(
 ) -> Corpus:
     """A split that has no files of its own is drawn from `source` and `target`."""
 
-    def read(prefix: str, left: str | None, right: str | None, form: str) -> Parallel:
+    def read(prefix: str, left: str | None, right: str | None, form: str, allow_text: bool = True) -> Parallel:
         if left is None or right is None:
             raise CipherseqError(f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE.")
-        return read_parallel(Path(left).expanduser(), Path(right).expanduser(), form, "data.source_format")
+        return read_parallel(Path(left).expanduser(), Path(right).expanduser(), form, "data.source_format", allow_text)
 
     main = read("", source, target, source_format)
     held_out_format = "text" if main.source_format == "text" else source_format
     own = {
-        prefix: read(f"{prefix}_", left, right, held_out_format)
+        prefix: read(f"{prefix}_", left, right, held_out_format, allow_text=False)
         for prefix, left, right in (
             ("validation", validation_source, validation_target),
             ("test", test_source, test_target),

@@ -49,6 +49,8 @@ def read_nbest(path: Path, sources: int) -> list[list[Entry]]:
     for number, line in enumerate(read_lines(path), start=1):
         if line.strip():
             entry = parse_entry(line, f"{path}, line {number}")
+            if entry.id >= sources and not entry.text:
+                continue  # what predict wrote for a blank line at the end of the source
             require(
                 entry.id < sources,
                 f"{path}, line {number}: id {entry.id}, but the source has {sources:,} lines. Ids count from 0.",

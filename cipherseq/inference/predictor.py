@@ -21,7 +21,7 @@ from cipherseq.search.beam import beam_search
 from cipherseq.search.forced import forced_log_probability
 from cipherseq.tokenizers.pair import TokenizerPair
 
-# Batches are sized by tokens, so memory stays level whatever the line length and the beam.
+# Batches are sized by tokens, so memory stays level whatever the line length.
 SEARCH_TOKENS = 65_536
 SEARCH_ROWS = 2_048
 FORCED_TOKENS = 8_192
@@ -119,7 +119,7 @@ class Predictor:
         results: list[list[Output]] = [[] for _ in ids]
         for batch in within_budget(order, lengths, batch_size or max(1, SEARCH_ROWS // beam), SEARCH_TOKENS):
             source = pad_rows([ids[index] for index in batch], self.device)
-            limits = [math.ceil(self.protocol.length_ratio * len(pieces[index])) + SPARE_STEPS for index in batch]
+            limits = [math.ceil(self.protocol.length_ratio * (len(pieces[index]) + SPARE_STEPS)) for index in batch]
             for index, found in zip(
                 batch, beam_search(self.model, source, limits, beam, n_best, length_penalty), strict=True
             ):
@@ -141,6 +141,7 @@ class Predictor:
         pieces = [piece for line in cut_up for piece in line]
         sources = [self.tokenizers.source_ids(source) for source, _ in pieces]
         targets = [self.tokenizers.target_ids(target) for _, target in pieces]
+        self.tally["unscored"] += sum(row.count(UNK) for row in sources + targets)
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         scored = [Output()] * len(pieces)
         for batch in within_budget(sorted(range(len(pieces)), key=lengths.__getitem__), lengths, None, FORCED_TOKENS):
@@ -154,6 +155,7 @@ class Predictor:
         """What was unusual in all that has been decoded so far."""
         messages = {
             "unknown": "source symbols are not in the vocabulary, and were read as UNK.",
+            "unscored": "symbols of the scored pairs are not in the vocabulary, and were scored as UNK.",
             "cut": "outputs reached the length limit and are cut.",
             "long": f"lines are longer than the {self.protocol.cut_at} bytes that this model was trained on.",
         }

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from cipherseq.nn.view import ABSENT
 
-SPARE_STEPS = 32  # room added whenever the pool fills up
+# Room added whenever the pool fills up. A wide beam gets fewer steps, as its tables grow with beam * slots.
+SPARE_SLOTS, SPARE_STEPS = 28, 4
 
 
 @dataclass
@@ -56,7 +57,7 @@ class SlotPool:
         if window is not None:
             table = table.masked_fill(table < positions.unsqueeze(-1) - window, ABSENT)
         if self.layers[0].filled + beam > table.shape[2]:
-            table = self._make_room(table, SPARE_STEPS * beam)
+            table = self._make_room(table, SPARE_SLOTS + SPARE_STEPS * beam)
         start = self.layers[0].filled
         own_slots = torch.arange(start, start + beam, device=table.device).expand_as(positions)
         table = table.scatter(2, own_slots.unsqueeze(-1), positions.unsqueeze(-1))

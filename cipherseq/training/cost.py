@@ -1,4 +1,4 @@
-"""What training cost. Only training steps count: validation and checkpoints are left out."""
+"""What training cost. The clock stops during validation."""
 
 import time
 from typing import Any, cast

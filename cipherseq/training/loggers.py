@@ -1,8 +1,8 @@
 """Experiment trackers. `curves.csv` is written whichever is chosen."""
 
-import hashlib
 import netrc
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +11,7 @@ from urllib.parse import urlparse
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from cipherseq.errors import CipherseqError, require
+from cipherseq.storage import write_file
 
 
 def is_logged_in() -> bool:
@@ -36,14 +37,15 @@ def weights_and_biases(folder: Path, project: str, entity: str | None = None, mo
         os.environ["WANDB_ERROR_REPORTING"] = "false"  # or an offline run still calls home
     import wandb
 
-    # The id follows from the config file, so a resumed run continues its own chart.
-    identity = f"{folder.resolve()} {(folder / 'config.yaml').stat().st_mtime_ns}"
+    id_file = folder / "wandb" / "run_id.txt"  # so that a resumed run continues its own chart
+    if not id_file.exists():
+        write_file(id_file, uuid.uuid4().hex[:12])
     try:
         run = wandb.init(
             project=project,
             entity=entity,
             name=folder.name,
-            id=hashlib.sha256(identity.encode()).hexdigest()[:12],
+            id=id_file.read_text(),
             resume="allow" if mode == "online" else None,
             dir=folder,
             settings=wandb.Settings(mode=mode, console="off", quiet=True),  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 # Brown if it is on this machine, else builtin. Never uses the network.
 _target_: cipherseq.data.builtin.brown_or_builtin
+name: null             # a run records here which of the two it used
 path: null
 lines: null            # null is 5,000 of Brown, or all of builtin
 key: ANLP2026
