@@ -52,7 +52,7 @@ RULES = {
         model.ngram_buckets model.attention.kv_heads model.patcher.size model.patcher.longest
         recipe.crops.shortest recipe.crops.longest trainer.accumulate_grad_batches trainer.num_nodes
         trainer.devices trainer.log_every_n_steps callbacks.cost.sample_every""",
-    COUNT_OR_NULL: """threads model.window tokenizer.source_size tokenizer.target_size data.lines
+    COUNT_OR_NULL: """threads model.window model.source_layers tokenizer.source_size tokenizer.target_size data.lines
         data.validation_size data.test_size recipe.batch_size recipe.batch_tokens recipe.piece_length
         recipe.cut_at recipe.patience trainer.max_steps trainer.val_check_interval""",
     WHOLE: "seed data.seed recipe.schedule.warmup_steps callbacks.decode.samples",

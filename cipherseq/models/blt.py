@@ -105,6 +105,7 @@ class ByteLatentTransformer(Core):
         local_heads: int,
         local_feedforward: int,
         local_layers: int,
+        source_layers: int | None = None,
         pooling: str = "slots",
         ngram_sizes: Sequence[int] = (),
         ngram_buckets: int = 4096,
@@ -122,28 +123,28 @@ class ByteLatentTransformer(Core):
         parts = Parts(positional, attention, norm, dropout, attention_dropout, window)
         self.by_character = counts_characters(position_unit)
 
-        def local_stack(causal: bool, cross: bool = False) -> Stack:
-            return Stack(local_width, local_heads, local_feedforward, local_layers, parts, causal, cross)
+        def local_stack(layers: int, causal: bool, cross: bool = False) -> Stack:
+            return Stack(local_width, local_heads, local_feedforward, layers, parts, causal, cross)
 
-        def local_encoder(vocabulary: int, causal: bool) -> LocalEncoder:
+        def local_encoder(vocabulary: int, layers: int, causal: bool) -> LocalEncoder:
             rule = patcher()
             return LocalEncoder(
                 Embedding(vocabulary, local_width, embedding_init),
                 HashedNgrams(ngram_sizes, ngram_buckets, local_width) if ngram_sizes else None,
-                local_stack(causal),
+                local_stack(layers, causal),
                 rule,
                 POOLINGS[pooling](local_width, width, rule.longest),
             )
 
-        self.source = local_encoder(len(source_widths), causal=False)
+        self.source = local_encoder(len(source_widths), source_layers or local_layers, causal=False)
         # Causal, or each patch would be trained on bytes that decoding has not produced yet.
-        self.target = local_encoder(len(target_widths), causal=True)
+        self.target = local_encoder(len(target_widths), local_layers, causal=True)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
         self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
         self.unpool = Unpool(width, local_width, self.target.patcher.longest, POOLINGS[pooling].keeps_slots)
         self.start_patch = nn.Parameter(torch.zeros(width)) if blind_start else None
         self.byte_embedding = Embedding(len(target_widths), local_width, embedding_init)
-        self.local_decoder = local_stack(causal=True, cross=source_bytes)
+        self.local_decoder = local_stack(local_layers, causal=True, cross=source_bytes)
         self.source_bytes = source_bytes
         self.head = Linear(local_width, len(target_widths))
 

@@ -1,13 +1,13 @@
 # @package _global_
 model:
   window: 12
+  source_layers: 2
 
 recipe:
   crops:
-    rare: 0.3
+    ragged: 0.15
   optimizer:
-    lr: 1.2e-2
-    weight_decay: 0.3
+    weight_decay: 0.25
   schedule:
     warmup_steps: 300
 
