@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
+from cipherseq.errors import require
 
 __all__ = ["write"]
 
@@ -14,6 +15,7 @@ def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], b
     """Report on every finished run under `folders`, and return the HTML page's path."""
     from cipherseq.analysis.runs import find_runs, group_runs
 
+    require(not isinstance(folders, str | PathLike), "write takes a list of folders. Write write([folder], output).")
     runs, notes = find_runs([Path(folder) for folder in folders])
     comparisons = group_runs(runs, base, notes)
     notify(*notes)
