@@ -9,6 +9,8 @@ from cipherseq.analysis.intervals import difference
 from cipherseq.analysis.runs import Variant
 from cipherseq.metrics.text import text_metrics
 
+Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> heading and number format
+
 QUALITY = {
     "bit_accuracy": ("Bit accuracy", ".4f"),
     "sequence_accuracy": ("Lines exact", ".3f"),
@@ -20,7 +22,7 @@ QUALITY = {
     "rougeL": ("ROUGE-L", ".3f"),
 }
 COMPARED = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
-COST = {
+COST: Columns = {
     ("cost", "seconds_per_epoch"): ("s/epoch", ",.1f"),
     ("cost", "tokens_per_second"): ("Tokens/s", ",.0f"),
     ("cost", "characters_per_second"): ("Characters/s", ",.0f"),
@@ -28,14 +30,13 @@ COST = {
     ("cost", "decode_seconds"): ("Decode s", ",.1f"),
     ("train_seconds",): ("Train s", ",.0f"),
 }
-LOSSES = {
+LOSSES: Columns = {
     ("validation", "loss"): ("Validation loss", ".4f"),
     ("validation", "bits_per_char"): ("Validation bits/char", ".4f"),
     ("test", "loss"): ("Test loss", ".4f"),
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
 BASELINES = {"spaces": "Only spaces (floor)", "key_recovery": "Key recovery (ceiling)"}
-Columns = dict[tuple[str, ...], tuple[str, str]]
 
 
 def summarise(values: list[float], style: str) -> Cell:
