@@ -42,6 +42,7 @@ def measure(rounds: int) -> dict[str, Any]:
             "ctranslate2 threads": peers.ctranslate2_decoder(folder, 1, threads),
             "transformers": peers.transformers_decoder(),
         }
+    torch.set_num_threads(threads)  # making a CTranslate2 translator changes torch's count too
     outputs: dict[str, list[list[int]]] = {}
 
     def decode(name: str, source: Tensor, beam: int) -> None:

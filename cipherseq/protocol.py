@@ -17,7 +17,8 @@ Tree = TypeVar("Tree")
 def select_rows(tree: Tree, rows: Tensor) -> Tree:
     """Index axis 0 of every tensor in a nest of lists, tuples and dataclasses."""
     if isinstance(tree, Tensor):
-        return cast(Tree, tree.index_select(0, rows))
+        # index_select is faster, but would undo a cache's special layout in memory.
+        return cast(Tree, tree.index_select(0, rows) if tree.is_contiguous() else tree[rows])
     if isinstance(tree, list | tuple):
         return cast(Tree, type(tree)(select_rows(branch, rows) for branch in tree))
     if is_dataclass(tree):

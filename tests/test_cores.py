@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import reverse_between_markers
 from cipherseq.models.transformer import positions_of
+from cipherseq.nn import linear, streaming
 from cipherseq.nn.fusable import set_fused
 from cipherseq.protocol import BOS, EOS, PAD, SPECIALS, pad_rows
 
@@ -16,9 +17,21 @@ every_model = pytest.mark.parametrize("name", MODELS)
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}
 
 
+@pytest.fixture(params=["as shipped", "fast paths at any size"])
+def thresholds(request, monkeypatch):
+    if request.param != "as shipped":
+        monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
+        for module, name in [
+            (streaming, "FEWEST_VALUES"),
+            (linear, "FEWEST_WEIGHTS"),
+            (linear, "FEWEST_PACKED_PRODUCTS"),
+        ]:
+            monkeypatch.setattr(module, name, 0)
+
+
 @every_model
 @torch.no_grad()
-def test_stacked_steps_equal_forward(name):
+def test_stacked_steps_equal_forward(name, thresholds):
     model = tiny_model(name)  # long enough for block attention, and for the cache to be repacked
     source, target = random_ids([120, 7, 40]), random_ids([105] * 3, seed=1)[:, :-1]
     state, steps = model.start(source), []
@@ -30,7 +43,7 @@ def test_stacked_steps_equal_forward(name):
 
 @every_model
 @torch.no_grad()
-def test_steps_equal_forward_after_reordering_and_dropping(name):
+def test_steps_equal_forward_after_reordering_and_dropping(name, thresholds):
     model, source, beam = tiny_model(name), random_ids([50, 9, 110]), 3
     state, history = model.start(source), torch.full((3, 1), BOS)
     for step in range(75):

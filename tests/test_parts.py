@@ -9,7 +9,7 @@ from helpers import BASE
 from torch import nn
 from torch.testing import assert_close
 
-from cipherseq.nn import linear
+from cipherseq.nn import linear, streaming
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, fused_attention, written_attention
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.dropout import dropout
@@ -153,6 +153,32 @@ def test_fast_linear_equals_torchs(inputs, outputs, monkeypatch):
     ours = layer(x)
     assert "OneDNN" in ours.grad_fn.name()
     assert_same_with_gradients(ours, F.linear(x, layer.weight, layer.bias), (x, *layer.parameters()), 1e-4)
+
+
+@torch.no_grad()
+def test_packed_weights_equal_torchs_and_end_with_the_decode(monkeypatch):
+    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr(linear, "HAS_ONEDNN", True)
+    layer, packed = linear.Linear(256, 320), {}
+    for rows in (20, 75, 1):
+        x = torch.randn(rows, 1, 256)
+        with linear.frozen_weights(packed):
+            assert_close(layer(x), F.linear(x, layer.weight, layer.bias))
+    assert list(packed) == [layer]
+    layer.weight.data *= 2
+    assert_close(layer(x), F.linear(x, layer.weight, layer.bias))
+
+
+@pytest.mark.parametrize("batch, heads, queries, filled", [(3, 2, 1, 40), (1, 4, 5, 17), (2, 1, 8, 1)])
+def test_streamed_product_equals_matmul_on_a_partly_filled_pool(batch, heads, queries, filled, monkeypatch):
+    monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
+    monkeypatch.setattr(streaming, "FEWEST_VALUES", 0)
+    pool, x = torch.randn(batch, heads, 40, 12), torch.randn(batch, heads, queries, filled)
+    pool[:, :, filled:] = math.nan
+    expected = x @ pool[:, :, :filled]
+    monkeypatch.setattr(torch.Tensor, "__matmul__", None)  # no falling back
+    assert_close(streaming.streamed_matmul(x, pool[:, :, :filled]), expected)
 
 
 def test_dropout_has_the_right_rate_and_mean_and_follows_the_seed():

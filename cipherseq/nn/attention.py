@@ -1,6 +1,7 @@
 """Attention(Q, K, V) = softmax(Q K^T / sqrt(d)) V, and the multi-head layers around it."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -12,15 +13,20 @@ from cipherseq.nn.dropout import dropout
 from cipherseq.nn.fusable import Fusable
 from cipherseq.nn.linear import Linear
 from cipherseq.nn.positional import Rotation
+from cipherseq.nn.streaming import streamed_matmul
 from cipherseq.nn.view import View
 
+Matmul = Callable[[Tensor, Tensor], Tensor]
 
-def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None = None, causal: bool = False) -> Tensor:
+
+def attention_weights(
+    q: Tensor, k: Tensor, mask: Tensor | None = None, causal: bool = False, matmul: Matmul = torch.matmul
+) -> Tensor:
     """q [B, H, Q, d], k [B, Hkv, K, d], mask True where a query may attend -> weights [B, H, Q, K]."""
     batch, heads, queries, width = q.shape
     # The query heads that share a key head are stacked, so that keys are never repeated.
     grouped = (q / math.sqrt(width)).reshape(batch, k.shape[1], -1, width)
-    scores = (grouped @ k.transpose(-2, -1)).view(batch, heads, queries, -1)
+    scores = matmul(grouped, k.transpose(-2, -1)).view(batch, heads, queries, -1)
     if causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).tril()
     if mask is None:
@@ -32,11 +38,17 @@ def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None = None, causal: 
 
 
 def written_attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False, rate: float = 0.0
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    causal: bool = False,
+    rate: float = 0.0,
+    matmul: Matmul = torch.matmul,
 ) -> Tensor:
     """The formula in elementary operations. v [B, Hkv, K, d] -> [B, H, Q, d]."""
-    weights = dropout(attention_weights(q, k, mask, causal), rate)
-    return (weights.view(*v.shape[:2], -1, v.shape[2]) @ v).view(q.shape)
+    weights = dropout(attention_weights(q, k, mask, causal, matmul), rate)
+    return matmul(weights.view(*v.shape[:2], -1, v.shape[2]), v).view(q.shape)
 
 
 def fused_attention(
@@ -50,7 +62,7 @@ def fused_attention(
 
 
 class ScaledDotProduct(Fusable):
-    """Runs whichever of the two forms is faster. It is a module so that a hook can watch it."""
+    """Runs whichever form is fastest. It is a module so that a hook can watch it."""
 
     FEW_QUERIES = 16
 
@@ -60,11 +72,13 @@ class ScaledDotProduct(Fusable):
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:
         rate = self.rate if self.training else 0.0
-        # Torch's CPU kernel has no dropout, and reads a decoding cache slower than two plain products do.
-        decoding = not self.training and q.shape[2] <= self.FEW_QUERIES
-        fused = self.fused and not (q.is_cpu and (rate > 0 or decoding))
-        form = fused_attention if fused else written_attention
-        return view.attend(partial(form, rate=rate), q, k, v)
+        if not self.fused or (q.is_cpu and rate > 0):  # torch's CPU kernel has no dropout
+            form = partial(written_attention, rate=rate)
+        elif q.is_cpu and q.shape[2] <= self.FEW_QUERIES and not torch.is_grad_enabled():  # and is slow on a cache
+            form = partial(written_attention, matmul=streamed_matmul)
+        else:
+            form = partial(fused_attention, rate=rate)
+        return view.attend(form, q, k, v)
 
 
 class GroupedQueryAttention(nn.Module):
@@ -86,7 +100,7 @@ class GroupedQueryAttention(nn.Module):
 
     def split_heads(self, x: Tensor) -> Tensor:
         """[B, L, H * d] -> [B, H, L, d]."""
-        return x.unflatten(-1, (-1, self.head_width)).transpose(1, 2)
+        return x.view(*x.shape[:2], -1, self.head_width).transpose(1, 2)
 
     def keys_values(self, x: Tensor, rotate: Rotation) -> tuple[Tensor, Tensor]:
         """x [B, K, D] -> two of [B, Hkv, K, d]. Apart from `forward`, so that they can be cached."""

@@ -67,6 +67,8 @@ class SlotPool:
         """Forget the slots that no hypothesis sees: pruned branches, and whatever left the window."""
         wanted = (table != ABSENT).any(1)  # [B, slots]
         kept = int(wanted.sum(1).max())
+        if kept == table.shape[2]:  # nothing to forget, so a later repack would only copy it all again
+            spare = max(spare, kept)
         order = wanted.byte().argsort(dim=1, descending=True, stable=True)[:, :kept]
         for layer in self.layers:
             layer.repack(F.pad(order, (0, spare)), kept)

@@ -4,6 +4,9 @@ Torch sends fp32 products on x86 to MKL, which runs at under half speed on AMD p
 library that torch also ships uses the widest instructions of any make.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -13,13 +16,18 @@ from torch import Tensor, nn
 from cipherseq.nn.fusable import Fusable
 
 HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-# Below either of these, the call costs more than it saves.
+# Below these, the call costs more than it saves.
 FEWEST_WEIGHTS = 1 << 13
 FEWEST_PRODUCTS = 1 << 22
+FEWEST_PACKED_PRODUCTS = 1 << 20
+FEW_ROWS = 32  # counts up to this are too few to be worth rounding
+
+PackedWeights = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's weight and bias
+PACKED: ContextVar[PackedWeights | None] = ContextVar("packed", default=None)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
 def padded_rows(x: Tensor) -> Tensor:
@@ -37,6 +45,8 @@ def shaped_like(rows: Tensor, x: Tensor) -> Tensor:
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if x.numel() <= FEW_ROWS * x.shape[-1]:
+        return product(x, weight, bias)
     return shaped_like(product(padded_rows(x), weight, bias), x)
 
 
@@ -58,18 +68,37 @@ class OneDNNLinear(torch.autograd.Function):
         return shaped_like(product(outputs, weight.T), x), weight_grad, outputs.sum(0)
 
 
+@contextmanager
+def frozen_weights(packed: PackedWeights) -> Iterator[None]:
+    """While decoding, no weight changes. Each is then put into the kernel's own order once, and kept in `packed`."""
+    token = PACKED.set(packed)
+    try:
+        yield
+    finally:
+        PACKED.reset(token)
+
+
 class Linear(nn.Linear, Fusable):
     def forward(self, x: Tensor) -> Tensor:
-        fast = (
+        packed = None if torch.compiler.is_compiling() or torch.is_grad_enabled() else PACKED.get()
+        if packed is not None:
+            if self not in packed and self._suits_onednn(x, FEWEST_PACKED_PRODUCTS):
+                weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, x.numel() // self.in_features)
+                packed[self] = (weight, self.bias)
+            if self in packed:
+                return onednn_linear(x, *packed[self])
+        elif self._suits_onednn(x, FEWEST_PRODUCTS):
+            return (OneDNNLinear.apply if torch.is_grad_enabled() else onednn_linear)(x, self.weight, self.bias)
+        return F.linear(x, self.weight, self.bias)
+
+    def _suits_onednn(self, x: Tensor, fewest_products: int) -> bool:
+        return (
             self.fused
             and HAS_ONEDNN
             and x.is_cpu
             and not torch.compiler.is_compiling()
-            and x.numel() * self.out_features >= FEWEST_PRODUCTS
             and self.in_features * self.out_features >= FEWEST_WEIGHTS
+            and x.numel() * self.out_features >= fewest_products
             and x.dtype == torch.float32
             and not torch.is_autocast_enabled("cpu")
         )
-        if not fast:
-            return F.linear(x, self.weight, self.bias)
-        return (OneDNNLinear.apply if torch.is_grad_enabled() else onednn_linear)(x, self.weight, self.bias)

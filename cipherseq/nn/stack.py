@@ -1,7 +1,7 @@
 """A stack of blocks: the encoder, the decoder, and every level of the BLT."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
@@ -12,6 +12,8 @@ from cipherseq.errors import require
 from cipherseq.nn.blocks import Block, KeysValues, Parts
 from cipherseq.nn.cache import LayerCache, SlotPool
 from cipherseq.nn.dropout import Dropout
+from cipherseq.nn.linear import PackedWeights, frozen_weights
+from cipherseq.nn.streaming import laid_out_for_streaming
 from cipherseq.nn.view import View, masked_view, plan_view
 
 # Encoding this many values at a time keeps a layer's activations in the processor's cache.
@@ -30,6 +32,7 @@ class Memory:
 class StackCache:
     pool: SlotPool
     memory: Memory | None
+    packed: PackedWeights = field(default_factory=dict)
 
 
 class Stack(nn.Module):
@@ -71,7 +74,8 @@ class Stack(nn.Module):
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> tuple[StackCache, Tensor]:
         """An empty cache for `rows` sources, and an empty slot table [rows, 0] for their hypotheses."""
         if memory is not None:  # every step reads these, so lay each head out in one piece
-            memory = Memory([(k.contiguous(), v.contiguous()) for k, v in memory.layers], memory.positions)
+            lay_out = laid_out_for_streaming if self.window is None else Tensor.contiguous
+            memory = Memory([(lay_out(k), v.contiguous()) for k, v in memory.layers], memory.positions)
         pool = SlotPool([LayerCache() for _ in self.blocks])
         return StackCache(pool, memory), torch.zeros(rows, 0, dtype=torch.long, device=device)
 
@@ -82,7 +86,8 @@ class Stack(nn.Module):
         """
         table, mask = cache.pool.admit(table.unflatten(0, positions.shape), positions, self.window)
         remember = [partial(layer.extend, slots=table.shape[2]) for layer in cache.pool.layers]
-        x = self._run(x, positions, masked_view(mask), cache.memory, remember)
+        with frozen_weights(cache.packed):
+            x = self._run(x, positions, masked_view(mask), cache.memory, remember)
         return x, table.flatten(0, 1)
 
     def _run(
