@@ -54,6 +54,9 @@ CORES = {
         ngram_buckets=32,
         window=7,
     ),
+    "blt-ring": partial(
+        ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=partial(EntropyPatcher, "global", 2.5, 4), pooling="ring"
+    ),
     "blt-monotonic": partial(
         ByteLatentTransformer,
         **BASE,

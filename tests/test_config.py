@@ -102,7 +102,7 @@ def test_job_folders_are_short_flat_and_distinct():
         ("trainer.max_steps=0", "trainer.max_steps must be"),
         ("tokenizer=words", "recipe=translation"),
         ("tokenizer=bpe model.tie_embeddings=all", "tokenizer.shared=true"),
-        ("model=blt model.pooling=max", "mean, slots, attention"),
+        ("model=blt model.pooling=max", "mean, slots, ring, attention"),
         ("+model.depth=3", "depth"),
         ("data.target=null", "data.target=FILE"),
         ("trainer.devices=2", "trainer=ddp"),

@@ -2,7 +2,7 @@
 
 Bytes pass a small local encoder and are pooled into patches. The global transformer runs on patches. A
 small local decoder turns the latest completed patch back into bytes. d is the local width, D the global
-one, and P the longest patch.
+one, and P the slots of a patch.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ from cipherseq.models.core import Core, counts_characters
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import Embedding, HashedNgrams
 from cipherseq.nn.linear import Linear
-from cipherseq.nn.pooling import POOLINGS, Unpool
+from cipherseq.nn.pooling import POOLINGS, Pooling, Unpool
 from cipherseq.nn.stack import Memory, Stack, StackCache
 from cipherseq.nn.view import ABSENT
 from cipherseq.patching.entropy import EntropyPatcher
@@ -39,16 +39,10 @@ class LocalEncoder(nn.Module):
         ngrams: HashedNgrams | None,
         stack: Stack,
         patcher: Patcher,
-        pool: nn.Module,
+        pool: Pooling,
     ) -> None:
         super().__init__()
-        self.embedding, self.ngrams, self.stack, self.patcher, self.pool = (
-            embedding,
-            ngrams,
-            stack,
-            patcher,
-            pool,
-        )
+        self.embedding, self.ngrams, self.stack, self.patcher, self.pool = (embedding, ngrams, stack, patcher, pool)
         self.lookback = max([patcher.lookback, *(ngrams.sizes if ngrams else [])])
 
     def embed(self, ids: Tensor) -> Tensor:
@@ -57,7 +51,7 @@ class LocalEncoder(nn.Module):
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, PatchLayout]:
         """ids [B, L] -> (byte states [B, L, d], patches [B, N, D], their layout)."""
         states = self.stack(self.embed(ids), byte_positions(ids))
-        layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.patcher.longest)
+        layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring)
         return states, self.pool(layout.group(states), layout.mask), layout
 
 
@@ -141,7 +135,7 @@ class ByteLatentTransformer(Core):
         self.target = local_encoder(len(target_widths), local_layers, causal=True)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
         self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
-        self.unpool = Unpool(width, local_width, self.target.patcher.longest, POOLINGS[pooling].keeps_slots)
+        self.unpool = Unpool(width, local_width, self.target.pool.slots, self.target.pool.keeps_slots)
         self.start_patch = nn.Parameter(torch.zeros(width)) if blind_start else None
         self.byte_embedding = Embedding(len(target_widths), local_width, embedding_init)
         self.local_decoder = local_stack(local_layers, causal=True, cross=source_bytes)
@@ -209,16 +203,19 @@ class ByteLatentTransformer(Core):
         now.recent = torch.cat([now.recent[:, 1:], tokens.unsqueeze(1)], dim=1)
         x = self.target.embed(now.recent)[:, -1].unflatten(0, beams)
         x, now.local_encoder = self.target.stack.step(x, position, caches.local_encoder, now.local_encoder)
-        now.open_states = now.open_states.index_put((rows, now.open_length), x.flatten(0, 1))
+        now.open_states = now.open_states.index_put((rows, self._slot(now)), x.flatten(0, 1))
         now.open_length = now.open_length + 1
         closes = self.target.patcher.closes_now(now.recent, now.open_length)
         if closes.any():
             self._close_patches(closes, beams, caches.global_decoder, now)
 
-        x = (self.byte_embedding(tokens) + now.context[rows, now.open_length]).unflatten(0, beams)
+        x = (self.byte_embedding(tokens) + now.context[rows, self._slot(now)]).unflatten(0, beams)
         x, now.local_decoder = self.local_decoder.step(x, position, caches.local_decoder, now.local_decoder)
         now.position = now.position + 1
         return self.head(x).flatten(0, 1), DecodeState(caches, now)
+
+    def _slot(self, now: Progress) -> Tensor:
+        return now.position % self.target.pool.slots if self.target.pool.ring else now.open_length
 
     def _close_patches(self, closes: Tensor, beams: tuple[int, int], cache: StackCache, now: Progress) -> None:
         """Run the global decoder on every row, and keep its result in the rows where closes [R] is True."""

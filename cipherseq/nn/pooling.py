@@ -1,7 +1,9 @@
 """From a patch's byte states to one vector, and from a global output back to one vector a byte.
 
-P is the longest patch. Byte states arrive as [..., P, d] with zeros in unused slots, beside a mask [..., P].
+P is the number of slots. Byte states arrive as [..., P, d] with zeros in unused slots, beside a mask [..., P].
 """
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -14,39 +16,57 @@ def masked_mean(slots: Tensor, mask: Tensor) -> Tensor:
     return slots.sum(-2) / mask.sum(-1, keepdim=True).clamp(min=1)
 
 
-class MeanPooling(nn.Module):
+class Pooling(nn.Module):
+    keeps_slots = True  # so the global output is split into one slice a slot
+    ring = False
+
+    def __init__(self, slots: int) -> None:
+        super().__init__()
+        self.slots = slots
+
+
+class MeanPooling(Pooling):
     """The masked mean, which blurs the order of the bytes."""
 
     keeps_slots = False
 
     def __init__(self, local_width: int, width: int, longest: int) -> None:
-        super().__init__()
+        super().__init__(longest)
         self.project = Linear(local_width, width)
 
     def forward(self, slots: Tensor, mask: Tensor) -> Tensor:
         return self.project(masked_mean(slots, mask))
 
 
-class SlotPooling(nn.Module):
+class SlotPooling(Pooling):
     """Concatenation: every slot has its own weights, so order survives."""
 
-    keeps_slots = True
-
     def __init__(self, local_width: int, width: int, longest: int) -> None:
-        super().__init__()
+        super().__init__(longest)
         self.project = Linear(longest * local_width, width)
 
     def forward(self, slots: Tensor, mask: Tensor) -> Tensor:
         return self.project(slots.flatten(-2))
 
 
-class AttentionPooling(nn.Module):
-    """Cross-attention from P queries, made from the patch's mean, to the patch's own bytes."""
+class RingPooling(SlotPooling):
+    """Concatenation with each byte in the slot of its place in the line, modulo P.
 
-    keeps_slots = True
+    A byte then has the same slot wherever the patches are cut, so two sides that are cut differently still
+    line up. P is over twice the longest patch, so that neighbouring patches never share a slot.
+    """
+
+    ring = True
 
     def __init__(self, local_width: int, width: int, longest: int) -> None:
-        super().__init__()
+        super().__init__(local_width, width, 2 * longest + 1)
+
+
+class AttentionPooling(Pooling):
+    """Cross-attention from P queries, made from the patch's mean, to the patch's own bytes."""
+
+    def __init__(self, local_width: int, width: int, longest: int) -> None:
+        super().__init__(longest)
         self.query = Linear(local_width, longest * local_width)
         self.key = Linear(local_width, local_width)
         self.slot_keys = nn.Parameter(torch.randn(longest, local_width))
@@ -60,9 +80,10 @@ class AttentionPooling(nn.Module):
         return self.project(mixed.view(*slots.shape[:-2], -1))
 
 
-POOLINGS: dict[str, type[MeanPooling | SlotPooling | AttentionPooling]] = {
+POOLINGS: dict[str, Callable[[int, int, int], Pooling]] = {
     "mean": MeanPooling,
     "slots": SlotPooling,
+    "ring": RingPooling,
     "attention": AttentionPooling,
 }
 
@@ -70,10 +91,10 @@ POOLINGS: dict[str, type[MeanPooling | SlotPooling | AttentionPooling]] = {
 class Unpool(nn.Module):
     """Splits a global output into one slice a slot, or repeats one projection of it in every slot."""
 
-    def __init__(self, width: int, local_width: int, longest: int, sliced: bool) -> None:
+    def __init__(self, width: int, local_width: int, slots: int, sliced: bool) -> None:
         super().__init__()
-        self.shape = (longest, local_width)
-        self.project = Linear(width, (longest if sliced else 1) * local_width)
+        self.shape = (slots, local_width)
+        self.project = Linear(width, (slots if sliced else 1) * local_width)
 
     def forward(self, patches: Tensor) -> Tensor:
         """[..., D] -> [..., P, d]."""

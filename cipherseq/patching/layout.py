@@ -8,24 +8,30 @@ from cipherseq.patching.patcher import since_latest
 
 
 class PatchLayout:
-    """N is the most patches in a row, and P the longest patch."""
+    """N is the most patches in a row, and P the slots of a patch."""
 
-    def __init__(self, closes: Tensor, real: Tensor, longest: int) -> None:
-        """closes and real [B, L]: the last byte of each patch, and everything but padding."""
+    def __init__(self, closes: Tensor, real: Tensor, slots: int, ring: bool = False) -> None:
+        """closes and real [B, L]: the last byte of each patch, and everything but padding.
+
+        A byte's slot is its place in the patch or, on a `ring`, its place in the line modulo P.
+        """
         closes = closes & real
         opens = F.pad(closes, (1, 0), value=True)[:, :-1]
         self.rows = torch.arange(len(closes), device=closes.device).unsqueeze(1)
-        # The latest completed patch at each byte, and how far the byte is past that patch's end.
+        # The latest completed patch at each byte, and the slot of it that the byte reads.
         self.latest = closes.cumsum(1) - 1  # [B, L]
-        self.past = since_latest(closes).clamp(max=longest - 1)  # [B, L]
+        places = torch.arange(closes.shape[1], device=closes.device)
+        self.read = (places if ring else since_latest(closes)) % slots  # [L] or [B, L]
 
         patch = (opens & real).cumsum(1) - 1
         count = int(patch.max()) + 1
         self.lengths = patch.new_zeros(len(patch), count).scatter_add(1, patch, real.long())  # [B, N]
         self.starts = self.lengths.cumsum(1) - self.lengths  # [B, N]
-        slots = torch.arange(longest, device=closes.device)
-        self.mask = slots < self.lengths.unsqueeze(-1)  # [B, N, P]
-        self.members = (self.starts.unsqueeze(-1) + slots).clamp(max=closes.shape[1] - 1)
+        within = torch.arange(slots, device=closes.device)  # the place in its patch of each slot's byte
+        if ring:
+            within = (within - self.starts.unsqueeze(-1)) % slots
+        self.mask = within < self.lengths.unsqueeze(-1)  # [B, N, P]
+        self.members = (self.starts.unsqueeze(-1) + within).clamp(max=closes.shape[1] - 1)
 
     def group(self, states: Tensor) -> Tensor:
         """Byte states [B, L, d] -> [B, N, P, d], zero in unused slots."""
@@ -33,7 +39,7 @@ class PatchLayout:
 
     def from_latest(self, slots: Tensor) -> Tensor:
         """[B, N, P, d] -> [B, L, d]: each byte reads its slot of the latest completed patch."""
-        return self._take(slots.flatten(1, 2), self.latest * slots.shape[2] + self.past)
+        return self._take(slots.flatten(1, 2), self.latest * slots.shape[2] + self.read)
 
     def _take(self, x: Tensor, columns: Tensor) -> Tensor:
         # Unlike indexing, index_select has a backward pass that gives the same sums on every run.

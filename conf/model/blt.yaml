@@ -19,7 +19,7 @@ local_heads: 4
 local_feedforward: 192
 local_layers: 1
 source_layers: null       # the source's local encoder, if it is to differ from local_layers
-pooling: slots            # mean, slots or attention
+pooling: slots            # mean, slots, ring or attention
 ngram_sizes: []           # hashed n-gram embeddings; the paper has [3,4,5,6,7,8]
 ngram_buckets: 4096
 source_bytes: false       # the local decoder also attends to the source's byte states
