@@ -97,6 +97,6 @@ def bleu_plot(variants: list[Variant]) -> Figure:
     lengths, ranks = [len(row["reference"].split()) for row in rows], [row["word_rank"] for row in rows]
     curves: dict[str, Callable[[Variant], Curve]] = {
         "Reference length (words)": lambda variant: score_by(variant, BLEU(), lengths),
-        "Mean frequency rank of its words (rarer to the right)": lambda variant: score_by(variant, BLEU(), ranks),
+        "Word rarity (mean frequency rank)": lambda variant: score_by(variant, BLEU(), ranks),
     }
     return lines(variants, "BLEU", curves)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import cast
 
 import torch
@@ -13,8 +14,7 @@ from cipherseq.protocol import DecodeState
 
 def mean_probability(logits: Sequence[Tensor]) -> Tensor:
     """The log of the members' mean probability, [..., V]."""
-    log_probabilities = torch.stack([member.float().log_softmax(-1) for member in logits])
-    return log_probabilities.logsumexp(0) - math.log(len(logits))
+    return reduce(torch.logaddexp, (member.float().log_softmax(-1) for member in logits)) - math.log(len(logits))
 
 
 def joined(states: Sequence[DecodeState]) -> DecodeState:
