@@ -21,7 +21,7 @@ from cipherseq.nn.pooling import POOLINGS, Pooling, Unpool
 from cipherseq.nn.stack import Memory, Stack, StackCache
 from cipherseq.nn.view import ABSENT
 from cipherseq.patching.entropy import EntropyPatcher
-from cipherseq.patching.layout import PatchLayout
+from cipherseq.patching.layout import PatchLayout, places_in_patch
 from cipherseq.patching.patcher import Patcher
 from cipherseq.protocol import PAD, DecodeState
 
@@ -219,8 +219,9 @@ class ByteLatentTransformer(Core):
 
     def _close_patches(self, closes: Tensor, beams: tuple[int, int], cache: StackCache, now: Progress) -> None:
         """Run the global decoder on every row, and keep its result in the rows where closes [R] is True."""
-        used = torch.arange(now.open_states.shape[1], device=closes.device) < now.open_length.unsqueeze(1)
-        patches = self.target.pool(now.open_states, used).unflatten(0, beams)
+        pool = self.target.pool
+        used = places_in_patch(now.position + 1 - now.open_length, pool.slots, pool.ring) < now.open_length.unsqueeze(1)
+        patches = pool(now.open_states, used).unflatten(0, beams)
         positions = (now.position if self.by_character else now.patches).view(beams)
         outputs, table = self.decoder.step(patches, positions, cache, now.global_decoder)
         unfinished = (table == positions.view(-1, 1)) & ~closes.unsqueeze(1)

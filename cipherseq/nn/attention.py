@@ -72,9 +72,11 @@ class ScaledDotProduct(Fusable):
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:
         rate = self.rate if self.training else 0.0
-        if not self.fused or (q.is_cpu and rate > 0):  # torch's CPU kernel has no dropout
+        # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.
+        reads_cache = not torch.is_grad_enabled() and (q.shape[2] <= self.FEW_QUERIES or k.stride(-1) != 1)
+        if not self.fused or (q.is_cpu and rate > 0):
             form = partial(written_attention, rate=rate)
-        elif q.is_cpu and q.shape[2] <= self.FEW_QUERIES and not torch.is_grad_enabled():  # and is slow on a cache
+        elif q.is_cpu and reads_cache:
             form = partial(written_attention, matmul=streamed_matmul)
         else:
             form = partial(fused_attention, rate=rate)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cipherseq.nn.view import ABSENT
 
-# Room added whenever the pool fills up. A wide beam gets fewer steps, as its tables grow with beam * slots.
+# The least room added when the pool fills up. A wide beam gets fewer steps, as its tables grow with beam * slots.
 SPARE_SLOTS, SPARE_STEPS = 28, 4
 
 
@@ -67,7 +67,7 @@ class SlotPool:
         """Forget the slots that no hypothesis sees: pruned branches, and whatever left the window."""
         wanted = (table != ABSENT).any(1)  # [B, slots]
         kept = int(wanted.sum(1).max())
-        if kept == table.shape[2]:  # nothing to forget, so a later repack would only copy it all again
+        if kept == table.shape[2]:  # nothing to forget, so double the pool: more memory, but few copies
             spare = max(spare, kept)
         order = wanted.byte().argsort(dim=1, descending=True, stable=True)[:, :kept]
         for layer in self.layers:

@@ -20,7 +20,7 @@ HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(tor
 FEWEST_WEIGHTS = 1 << 13
 FEWEST_PRODUCTS = 1 << 22
 FEWEST_PACKED_PRODUCTS = 1 << 20
-FEW_ROWS = 32  # counts up to this are too few to be worth rounding
+FEW_ROWS = 32  # up to here there are few enough shapes to do without `padded_rows`
 
 PackedWeights = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's weight and bias
 PACKED: ContextVar[PackedWeights | None] = ContextVar("packed", default=None)
@@ -70,7 +70,7 @@ class OneDNNLinear(torch.autograd.Function):
 
 @contextmanager
 def frozen_weights(packed: PackedWeights) -> Iterator[None]:
-    """While decoding, no weight changes. Each is then put into the kernel's own order once, and kept in `packed`."""
+    """While decoding, no weight changes, so a large one is put into the kernel's order once, and kept in `packed`."""
     token = PACKED.set(packed)
     try:
         yield

@@ -53,7 +53,8 @@ class RingPooling(SlotPooling):
     """Concatenation with each byte in the slot of its place in the line, modulo P.
 
     A byte then has the same slot wherever the patches are cut, so two sides that are cut differently still
-    line up. P is over twice the longest patch, so that neighbouring patches never share a slot.
+    line up. P holds two whole patches, so that neighbours never share a slot. It is odd, so that slots
+    say nothing about the place in a key of 8.
     """
 
     ring = True

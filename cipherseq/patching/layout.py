@@ -7,6 +7,12 @@ from torch import Tensor
 from cipherseq.patching.patcher import since_latest
 
 
+def places_in_patch(starts: Tensor, slots: int, ring: bool) -> Tensor:
+    """For patches that begin at starts [...]: which of its patch's bytes each slot holds, [P] or [..., P]."""
+    places = torch.arange(slots, device=starts.device)
+    return (places - starts.unsqueeze(-1)) % slots if ring else places
+
+
 class PatchLayout:
     """N is the most patches in a row, and P the slots of a patch."""
 
@@ -27,9 +33,7 @@ class PatchLayout:
         count = int(patch.max()) + 1
         self.lengths = patch.new_zeros(len(patch), count).scatter_add(1, patch, real.long())  # [B, N]
         self.starts = self.lengths.cumsum(1) - self.lengths  # [B, N]
-        within = torch.arange(slots, device=closes.device)  # the place in its patch of each slot's byte
-        if ring:
-            within = (within - self.starts.unsqueeze(-1)) % slots
+        within = places_in_patch(self.starts, slots, ring)
         self.mask = within < self.lengths.unsqueeze(-1)  # [B, N, P]
         self.members = (self.starts.unsqueeze(-1) + within).clamp(max=closes.shape[1] - 1)
 
