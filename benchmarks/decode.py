@@ -1,7 +1,9 @@
 """Decoding at the reference shape, in fp32, against CTranslate2 and transformers."""
 
 import tempfile
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
 from typing import Any
 
 import torch
@@ -9,6 +11,8 @@ from torch import Tensor
 
 from benchmarks import harness
 from benchmarks.harness import SOURCE_IDS, SOURCE_LENGTH, TARGET_LENGTH
+from cipherseq.assembly.machine import tune_torch
+from cipherseq.nn import linear
 from cipherseq.protocol import BOS, EOS, PAD
 from cipherseq.search.beam import beam_search
 
@@ -17,6 +21,7 @@ try:
 except ImportError as error:
     raise SystemExit(f'{error}. Install the peers with: pip install -e ".[bench]"') from None
 
+CONTESTANTS = ("ours", "ctranslate2 workers", "ctranslate2 threads", "transformers")
 WORK = {"greedy": (32, 1), "beam 5": (4, 5)}  # lines, beam
 
 
@@ -26,34 +31,51 @@ def read_rate() -> float:
     return block.nbytes / harness.medians({"read": block.sum}, 10)["read"] / 1e9
 
 
-def measure(rounds: int) -> dict[str, Any]:
+def endless_model() -> Any:
+    """The same weights in every process. It never ends a line, so every side produces the same number of tokens."""
+    torch.manual_seed(0)
     model: Any = harness.reference_model().eval()
-    model.head.bias.data[[PAD, BOS, EOS]] = -1e4  # every side must produce the same number of tokens
+    model.head.bias.data[[PAD, BOS, EOS]] = -1e4
+    return model
 
-    def ours(source: Tensor, beam: int) -> list[list[int]]:
-        return [found[0].tokens for found in beam_search(model, source, [TARGET_LENGTH] * len(source), beam)]
 
-    threads = torch.get_num_threads()
+@cache
+def decoder(name: str, onednn: bool) -> peers.Decoder:
+    tune_torch(None)
+    linear.HAS_ONEDNN = onednn
+    model, threads = endless_model(), torch.get_num_threads()
+    if name == "ours":
+        return lambda ids, beam: [row[0].tokens for row in beam_search(model, ids, [TARGET_LENGTH] * len(ids), beam)]
+    if name == "transformers":
+        return peers.transformers_decoder()
     with tempfile.TemporaryDirectory() as folder:
         peers.save_for_ctranslate2(model, folder)
-        decoders = {
-            "ours": ours,
-            "ctranslate2 workers": peers.ctranslate2_decoder(folder, threads, 1),
-            "ctranslate2 threads": peers.ctranslate2_decoder(folder, 1, threads),
-            "transformers": peers.transformers_decoder(),
-        }
-    torch.set_num_threads(threads)  # making a CTranslate2 translator changes torch's count too
+        return peers.ctranslate2_decoder(folder, *((threads, 1) if name.endswith("workers") else (1, threads)))
+
+
+def run_decoder(name: str, onednn: bool, source: list[list[int]], beam: int) -> list[list[int]]:
+    decode = decoder(name, onednn)
+    return decode(torch.tensor(source), beam) if source else []
+
+
+def measure(rounds: int) -> dict[str, Any]:
+    # A process each: in one, CTranslate2 and torch share OpenMP's settings and threads, which slows both.
+    processes = {name: ProcessPoolExecutor(1, get_context("spawn")) for name in CONTESTANTS}
+    for loaded in [pool.submit(run_decoder, name, linear.HAS_ONEDNN, [], 1) for name, pool in processes.items()]:
+        loaded.result()
     outputs: dict[str, list[list[int]]] = {}
 
     def decode(name: str, source: Tensor, beam: int) -> None:
-        outputs[name] = decoders[name](source, beam)
+        outputs[name] = processes[name].submit(run_decoder, name, linear.HAS_ONEDNN, source.tolist(), beam).result()
         assert {len(row) for row in outputs[name]} == {TARGET_LENGTH}, name
 
     seconds, speedups, agreement = {}, {}, {}
     for work, (lines, beam) in WORK.items():
         source = harness.random_ids(lines, SOURCE_LENGTH, SOURCE_IDS)
         # Each call is hundreds of steps, so it needs no warm-up beyond taking the median.
-        times = harness.medians({name: partial(decode, name, source, beam) for name in decoders}, rounds, warm_up=False)
+        times = harness.medians(
+            {name: partial(decode, name, source, beam) for name in CONTESTANTS}, rounds, warm_up=False
+        )
         best = {
             "ctranslate2": min(times["ctranslate2 workers"], times["ctranslate2 threads"]),
             "transformers": times["transformers"],
@@ -62,6 +84,8 @@ def measure(rounds: int) -> dict[str, Any]:
         agreement[work] = float(
             (torch.tensor(outputs["ours"]) == torch.tensor(outputs["ctranslate2 workers"])).float().mean()
         )
+    for pool in processes.values():
+        pool.shutdown()
     return {
         "speedup": speedups["greedy"],
         "beam_speedup": speedups["beam 5"],
