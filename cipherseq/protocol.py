@@ -3,6 +3,7 @@
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Protocol, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,4 +60,5 @@ class Seq2Seq(Protocol):
 def pad_rows(rows: list[list[int]], device: torch.device | None = None) -> Tensor:
     """Ragged ids -> [B, longest]."""
     longest = max(map(len, rows))
-    return torch.tensor([row + [PAD] * (longest - len(row)) for row in rows], device=device)
+    padded = np.array([row + [PAD] * (longest - len(row)) for row in rows], np.int64)  # faster than torch on lists
+    return torch.from_numpy(padded).to(device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor
 from cipherseq.data.batches import Sampler
 from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.protocol import pad_rows
+
+DRAWN_AHEAD = 16
 
 
 class Batch:
@@ -50,6 +53,12 @@ class BatchStream:
     ranks: int = 1
 
     def __iter__(self) -> Iterator[Batch]:
+        batches = self._batches()
+        # Several at a time is faster, since each training step pushes this code out of the processor's cache.
+        while ready := list(islice(batches, DRAWN_AHEAD)):
+            yield from ready
+
+    def _batches(self) -> Iterator[Batch]:
         parts = self.accumulate * self.ranks
         for step in self.steps:
             drawn = [self.sampler.draw(step * parts + part) for part in range(parts)]
