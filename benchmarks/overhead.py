@@ -5,10 +5,12 @@ import io
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import Callback, Trainer
 
 from benchmarks import harness
 from cipherseq import records
@@ -19,11 +21,11 @@ from cipherseq.train import run
 from cipherseq.training.datamodule import BatchStream
 from cipherseq.training.module import summed_loss
 
-STEPS = 300
+STEPS, TURN = 400, 20
 OVERRIDES = [f"trainer.max_steps={STEPS}", "data.validation_size=2", "data.test_size=2"]
 
 
-def bare_seconds() -> float:
+def bare_step() -> Callable[[int], None]:
     """The same model, batches and rates, with the batches made before the clock starts."""
     config = compose(OVERRIDES)
     setup, recipe = build(config), config["recipe"]
@@ -31,28 +33,52 @@ def bare_seconds() -> float:
     parameters = list(model.parameters())
     optimizer = instantiate(recipe["optimizer"])(parameters)
     schedule = instantiate(recipe["schedule"], total_steps=STEPS, steps_per_epoch=1)
-    started = time.perf_counter()
-    for step, batch in enumerate(batches):
-        optimizer.param_groups[0]["lr"] = recipe["optimizer"]["lr"] * schedule(step)
+
+    def step(number: int) -> None:
+        batch = batches[number]
+        optimizer.param_groups[0]["lr"] = recipe["optimizer"]["lr"] * schedule(number)
         loss, _ = summed_loss(model(batch.source, batch.target[:, :-1]), batch.target[:, 1:], 0.0)
         (loss * batch.share).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad()
-    return time.perf_counter() - started
+
+    return step
 
 
-def full_seconds() -> float:
-    """A real run's own clock, which covers all that happens between its first batch and its last."""
+class TakeTurns(Callback):
+    """Interrupts a real run to repeat its latest steps bare. Whole runs differ by more than the overhead does."""
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.step = bare_step()
+        self.seconds = pl_module.results["turns"] = {"bare": 0.0, "full": 0.0}
+        self.clock = time.perf_counter()
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.global_step % TURN:
+            return
+        paused = time.perf_counter()
+        for number in range(trainer.global_step - TURN, trainer.global_step):
+            self.step(number)
+        if trainer.global_step > TURN:  # the first turn warms both up
+            self.seconds["full"] += paused - self.clock
+            self.seconds["bare"] += time.perf_counter() - paused
+        self.clock = time.perf_counter()
+
+
+def seconds() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        return records.read_record(run(OVERRIDES, Path(folder)) / records.METRICS)["train_seconds"]
+        done = run([*OVERRIDES, "+callbacks.turns._target_=benchmarks.overhead.TakeTurns"], Path(folder))
+        return records.read_record(done / records.METRICS)["turns"]
 
 
 def measure(rounds: int) -> dict[str, Any]:
-    pairs = [(bare_seconds(), full_seconds()) for _ in range(rounds + 1)][1:]
-    bare, full = (1000 * statistics.median(side) / STEPS for side in zip(*pairs, strict=True))
-    return {"overhead": full / bare - 1, "ms_per_step": {"bare": bare, "full": full}}
+    runs = [seconds() for _ in range(rounds)]
+    return {
+        "overhead": statistics.median(one["full"] / one["bare"] - 1 for one in runs),
+        "ms_per_step": {side: 1000 * statistics.median(one[side] for one in runs) / (STEPS - TURN) for side in runs[0]},
+    }
 
 
 if __name__ == "__main__":
-    harness.main(measure, __doc__, rounds=5)
+    harness.main(measure, __doc__)
