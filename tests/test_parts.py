@@ -24,6 +24,13 @@ from cipherseq.nn.view import ABSENT, BlockView, DenseView, plan_view
 both_forms = pytest.mark.parametrize("fused", [True, False])
 
 
+@pytest.fixture
+def onednn(monkeypatch):
+    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr(linear, "HAS_ONEDNN", True)
+
+
 def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-5):
     direction = torch.randn_like(ours)
     assert_close(ours, theirs, atol=tolerance, rtol=1e-4)
@@ -145,10 +152,7 @@ def test_local_attention_scores_a_number_of_pairs_linear_in_length():
 
 
 @pytest.mark.parametrize("inputs, outputs", [(96, 200), (200, 96)])
-def test_fast_linear_equals_torchs(inputs, outputs, monkeypatch):
-    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        pytest.skip("this torch has no oneDNN")
-    monkeypatch.setattr(linear, "HAS_ONEDNN", True)
+def test_fast_linear_equals_torchs(inputs, outputs, onednn):
     layer, x = linear.Linear(inputs, outputs), torch.randn(71, 5, inputs).transpose(0, 1).requires_grad_()
     ours = layer(x)
     assert "OneDNN" in ours.grad_fn.name()
@@ -156,10 +160,7 @@ def test_fast_linear_equals_torchs(inputs, outputs, monkeypatch):
 
 
 @torch.no_grad()
-def test_packed_weights_equal_torchs_and_end_with_the_decode(monkeypatch):
-    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        pytest.skip("this torch has no oneDNN")
-    monkeypatch.setattr(linear, "HAS_ONEDNN", True)
+def test_packed_weights_equal_torchs_and_end_with_the_decode(onednn):
     layer, packed = linear.Linear(256, 320), {}
     for rows in (20, 75, 1):
         x = torch.randn(rows, 1, 256)
