@@ -41,6 +41,9 @@ class DeepLSTM(Fusable):
     def _layer(self, layer: nn.Module, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # The fused kernel repacks its weights on every call, which a single step cannot repay.
         if self.fused and x.shape[1] > 1:
+            if x.is_cpu and torch.is_autocast_enabled("cpu"):
+                # Torch picks its kernel by the input's type, and oneDNN has none for bf16 without AVX-512.
+                x = x.to(torch.get_autocast_dtype("cpu"))
             x, (hidden, cell) = layer(x, (hidden[None].contiguous(), cell[None].contiguous()))
             return x, hidden[0], cell[0]
         outputs = []
