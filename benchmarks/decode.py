@@ -11,8 +11,8 @@ from torch import Tensor
 
 from benchmarks import harness
 from benchmarks.harness import SOURCE_IDS, SOURCE_LENGTH, TARGET_LENGTH
-from cipherseq.assembly.machine import tune_torch
-from cipherseq.nn import linear
+from cipherseq.kernels import linear
+from cipherseq.launch.machine import tune_process
 from cipherseq.protocol import BOS, EOS, PAD
 from cipherseq.search.beam import beam_search
 
@@ -41,7 +41,7 @@ def endless_model() -> Any:
 
 @cache
 def decoder(name: str, onednn: bool) -> peers.Decoder:
-    tune_torch(None)
+    tune_process()
     linear.HAS_ONEDNN = onednn
     model, threads = endless_model(), torch.get_num_threads()
     if name == "ours":

@@ -11,8 +11,8 @@ from typing import Any
 
 from benchmarks import harness
 from cipherseq.assembly.build import build, build_model
-from cipherseq.assembly.compose import compose
 from cipherseq.cipher import to_bits, xor
+from cipherseq.config.reading import config_from
 from cipherseq.data.builtin import builtin_paragraphs
 from cipherseq.protocol import EOS
 from cipherseq.search.beam import beam_search
@@ -24,7 +24,7 @@ LENGTHS = (300, 3_000)
 
 def line_growth(core: str, rounds: int) -> dict[str, float]:
     """The cost of a character in lines of 3,000, over that in lines of 300, four lines at a time."""
-    model: Any = build_model(compose([f"model={core}"])["model"], TokenizerPair.fit([], "bytes")).eval()
+    model: Any = build_model(config_from([f"model={core}"]).model, TokenizerPair.fit([], "bytes")).eval()
     model.head.bias.data[EOS] = -1e4
     work = {
         "training": lambda ids: model(ids, ids).sum().backward(),
@@ -48,7 +48,7 @@ def write_corpus(folder: Path, lines: int, words: list[str], length: int) -> lis
 
 def preparation(folder: Path, lines: int) -> dict[str, float]:
     """Reading, checking, splitting, fitting BPE and indexing the crops."""
-    config = compose([*write_corpus(folder, lines, " ".join(builtin_paragraphs()).split(), 90), "tokenizer=bpe"])
+    config = config_from([*write_corpus(folder, lines, " ".join(builtin_paragraphs()).split(), 90), "tokenizer=bpe"])
     started = time.perf_counter()
     build(config)
     seconds = time.perf_counter() - started

@@ -15,10 +15,11 @@ import yaml
 from torch import Tensor
 
 from cipherseq.assembly.build import build_model
-from cipherseq.assembly.compose import compose
-from cipherseq.assembly.machine import hardware, tune_torch
-from cipherseq.models.core import Core
-from cipherseq.nn import linear
+from cipherseq.assembly.hardware import hardware
+from cipherseq.config.reading import config_from
+from cipherseq.kernels import linear
+from cipherseq.launch.machine import tune_process
+from cipherseq.models.base import Model
 from cipherseq.protocol import SPECIALS
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
@@ -29,11 +30,11 @@ SOURCE_IDS, TARGET_IDS = 260, 64
 SOURCE_LENGTH, TARGET_LENGTH = 512, 440
 
 
-def reference_model(experiment: str = "c1", dropout: float = 0.0) -> Core:
+def reference_model(experiment: str = "c1", dropout: float = 0.0) -> Model:
     rates = [f"model.dropout={dropout}", f"model.attention_dropout={dropout}"]
-    config = compose([f"experiment={experiment}", "recipe=reference", *rates])
+    config = config_from([f"experiment={experiment}", "recipe=reference", *rates])
     target = ByteTokenizer.fit() if experiment == "c5" else Tokenizer([b"x"] * (TARGET_IDS - SPECIALS))
-    return build_model(config["model"], TokenizerPair(ByteTokenizer.fit(), target))
+    return build_model(config.model, TokenizerPair(ByteTokenizer.fit(), target))
 
 
 def random_ids(rows: int, length: int, vocabulary: int) -> Tensor:
@@ -53,7 +54,7 @@ def medians(contestants: Mapping[str, Callable[[], object]], rounds: int, warm_u
 
 def matrix_rates() -> dict[str, float]:
     """GFLOP/s of an fp32 product at the feed-forward's shape, by torch's default and by our Linear."""
-    x, layer = torch.randn(4096, WIDTH), linear.Linear(WIDTH, FEEDFORWARD)
+    x, layer = torch.randn(4096, WIDTH), linear.FastLinear(WIDTH, FEEDFORWARD)
     with torch.no_grad():
         seconds = medians({"torch": lambda: x @ layer.weight.T, "cipherseq": lambda: layer(x)}, 30)
     return {name: 2 * x.numel() * FEEDFORWARD / elapsed / 1e9 for name, elapsed in seconds.items()}
@@ -85,9 +86,9 @@ def main(measure: Callable[[int], dict[str, Any]], description: str | None, roun
     parser.add_argument("--no-onednn", action="store_true", help="give our Linear torch's default product")
     args = parser.parse_args()
     linear.HAS_ONEDNN &= not args.no_onednn
-    tune_torch(None)
+    tune_process()
     torch.manual_seed(0)
     result = rounded(
-        measure(args.rounds) | {"matrix_gflops": matrix_rates(), "hardware": hardware(torch.device("cpu"))}
+        measure(args.rounds) | {"matrix_gflops": matrix_rates(), "hardware": dict(hardware(torch.device("cpu")))}
     )
     print(json.dumps(result) if args.json else yaml.safe_dump(result, sort_keys=False))

@@ -13,10 +13,10 @@ import torch
 from lightning import Callback, Trainer
 
 from benchmarks import harness
-from cipherseq import records
 from cipherseq.assembly.build import build
-from cipherseq.assembly.components import instantiate
-from cipherseq.assembly.compose import compose
+from cipherseq.config.components import instantiate
+from cipherseq.config.reading import config_from
+from cipherseq.store import records
 from cipherseq.train import run
 from cipherseq.training.datamodule import BatchStream
 from cipherseq.training.module import summed_loss
@@ -27,16 +27,18 @@ OVERRIDES = [f"trainer.max_steps={STEPS}", "data.validation_size=2", "data.test_
 
 def bare_step() -> Callable[[int], None]:
     """The same model, batches and rates, with the batches made before the clock starts."""
-    config = compose(OVERRIDES)
-    setup, recipe = build(config), config["recipe"]
+    config = config_from(OVERRIDES)
+    setup, recipe = build(config), config.recipe
     model, batches = setup.predictor.model, list(BatchStream(setup.sampler, range(STEPS)))
     parameters = list(model.parameters())
-    optimizer = instantiate(recipe["optimizer"])(parameters)
-    schedule = instantiate(recipe["schedule"], total_steps=STEPS, steps_per_epoch=1)
+    optimizer = instantiate(recipe.optimizer)(list(model.named_parameters()))
+    peak_rates = [group["lr"] for group in optimizer.param_groups]
+    schedule = instantiate(recipe.schedule, total_steps=STEPS, steps_per_epoch=1)
 
     def step(number: int) -> None:
         batch = batches[number]
-        optimizer.param_groups[0]["lr"] = recipe["optimizer"]["lr"] * schedule(number)
+        for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
+            group["lr"] = peak * schedule(number)
         loss, _ = summed_loss(model(batch.source, batch.target[:, :-1]), batch.target[:, 1:], 0.0)
         (loss * batch.share).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)

@@ -1,4 +1,4 @@
-"""A sequence-to-sequence laboratory: hand-written transformer, BLT and LSTM cores."""
+"""A sequence-to-sequence laboratory: hand-written transformer, BLT and LSTM models."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from cipherseq.inference.predictor import Predictor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CipherseqError", "__version__", "load"]
 
 

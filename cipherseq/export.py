@@ -17,9 +17,12 @@ def main() -> None:
     )
     options.add_trust(parser)
     args = parser.parse_args()
-    from cipherseq.assembly.exporting import export
+    from cipherseq.assembly.loading import read_stored, to_predictor
+    from cipherseq.store.exports import write_export
 
-    notify(*export(args.run, args.output, args.with_predictions, args.trust_code))
+    stored = read_stored(args.run)
+    to_predictor(stored, args.trust_code)  # what does not load here must not be handed on
+    notify(*write_export(stored, args.output, args.with_predictions))
     print(f"Exported to {args.output}")
 
 

@@ -4,6 +4,13 @@ from cipherseq.errors import require
 
 MAX_LINE_BYTES = 100_000
 MAX_BEAM = 1_000
+MAX_CROP_TOKENS = 2**24
+MAX_EPOCHS = 10**15
+MAX_MODEL_SIZES = (
+    dict.fromkeys(("width", "local_width", "cells"), 16_384)
+    | dict.fromkeys(("feedforward", "local_feedforward"), 131_072)
+    | dict.fromkeys(("layers", "encoder_layers", "decoder_layers", "local_layers", "source_layers"), 256)
+)
 
 
 def check_line(line: bytes, where: str) -> None:

@@ -6,11 +6,12 @@ usage: python -m cipherseq.prepare [data=auto|brown|builtin] [data.key=KEY] [dat
 import sys
 from pathlib import Path
 
-from cipherseq.assembly.checks import check_values
-from cipherseq.assembly.components import instantiate
-from cipherseq.assembly.compose import compose
 from cipherseq.cipher import to_bits
 from cipherseq.cli.exits import clean_exit, notify
+from cipherseq.config.components import instantiate
+from cipherseq.config.compose import compose
+from cipherseq.config.reading import typed
+from cipherseq.config.schema import PrepareConfig
 from cipherseq.errors import require
 from cipherseq.storage import write_file
 
@@ -19,16 +20,15 @@ def main() -> None:
     if {"-h", "--help"} & set(sys.argv):
         print(__doc__)
         return
-    config = compose(sys.argv[1:], "prepare")
-    check_values(config)
-    require(config["output"], "Name the folder to write into: output=DIR")
-    corpus = instantiate(config["data"])
+    config = typed(PrepareConfig, *compose(sys.argv[1:], "prepare"))
+    require(config.output, "Name the folder to write into: output=DIR")
+    corpus = instantiate(config.data)
     require(
         corpus.source_format != "text",
         f"{corpus.name} is plain parallel text. prepare writes cipher corpora.",
     )
     notify(*corpus.notices)
-    folder = Path(config["output"]).expanduser()
+    folder = Path(config.output).expanduser()
     files = {
         folder / f"{corpus.name}_cipher.txt": "".join(f"{to_bits(source)}\n" for source, _ in corpus.in_order).encode(),
         folder / f"{corpus.name}_plain.txt": b"".join(target + b"\n" for _, target in corpus.in_order),

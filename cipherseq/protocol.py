@@ -1,6 +1,6 @@
-"""What every core offers, so that search and training never learn which one they drive."""
+"""What every model offers, so that search and training never learn which one they drive."""
 
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
@@ -12,36 +12,25 @@ SPECIALS = 4
 # Opens a source that was cropped from the middle of a line, where BOS would claim a line start.
 MID_LINE = UNK
 
+# All that a model keeps between steps: a nest of lists, tuples and dataclasses, with one row for each hypothesis.
+DecodeState = Any
 Tree = TypeVar("Tree")
 
 
 def select_rows(tree: Tree, rows: Tensor) -> Tree:
-    """Index axis 0 of every tensor in a nest of lists, tuples and dataclasses."""
+    """Keep these rows of every tensor in a nest. An object with a `select_rows` of its own does it itself.
+
+    Rows may repeat. Each source that stays must keep equally many rows, next to each other.
+    """
     if isinstance(tree, Tensor):
-        # index_select is faster, but would undo a cache's special layout in memory.
-        return cast(Tree, tree.index_select(0, rows) if tree.is_contiguous() else tree[rows])
+        return cast(Tree, tree.index_select(0, rows))
     if isinstance(tree, list | tuple):
         return cast(Tree, type(tree)(select_rows(branch, rows) for branch in tree))
+    if hasattr(tree, "select_rows"):
+        return tree.select_rows(rows)
     if is_dataclass(tree):
         return replace(cast(Any, tree), **{name: select_rows(branch, rows) for name, branch in vars(tree).items()})
     return tree
-
-
-@dataclass
-class DecodeState:
-    """Everything that a core remembers between steps.
-
-    Each source has the same number of hypotheses, in consecutive rows. What they can share (keys and
-    values) is kept once per source, so reordering a beam copies only the small remainder.
-    """
-
-    per_source: Any  # tensors [sources, ...]
-    per_hypothesis: Any  # tensors [sources * beam, ...]
-
-    def select(self, hypotheses: Tensor, sources: Tensor | None = None) -> "DecodeState":
-        """Keep these hypothesis rows (repeats allowed), and only these sources if any are named."""
-        per_source = self.per_source if sources is None else select_rows(self.per_source, sources)
-        return DecodeState(per_source, select_rows(self.per_hypothesis, hypotheses))
 
 
 class Seq2Seq(Protocol):

@@ -27,7 +27,7 @@ hydra:
     subdir: ${job_name:${hydra.overrides.task}}
   callbacks:
     summary:
-      _target_: cipherseq.assembly.sweep.SweepSummary
+      _target_: cipherseq.launch.sweep.SweepSummary
   help:
     app_name: cipherseq.train
     header: |

@@ -9,6 +9,7 @@ from helpers import made_up_lines, write_corpus
 from hypothesis import settings
 
 from cipherseq.cli.exits import clean_exit
+from cipherseq.kernels import linear, stack, streaming
 
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -45,3 +46,16 @@ def command(monkeypatch, capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def every_kernel(monkeypatch):
+    """Turns on the paths that are otherwise kept for large shapes or for certain processors."""
+    if not linear.onednn_works():
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr(linear, "HAS_ONEDNN", True)
+    monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
+    monkeypatch.setattr(streaming, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(stack, "CACHED_VALUES", 1)
+    for name in ("FEWEST_WEIGHTS", "FEWEST_PRODUCTS", "FEWEST_PACKED_PRODUCTS"):
+        monkeypatch.setattr(linear, name, 0)

@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from torch.testing import assert_close
 
 from cipherseq.cipher import to_bits, xor
+from cipherseq.kernels import fuse
 from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import LSTMSeq2Seq
@@ -24,6 +26,7 @@ from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 STORED = FIXTURES / "format1"
+RELEASES = sorted(FIXTURES.glob("release-*"))
 KEY = b"Kq7"
 VOCABULARY = 9
 
@@ -31,7 +34,7 @@ BASE = {"positional": Sinusoidal, "attention": MultiHeadAttention, "norm": Layer
 SWAPPED = {"positional": RoPE, "attention": partial(GroupedQueryAttention, kv_heads=2), "norm": RMSNorm}
 STACK = {"width": 16, "heads": 4, "feedforward": 24, "encoder_layers": 1, "decoder_layers": 2}
 LOCAL = STACK | {"local_width": 8, "local_heads": 2, "local_feedforward": 12, "local_layers": 1}
-CORES = {
+ARCHITECTURES = {
     "transformer": partial(Transformer, **BASE, **STACK, position_unit="token"),
     "transformer-local": partial(Transformer, **SWAPPED, **STACK, window=5, tie_embeddings="all"),
     "blt-reference": partial(
@@ -67,7 +70,7 @@ CORES = {
     ),
     "lstm": partial(LSTMSeq2Seq, width=8, cells=12, layers=2, init_range=0.6),
 }
-MODELS = [*CORES, "ensemble"]
+MODELS = [*ARCHITECTURES, "ensemble"]
 
 
 def random_rows(lengths, seed=0, vocabulary=VOCABULARY):
@@ -79,17 +82,26 @@ def random_ids(lengths, seed=0, vocabulary=VOCABULARY):
     return pad_rows(random_rows(lengths, seed, vocabulary))
 
 
-def tiny_model(name, vocabulary=VOCABULARY, seed=0):
+def tiny_model(name, vocabulary=VOCABULARY, seed=0, fused=True):
     if name == "ensemble":
-        return Ensemble([tiny_model(part, vocabulary, seed) for part in ("transformer-local", "blt-entropy", "lstm")])
+        return Ensemble(
+            [tiny_model(part, vocabulary, seed, fused) for part in ("transformer-local", "blt-entropy", "lstm")]
+        )
     torch.manual_seed(seed)
     widths = [1] * SPECIALS + [1 + token % 3 for token in range(SPECIALS, vocabulary)]  # uneven, like BPE
-    model = CORES[name](widths, widths)
+    model = ARCHITECTURES[name](widths, widths)
     model.fit(random_rows([40] * 8, 1, vocabulary), random_rows([40] * 8, 2, vocabulary))
     with torch.no_grad():  # weights that start at zero or one would hide mistakes
         for parameter in model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
-    return model.eval()
+    return (fuse(model) if fused else model).eval()
+
+
+def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-5):
+    direction = torch.randn_like(ours)
+    assert_close(ours, theirs, atol=tolerance, rtol=1e-4)
+    gradients = [torch.autograd.grad(output, inputs, direction) for output in (ours, theirs)]
+    assert_close(*gradients, atol=tolerance, rtol=1e-4)
 
 
 def made_up_lines(count, seed=0, letters="abcde", words=(3, 9)):

@@ -1,15 +1,19 @@
 """predict, evaluate, rescore and draw, on the stored fixtures."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import sacrebleu
 import torch
-from helpers import KEY, STORED, bits_of, finish, made_up_lines, start, write_lines
+from helpers import KEY, ROOT, STORED, bits_of, finish, made_up_lines, start, write_lines
 
 import cipherseq
 from cipherseq import CipherseqError, predict
+from cipherseq.__main__ import COMMANDS
 from cipherseq.analysis.drawings import principal_components
 from cipherseq.cipher import xor
 from cipherseq.data.nbest import parse_entry
@@ -155,3 +159,17 @@ def test_help_imports_nothing_heavy(name):
 def test_predict_needs_neither_lightning_nor_hydra(source):
     imported = imported_by("cipherseq.predict", RUN, "--input", source)
     assert {"torch", LINES[0]} <= imported and not imported & {"lightning", "hydra", "torchmetrics"}
+
+
+def test_the_console_command_has_a_version_and_every_command(tmp_path):
+    def console(*arguments):
+        program = Path(sys.executable).with_name("cipherseq")
+        return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, cwd=tmp_path)
+
+    assert console("--version").stdout == f"cipherseq {cipherseq.__version__}\n"
+    modules = {path.stem for path in (ROOT / "cipherseq").glob("*.py") if "def main()" in path.read_text()}
+    assert modules - {"__main__"} == set(COMMANDS)
+    assert console("predict", "--help").stdout.startswith("usage: cipherseq predict")
+    assert "model: blt, lstm" in console("train", "--help").stdout
+    missing = console("predict", "nowhere")
+    assert (missing.returncode, console("fly").returncode) == (1, 2) and missing.stderr.startswith("Error: nowhere")

@@ -2,17 +2,21 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from helpers import made_up_lines, write_corpus, write_lines
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from cipherseq import CipherseqError
 from cipherseq.assembly.build import build, build_model
-from cipherseq.assembly.checks import check_config
-from cipherseq.assembly.components import OWN_TARGETS, targets_in
-from cipherseq.assembly.compose import compose, config_folder, job_name
+from cipherseq.config.checks import check_config
+from cipherseq.config.components import OWN_TARGETS, targets_in
+from cipherseq.config.compose import config_folder, job_name
+from cipherseq.config.reading import config_from
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
@@ -36,23 +40,26 @@ def flat(node, prefix=""):
 def parameters(config, source_size, target_size):
     sides = (ByteTokenizer.fit() if n == 260 else WordTokenizer([b"x"] * (n - 4)) for n in (source_size, target_size))
     with torch.device("meta"):
-        return sum(p.numel() for p in build_model(config["model"], TokenizerPair(*sides)).parameters())
+        return sum(p.numel() for p in build_model(config.model, TokenizerPair(*sides)).parameters())
 
 
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_choice_composes_into_a_valid_trusted_config(choice):
-    config = compose([choice, *(extra for start, extra in NEEDS.items() if choice.startswith(start))])
+    config = config_from([choice, *(extra for start, extra in NEEDS.items() if choice.startswith(start))])
     check_config(config)
-    assert set(targets_in(config)) <= OWN_TARGETS
+    assert set(targets_in(config.model_dump())) <= OWN_TARGETS
     assert parameters(config, 260, 260) > 0
 
 
 @pytest.mark.parametrize("recipe", ["study", "reference"])
 def test_each_experiment_differs_from_c1_in_one_component(recipe):
-    base, *others = (flat(compose([f"experiment=c{n}", f"recipe={recipe}"]) | {"overrides": []}) for n in range(1, 6))
+    base, *others = (
+        flat(config_from([f"experiment=c{n}", f"recipe={recipe}"]).model_dump() | {"overrides": []})
+        for n in range(1, 6)
+    )
     changed = [{key for key in base.keys() | other.keys() if base.get(key) != other.get(key)} for other in others]
     assert [{key.split(".")[1] for key in keys} for keys in changed[:3]] == [{"positional"}, {"attention"}, {"norm"}]
-    # C5 adds the local modules' settings. Of those that both cores have, only the core and the tokens change.
+    # C5 adds the local modules' settings. Of those that both models have, only the class and the tokens change.
     assert changed[3] & base.keys() & others[3].keys() == {"model._target_", "tokenizer.kind"}
     assert base["model.window"] is None and base["recipe.crops"] is None
 
@@ -62,13 +69,14 @@ def test_each_experiment_differs_from_c1_in_one_component(recipe):
 )
 def test_the_reference_recipe_has_the_published_parameter_counts(number, expected):
     assert (
-        parameters(compose([f"experiment=c{number}", "recipe=reference"]), 260, 260 if number == 5 else 64) == expected
+        parameters(config_from([f"experiment=c{number}", "recipe=reference"]), 260, 260 if number == 5 else 64)
+        == expected
     )
 
 
 def test_the_sutskever_recipe_has_384_million_parameters():
-    config = compose(["recipe=sutskever"])
-    assert parameters(config, config["tokenizer"]["source_size"], config["tokenizer"]["target_size"]) // 10**6 == 384
+    config = config_from(["recipe=sutskever"])
+    assert parameters(config, config.tokenizer.source_size, config.tokenizer.target_size) // 10**6 == 384
 
 
 def test_schedules():
@@ -81,7 +89,7 @@ def test_schedules():
 @example("1e3")
 @example("${oc.env:HOME}")
 def test_a_key_arrives_exactly_as_typed(key):
-    assert compose([f"data.key={key}"], "prepare")["data"]["key"] == key
+    assert config_from([f"data.key={key}"]).data["key"] == key
 
 
 def test_job_folders_are_short_flat_and_distinct():
@@ -103,7 +111,15 @@ def test_job_folders_are_short_flat_and_distinct():
         ("tokenizer=words", "recipe=translation"),
         ("tokenizer=bpe model.tie_embeddings=all", "tokenizer.shared=true"),
         ("model=blt model.pooling=max", "mean, slots, ring, attention"),
-        ("+model.depth=3", "depth"),
+        ("+model.widht=3", "nearest real key to widht is width"),
+        ("+trainer.determinstic=true", "nearest real key to determinstic is deterministic"),
+        ("model.width=1000000", "past the limit of 16,384"),
+        ("model.encoder_layers=1000000", "past the limit of 256"),
+        ("recipe.batch_tokens=1000000000", "past the limit"),
+        ("trainer.max_epochs=1e308", "past the limit"),
+        ("seed=true", "seed must be a whole number, 0 or more, not True."),
+        ("recipe.crops=5", "recipe.crops must be a table"),
+        ("~recipe.cut_at", "recipe.cut_at is missing"),
         ("data.target=null", "data.target=FILE"),
         ("trainer.devices=2", "trainer=ddp"),
         ("recipe.optimizer.betas=0.9", "two numbers"),
@@ -114,6 +130,34 @@ def test_nonsense_is_refused_before_training_with_the_fix_named(command, corpus,
     result = command("train", *corpus, *overrides.split(), f"hydra.run.dir={tmp_path}/run")
     assert result.status == 1 and fix in result.err and "Traceback" not in result.err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_model_that_cannot_fit_in_memory_is_refused(corpus, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10**5))
+    with pytest.raises(CipherseqError, match="Lower model.width"):
+        build(config_from(corpus))
+
+
+@pytest.mark.parametrize(
+    "key, nearest",
+    [
+        ("recipe.label_smothing", "recipe.label_smoothing"),
+        ("tokenizer.sharde", "tokenizer.shared"),
+        ("recipe.crops.longst", "recipe.crops.longest"),
+        ("callbacks.decode.beams", "callbacks.decode.beam"),
+        ("callbacks.beam", "callbacks.decode.beam"),
+        ("recipe.lr", "recipe.optimizer.lr"),
+        ("sede", "seed"),
+    ],
+)
+def test_a_key_that_nothing_reads_gets_a_warning_with_the_nearest_real_key(command, corpus, tmp_path, key, nearest):
+    result = command("train", *corpus, f"+{key}=1", "dry_run=true", f"hydra.run.dir={tmp_path}/run")
+    assert result.status == 0 and f"nothing reads {key}," in result.err and f"real key is {nearest}." in result.err
+
+
+def test_keys_that_are_read_get_no_warning(capsys):
+    mine = ["+size=32", "model.width=${size}", "+trainer.deterministic=true", "+callbacks.mine._target_=a.B"]
+    assert config_from([*mine, "logger=wandb"]).model["width"] == 32 and capsys.readouterr().err == ""
 
 
 def test_crops_refuse_pairs_of_unequal_length(command, tmp_path):
@@ -134,7 +178,7 @@ def test_the_length_limit_leaves_room_for_every_training_target(tmp_path):
     source = write_lines(tmp_path / "s", ["x" * (1 + n % 4) for n in range(20)])
     target = write_lines(tmp_path / "t", ["a long way to say so little, and then some"] * 20)
     setup = build(
-        compose(
+        config_from(
             ["data=files", f"data.source={source}", f"data.target={target}", "recipe=translation", "tokenizer=bytes"]
         )
     )

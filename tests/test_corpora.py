@@ -20,7 +20,7 @@ from cipherseq.data.crops import CropSampler, CropSettings
 from cipherseq.data.files import files
 from cipherseq.data.pieces import paired_pieces
 from cipherseq.protocol import BOS
-from cipherseq.records import read_record
+from cipherseq.store.folders import read_config
 from cipherseq.tokenizers.pair import TokenizerPair
 
 PARAGRAPHS = made_up_lines(30, words=(120, 130))
@@ -114,7 +114,7 @@ def test_a_run_on_builtin_stays_on_builtin_once_brown_arrives(command, tmp_path,
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "brown.zip").write_bytes(imitation_brown())
     assert builtin.brown_or_builtin(**DRAWING).name == "brown"
-    assert build_corpus(read_record(tmp_path / "run" / "config.yaml")).name == "builtin"
+    assert build_corpus(read_config(tmp_path / "run")).name == "builtin"
 
 
 def test_prepared_files_are_the_same_corpus_and_are_never_overwritten(command, tmp_path):

@@ -8,7 +8,8 @@ from helpers import MODELS, QUIET, TINY, bits_of, made_up_lines, random_ids, tin
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq.nn.attention import fused_attention, written_attention
+from cipherseq.kernels.attention import fused_attention
+from cipherseq.nn.attention import written_attention
 from cipherseq.search.beam import beam_search
 from cipherseq.train import run
 
@@ -24,7 +25,9 @@ def test_the_gpu_gives_the_cpus_logits_and_beams(name, monkeypatch):
     model.cuda()
     assert_close(model(source.cuda(), target.cuda()).cpu()[target != 0], logits[target != 0], atol=1e-3, rtol=1e-3)
     again = beam_search(model, source.cuda(), [40] * 3, 3, 2, 1.0)
-    assert [h.score for row in again for h in row] == pytest.approx([h.score for row in found for h in row], abs=1e-3)
+    assert [h.score(1.0) for row in again for h in row] == pytest.approx(
+        [h.score(1.0) for row in found for h in row], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -39,7 +42,7 @@ def test_a_query_that_sees_nothing_gets_zeros(dtype, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "core, extra",
+    "model_name, extra",
     [
         ("transformer", "trainer.compile=false"),
         ("transformer", "trainer.compile=true"),
@@ -47,9 +50,9 @@ def test_a_query_that_sees_nothing_gets_zeros(dtype, monkeypatch):
         ("lstm", "recipe.piece_length=3"),
     ],
 )
-def test_each_core_learns_in_mixed_precision_and_opens_on_a_cpu(core, extra, tmp_path):
+def test_each_model_learns_in_mixed_precision_and_opens_on_a_cpu(model_name, extra, tmp_path):
     corpus = write_corpus(tmp_path, made_up_lines(400))
-    folder = run([*corpus, *QUIET, *TINY[core], "trainer=gpu", "trainer.max_steps=500", extra], tmp_path / "run")
+    folder = run([*corpus, *QUIET, *TINY[model_name], "trainer=gpu", "trainer.max_steps=500", extra], tmp_path / "run")
     metrics = json.loads((folder / "metrics.json").read_text())
     assert metrics["test"]["sequence_accuracy"] >= 0.9 and metrics["hardware"]["device"] == torch.cuda.get_device_name()
     for device in ("cpu", "cuda"):

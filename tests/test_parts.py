@@ -5,49 +5,35 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import BASE
+from helpers import BASE, assert_same_with_gradients
 from torch import nn
 from torch.testing import assert_close
 
-from cipherseq.nn import linear, streaming
-from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, fused_attention, written_attention
+from cipherseq.kernels import fuse
+from cipherseq.kernels.attention import fused_attention, stacked_attention
+from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, written_attention
 from cipherseq.nn.blocks import Parts
-from cipherseq.nn.dropout import dropout
 from cipherseq.nn.embedding import Embedding, HashedNgrams
-from cipherseq.nn.fusable import set_fused
 from cipherseq.nn.lstm import DeepLSTM
 from cipherseq.nn.norm import LayerNorm, RMSNorm
+from cipherseq.nn.pattern import ABSENT, Pattern
 from cipherseq.nn.positional import RoPE, Sinusoidal
 from cipherseq.nn.stack import Stack
-from cipherseq.nn.view import ABSENT, BlockView, DenseView, plan_view
 
 both_forms = pytest.mark.parametrize("fused", [True, False])
 
 
-@pytest.fixture
-def onednn(monkeypatch):
-    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        pytest.skip("this torch has no oneDNN")
-    monkeypatch.setattr(linear, "HAS_ONEDNN", True)
-
-
-def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-5):
-    direction = torch.randn_like(ours)
-    assert_close(ours, theirs, atol=tolerance, rtol=1e-4)
-    gradients = [torch.autograd.grad(output, inputs, direction) for output in (ours, theirs)]
-    assert_close(*gradients, atol=tolerance, rtol=1e-4)
-
-
-@pytest.mark.parametrize("form", [written_attention, fused_attention])
+@pytest.mark.parametrize("form", [written_attention, fused_attention, stacked_attention])
 @pytest.mark.parametrize("kv_heads", [4, 2, 1])
-@pytest.mark.parametrize("masking", ["none", "causal", "mask"])
+@pytest.mark.parametrize("masking", ["none", "causal", "mask", "causal mask"])
 def test_attention_equals_torch(form, kv_heads, masking):
     q, k, v = (torch.randn(2, heads, 7, 6, requires_grad=True) for heads in (4, kv_heads, kv_heads))
-    mask = torch.rand(2, 1, 7, 7) > 0.4 if masking == "mask" else None
+    mask = torch.rand(2, 1, 7, 7) > 0.4 if "mask" in masking else None
     if mask is not None:
         mask[0, 0, 3] = False  # a query that sees nothing
-    theirs = F.scaled_dot_product_attention(q, k, v, mask, is_causal=masking == "causal", enable_gqa=True)
-    assert_same_with_gradients(form(q, k, v, mask, masking == "causal"), theirs, (q, k, v))
+    both = mask.tril() if masking == "causal mask" else mask
+    theirs = F.scaled_dot_product_attention(q, k, v, both, is_causal=masking == "causal", enable_gqa=True)
+    assert_same_with_gradients(form(q, k, v, mask, "causal" in masking), theirs, (q, k, v))
 
 
 def copy_attention(ours, theirs):
@@ -66,7 +52,8 @@ def test_the_stacks_equal_torchs_transformer(fused):
     their_encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(**shape), 2, nn.LayerNorm(16), False)
     their_decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(**shape), 2, nn.LayerNorm(16))
     for stack, theirs in ((encoder, their_encoder), (decoder, their_decoder)):
-        set_fused(stack, fused)
+        if fused:
+            fuse(stack)
         stack.positional.rotation = lambda positions: lambda heads: heads
         for block, layer in zip(stack.blocks, theirs.layers, strict=True):
             copy_attention(block.self_attention, layer.self_attn)
@@ -92,7 +79,7 @@ def test_gqa_is_mha_with_repeated_key_and_value_heads():
         }
     )
     x, rotate = torch.randn(2, 5, 16), RoPE(16, 4).rotation(torch.arange(5)[None])
-    assert_close(*(layer(x, *layer.keys_values(x, rotate), rotate, DenseView()) for layer in (grouped, full)))
+    assert_close(*(layer(x, *layer.keys_values(x, rotate), rotate, Pattern()) for layer in (grouped, full)))
 
 
 @both_forms
@@ -102,7 +89,8 @@ def test_norms_equal_torchs_and_stay_in_fp32(ours, theirs, fused):
     for parameter in ours.parameters():
         nn.init.normal_(parameter)
     theirs.load_state_dict(ours.state_dict())
-    ours.fused = fused
+    if fused:
+        fuse(ours)
     x = (3 * torch.randn(4, 10) + 2).requires_grad_()
     assert_same_with_gradients(ours(x), theirs(x), (x,))
     with torch.autocast("cpu", torch.bfloat16):
@@ -130,69 +118,6 @@ def test_rope_far_along_a_line_survives_bf16():
     assert_close(low.float(), RoPE(32, 16).rotation(positions)(x), atol=0.03, rtol=0)
 
 
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("seed", range(3))
-def test_local_attention_in_blocks_equals_a_brute_force_mask(causal, seed):
-    torch.manual_seed(seed)
-    keys = torch.randint(1, 5, (3, 150)).cumsum(1)
-    keys[1, 20:] = ABSENT
-    queries = keys if causal else torch.randint(1, 9, (3, 101)).cumsum(1)
-    q, k, v = (torch.randn(3, h, x.shape[1], 4, requires_grad=True) for h, x in ((4, queries), (2, keys), (2, keys)))
-    view, gap = plan_view(queries, keys, 6, causal), queries[:, :, None] - keys[:, None]
-    mask = (gap.abs() <= 6) & (keys != ABSENT)[:, None] & ((gap >= 0) | (not causal))
-    assert isinstance(view, BlockView)
-    assert_same_with_gradients(
-        view.attend(fused_attention, q, k, v), written_attention(q, k, v, mask[:, None]), (q, k, v)
-    )
-
-
-def test_local_attention_scores_a_number_of_pairs_linear_in_length():
-    short, long = (plan_view(*[torch.arange(length)[None]] * 2, 12).mask.numel() for length in (320, 3200))
-    assert long == 10 * short
-
-
-@pytest.mark.parametrize("inputs, outputs", [(96, 200), (200, 96)])
-def test_fast_linear_equals_torchs(inputs, outputs, onednn):
-    layer, x = linear.Linear(inputs, outputs), torch.randn(71, 5, inputs).transpose(0, 1).requires_grad_()
-    ours = layer(x)
-    assert "OneDNN" in ours.grad_fn.name()
-    assert_same_with_gradients(ours, F.linear(x, layer.weight, layer.bias), (x, *layer.parameters()), 1e-4)
-
-
-@torch.no_grad()
-def test_packed_weights_equal_torchs_and_end_with_the_decode(onednn):
-    layer, packed = linear.Linear(256, 320), {}
-    for rows in (20, 75, 1):
-        x = torch.randn(rows, 1, 256)
-        with linear.frozen_weights(packed):
-            assert_close(layer(x), F.linear(x, layer.weight, layer.bias))
-    assert list(packed) == [layer]
-    layer.weight.data *= 2
-    assert_close(layer(x), F.linear(x, layer.weight, layer.bias))
-
-
-@pytest.mark.parametrize("batch, heads, queries, filled", [(3, 2, 1, 40), (1, 4, 5, 17), (2, 1, 8, 1)])
-def test_streamed_product_equals_matmul_on_a_partly_filled_pool(batch, heads, queries, filled, monkeypatch):
-    monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
-    monkeypatch.setattr(streaming, "FEWEST_VALUES", 0)
-    pool, x = torch.randn(batch, heads, 40, 12), torch.randn(batch, heads, queries, filled)
-    pool[:, :, filled:] = math.nan
-    expected = x @ pool[:, :, :filled]
-    monkeypatch.setattr(torch.Tensor, "__matmul__", None)  # no falling back
-    assert_close(streaming.streamed_matmul(x, pool[:, :, :filled]), expected)
-
-
-def test_dropout_has_the_right_rate_and_mean_and_follows_the_seed():
-    x = torch.ones(401, 499, requires_grad=True)
-    torch.manual_seed(3)
-    dropped, other = dropout(x, 0.1), dropout(x, 0.1)
-    torch.manual_seed(3)
-    assert torch.equal(dropped, dropout(x, 0.1)) and not torch.equal(dropped, other)
-    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
-    assert dropped.mean().item() == pytest.approx(1, abs=0.004)
-    assert_close(torch.autograd.grad(dropped.sum(), x)[0], dropped)
-
-
 @pytest.mark.parametrize("init, deviation", [("scaled", 1), ("unit", 8)])
 def test_embedding_init_sets_its_size_beside_the_sinusoid(init, deviation):
     assert Embedding(500, 64, init)(torch.arange(500)).std().item() == pytest.approx(deviation, rel=0.03)
@@ -211,10 +136,12 @@ def test_lstm_equals_torchs_on_ragged_rows(fused):
     theirs.load_state_dict(
         {f"{name[:-1]}{i}": value for i, layer in enumerate(ours.layers) for name, value in layer.state_dict().items()}
     )
-    ours.fused = fused
+    if fused:
+        fuse(ours)
     x, lengths = torch.randn(4, 6, 5, requires_grad=True), torch.tensor([3, 6, 1, 3])
     assert_same_with_gradients(ours(x)[0], theirs(x)[0], (x,))
     packed = nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
     expected = torch.stack(theirs(packed)[1]).transpose(1, 2)
-    assert_close(torch.stack(ours._packed_final_state(x, lengths)), expected)
+    if fused:
+        assert_close(torch.stack(ours.packed_final_state(x, lengths)), expected)
     assert_same_with_gradients(torch.stack(ours.final_state(x, lengths)), expected, (x,))

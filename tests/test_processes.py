@@ -13,8 +13,8 @@ from helpers import QUIET, ROOT, TINY, bits_of, finish, made_up_lines, start, we
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq import records
-from cipherseq.assembly.processes import free_port
+from cipherseq.launch.processes import free_port
+from cipherseq.store import records
 from cipherseq.train import run
 
 SMALL = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=4", "data.test_size=5"]

@@ -9,12 +9,12 @@ import pytest
 from helpers import STORED
 from scipy.special import expit
 
-from cipherseq import records
 from cipherseq.analysis.breakdowns import error_by_length, error_by_position
 from cipherseq.analysis.intervals import Difference, difference
 from cipherseq.analysis.outline import marked
 from cipherseq.analysis.runs import Run, Variant, find_runs, group_runs
 from cipherseq.metrics.text import score_text
+from cipherseq.store import records
 
 NASTY = "=<script>&|_\\input{x}$^$%"
 

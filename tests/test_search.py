@@ -1,4 +1,4 @@
-"""Beam search against brute force, on every core and on a scripted model."""
+"""Beam search against brute force, on every model and on a scripted model."""
 
 from itertools import product
 
@@ -6,9 +6,10 @@ import pytest
 import torch
 from helpers import MODELS, random_ids, random_rows, tiny_model
 
-from cipherseq.protocol import BOS, EOS, PAD, UNK, DecodeState, pad_rows
+from cipherseq.protocol import BOS, EOS, PAD, UNK, pad_rows
 from cipherseq.search.beam import beam_search
 from cipherseq.search.forced import forced_log_probability
+from cipherseq.search.greedy import greedy_search
 
 every_model = pytest.mark.parametrize("name", MODELS)
 
@@ -20,11 +21,10 @@ class Scripted:
         self.logits = torch.tensor(rows).log()
 
     def start(self, source):
-        return DecodeState(None, torch.zeros(len(source), dtype=torch.long))
+        return torch.zeros(len(source), dtype=torch.long)
 
-    def step(self, tokens, state):
-        steps = state.per_hypothesis
-        return self.logits[steps.clamp(max=len(self.logits) - 1)], DecodeState(None, steps + 1)
+    def step(self, tokens, steps):
+        return self.logits[steps.clamp(max=len(self.logits) - 1)], steps + 1
 
 
 def forced(model, source, outputs):
@@ -49,18 +49,21 @@ def test_a_wide_beam_equals_exhaustive_search(name, penalty):
     best = sorted(zip(scores, outputs, strict=True), reverse=True)[:6]
     found = beam_search(model, source, [4], beam=200, n_best=6, length_penalty=penalty)[0]
     assert [emitted(hypothesis) for hypothesis in found] == [output for _, output in best]
-    assert [hypothesis.score for hypothesis in found] == pytest.approx([score for score, _ in best], abs=1e-4)
+    assert [hypothesis.score(penalty) for hypothesis in found] == pytest.approx([score for score, _ in best], abs=1e-4)
 
 
 @every_model
 @torch.no_grad()
-def test_beam_one_equals_an_argmax_loop(name):
+def test_greedy_and_a_beam_of_one_equal_an_argmax_loop(name):
     model, rows = tiny_model(name, seed=1), random_rows([3, 11, 6])
-    for row, (found,) in zip(rows, beam_search(model, pad_rows(rows), [12] * 3, length_penalty=1.0), strict=True):
+    plain = greedy_search(tiny_model(name, seed=1, fused=False), pad_rows(rows), [12] * 3)
+    beams = beam_search(model, pad_rows(rows), [12] * 3, length_penalty=1.0)
+    for row, greedy, (found,) in zip(rows, plain, beams, strict=True):
         output = []
         while len(output) < 12 and EOS not in output:
             output.append(EOS + int(model(pad_rows([row]), pad_rows([[BOS, *output]]))[0, -1, EOS:].argmax()))
-        assert emitted(found) == output
+        assert emitted(found) == emitted(greedy) == output
+        assert found.log_probability == pytest.approx(greedy.log_probability, abs=1e-3)
 
 
 @every_model

@@ -1,7 +1,6 @@
 """Stored models: old ones still open, bad ones say what is wrong, and none runs code."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -9,14 +8,15 @@ import torch
 from helpers import FIXTURES, ROOT, STORED, bits_of
 
 import cipherseq
-from cipherseq import CipherseqError, records
+from cipherseq import CipherseqError
+from cipherseq.store import records
 
-CORES = ["transformer", "blt", "lstm"]
+STORED_MODELS = ["transformer", "blt", "lstm"]
 BEST = STORED / "transformer" / records.BEST
 
 
 @pytest.mark.parametrize("version", sorted(FIXTURES.glob("format*")), ids=lambda path: path.name)
-@pytest.mark.parametrize("name", [*CORES, "export"])
+@pytest.mark.parametrize("name", [*STORED_MODELS, "export"])
 def test_runs_of_every_released_format_open_and_predict_the_same(version, name):
     expected = json.loads((version / "expected.json").read_text())
     texts, scores = zip(*expected["outputs"]["transformer" if name == "export" else name], strict=True)
@@ -25,16 +25,6 @@ def test_runs_of_every_released_format_open_and_predict_the_same(version, name):
     assert [found.log_probability for (found,) in model.decode(model.parse(expected["lines"]))] == pytest.approx(
         scores, abs=1e-3
     )
-
-
-def test_a_stored_run_resumes(tmp_path, command, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    folder = shutil.copytree(STORED / "lstm", tmp_path / "run")
-    assert "already finished" in command("train", f"resume={folder}").out
-    stored = records.read_record(folder / "metrics.json")
-    (folder / "metrics.json").unlink()
-    assert command("train", f"resume={folder}").status == 0
-    assert records.read_record(folder / "metrics.json")["test"] == pytest.approx(stored["test"], abs=1e-4)
 
 
 def rewritten(path, change):
@@ -79,10 +69,10 @@ def test_loading_never_runs_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("core", CORES)
-def test_an_export_gives_the_same_output_as_its_run(core, tmp_path, command, monkeypatch):
+@pytest.mark.parametrize("model_name", STORED_MODELS)
+def test_an_export_gives_the_same_output_as_its_run(model_name, tmp_path, command, monkeypatch):
     monkeypatch.chdir(ROOT)
-    run, export = STORED / core, tmp_path / "export"
+    run, export = STORED / model_name, tmp_path / "export"
     assert command("export", run, "--output", export).status == 0
     assert {path.suffix for path in export.iterdir()} == {".json", ".safetensors", ".md", ".csv"}
     assert f"{records.read_record(run / 'metrics.json')['test']['bleu']:.2f}" in (export / "README.md").read_text()

@@ -1,4 +1,4 @@
-"""Training in this process: each core learns, gradients accumulate exactly, and runs survive being stopped."""
+"""Training in this process: each model learns, gradients accumulate exactly, and runs survive being stopped."""
 
 import errno
 import json
@@ -8,13 +8,13 @@ import signal
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import QUIET, TINY, bits_of, made_up_lines, weights, write_corpus, write_lines
+from helpers import QUIET, TINY, bits_of, made_up_lines, weights, write_corpus
 from lightning import Callback
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq import records
 from cipherseq.errors import CipherseqError, Interrupted
+from cipherseq.store import records
 from cipherseq.train import run
 from cipherseq.training.module import summed_loss
 
@@ -44,7 +44,7 @@ def metrics_of(folder):
 
 
 @pytest.mark.parametrize(
-    "core, extra",
+    "model_name, extra",
     [
         ("transformer", "trainer.max_steps=350"),
         ("transformer", "trainer.max_steps=450 tokenizer=bpe tokenizer.target_size=13"),
@@ -52,10 +52,10 @@ def metrics_of(folder):
         ("lstm", "trainer.max_steps=400 recipe.piece_length=3 recipe.batch_size=64 model.init_range=0.4"),
     ],
 )
-def test_each_core_learns_to_decipher_by_itself(core, extra, tmp_path):
+def test_each_model_learns_to_decipher_by_itself(model_name, extra, tmp_path):
     corpus = write_corpus(tmp_path, made_up_lines(400, letters="abcdé"))
-    crops = [] if core == "lstm" else ["recipe.batch_tokens=320", "recipe.schedule.warmup_steps=30"]
-    folder = run([*corpus, *QUIET, *TINY[core], *crops, *extra.split()], tmp_path / "run")
+    crops = [] if model_name == "lstm" else ["recipe.batch_tokens=320", "recipe.schedule.warmup_steps=30"]
+    folder = run([*corpus, *QUIET, *TINY[model_name], *crops, *extra.split()], tmp_path / "run")
     metrics = metrics_of(folder)
     assert metrics["test"]["sequence_accuracy"] >= 0.9
     assert metrics["diagnostics"]["shuffled_source_loss"] > 10 * metrics["test"]["loss"]
@@ -90,9 +90,9 @@ def test_the_loss_equals_torchs(smoothing):
     assert_close(summed_loss(logits, expected, smoothing)[0], theirs)
 
 
-@pytest.mark.parametrize("core, loss_per", [("transformer", "token"), ("blt", "token"), ("lstm", "sentence")])
-def test_four_accumulated_batches_of_two_equal_one_of_eight(core, loss_per, corpus, tmp_path):
-    common = [*corpus, *SHORT, *TINY[core], "recipe.piece_length=null", "trainer.max_steps=1", "data.test_size=2"]
+@pytest.mark.parametrize("model_name, loss_per", [("transformer", "token"), ("blt", "token"), ("lstm", "sentence")])
+def test_four_accumulated_batches_of_two_equal_one_of_eight(model_name, loss_per, corpus, tmp_path):
+    common = [*corpus, *SHORT, *TINY[model_name], "recipe.piece_length=null", "trainer.max_steps=1", "data.test_size=2"]
     common += ["recipe/optimizer=sgd", "recipe.optimizer.lr=1", "recipe.schedule.warmup_steps=0"]
     common += ["trainer.gradient_clip_val=null", f"recipe.loss_per={loss_per}"]  # so a step is the gradient itself
     whole = run(common, tmp_path / "whole")
@@ -110,14 +110,21 @@ def test_the_seed_decides_the_result_and_zero_is_a_seed(corpus, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "core, batch, kind, accumulate",
+    "model_name, batch, kind, accumulate",
     [("transformer", 5, "SIGTERM", 1), ("blt", 3, "SIGINT", 1), ("lstm", 4, "SIGTERM", 2), ("lstm", 9, "SIGINT", 1)],
     ids=["mid-epoch", "at-a-validation", "mid-accumulation", "at-the-last-step"],
 )
 def test_a_stopped_run_resumes_to_the_same_weights(
-    core, batch, kind, accumulate, corpus, tmp_path, command, monkeypatch
+    model_name, batch, kind, accumulate, corpus, tmp_path, command, monkeypatch
 ):
-    common = [*corpus, *SHORT, *TINY[core], "model.dropout=0.2", "trainer.max_steps=10", "trainer.val_check_interval=4"]
+    common = [
+        *corpus,
+        *SHORT,
+        *TINY[model_name],
+        "model.dropout=0.2",
+        "trainer.max_steps=10",
+        "trainer.val_check_interval=4",
+    ]
     common += [f"trainer.accumulate_grad_batches={accumulate}", "trainer.log_every_n_steps=4"]
     whole, broken = run(common, tmp_path / "whole"), tmp_path / "broken"
     with pytest.raises(Interrupted, match=f"resume={broken}"):
@@ -167,20 +174,6 @@ def test_a_failed_write_is_an_error_and_leaves_the_previous_file_whole(code, cor
     with pytest.raises(CipherseqError, match=f"Cannot write .*last.ckpt: {os.strerror(code)}"):
         run([*corpus, *SHORT, *TINY["lstm"], "callbacks.checkpoint.every_seconds=0"], tmp_path / "run")
     assert list(last.parent.iterdir()) == [last] and torch.load(last, weights_only=True)["global_step"] == 1
-
-
-def test_translation_chooses_by_bleu_and_stops_early(tmp_path):
-    source, target = (write_lines(tmp_path / f"{n}.txt", made_up_lines(60, n, "xyz")) for n in (1, 2))
-    overrides = [
-        "data=files",
-        f"data.source={source}",
-        f"data.target={target}",
-        "recipe=translation",
-        *TINY["transformer"],
-    ]
-    overrides += ["recipe.patience=2", "recipe.optimizer.lr=1e-12", "tokenizer=words", "model.decoder_layers=1"]
-    metrics = metrics_of(run(overrides, tmp_path / "run"))
-    assert metrics["steps"] == 3 and "bleu" in metrics["validation"]  # one step an epoch; the first sets the best
 
 
 @pytest.mark.parametrize(

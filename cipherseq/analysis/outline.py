@@ -29,22 +29,22 @@ def marked(reference: str, prediction: str) -> list[tuple[str, str]]:
 def caveats(variants: list[Variant]) -> Iterator[str]:
     runs = [run for variant in variants for run in variant.runs]
     first = runs[0]
-    machines = {"{device}, threads: {threads}".format(**run.metrics["hardware"]) for run in runs}
+    machines = {"{device}, threads: {threads}".format(**dict(run.metrics.hardware)) for run in runs}
     yield (
-        f"Greedy decoding of {first.metrics['test']['lines']:,} test lines. Figures are the mean ± the standard "
-        f"deviation over seeds. BLEU is {first.metrics['protocol']['bleu_signature']}. "
+        f"Greedy decoding of {first.metrics.test['lines']:,} test lines. Figures are the mean ± the standard "
+        f"deviation over seeds. BLEU is {first.metrics.protocol.bleu_signature}. "
         f"Hardware: {'; '.join(sorted(machines))}."
     )
     if len(machines) > 1:
         yield "These runs used different hardware, so their costs do not compare."
-    if length := first.metrics["protocol"]["piece_length"]:
+    if length := first.metrics.protocol.piece_length:
         yield f"A hint: if the key's length divides {length}, every piece starts at the same place in the key."
-    if any(run.config["recipe"]["crops"] for run in runs):
+    if any(run.config.recipe.crops for run in runs):
         yield "A hint: training on crops assumes that source and target align byte for byte."
     for variant in variants:
         for run in variant.runs:
-            for warning in warnings_about(run.metrics["test"], run.metrics["diagnostics"]):
-                yield f"{variant.label}, seed {run.config['seed']}: {warning}"
+            for warning in warnings_about(run.metrics.test, run.metrics.diagnostics):
+                yield f"{variant.label}, seed {run.config.seed}: {warning}"
         if not variant.has_predictions:
             yield f"{variant.label} has no predictions.jsonl, so it has no intervals, breakdowns or samples."
 
@@ -52,7 +52,7 @@ def caveats(variants: list[Variant]) -> Iterator[str]:
 def section(comparison: Comparison) -> Iterator[Block]:
     variants = comparison.variants
     base, decoded = variants[0], [variant for variant in variants if variant.has_predictions]
-    yield Heading(comparison.ground[0].upper() + comparison.ground[1:])
+    yield Heading(comparison.title[0].upper() + comparison.title[1:])
     yield from map(Paragraph, caveats(variants))
     yield Heading("Quality", 3)
     yield tables.quality_table(variants)

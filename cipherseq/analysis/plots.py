@@ -39,7 +39,7 @@ def bars(variants: list[Variant], columns: Columns) -> Figure:
 
 def quality_bars(variants: list[Variant]) -> Figure:
     figure = bars(variants, {("test", name): QUALITY[name] for name in ("bit_accuracy", "levenshtein", "bleu")})
-    floor = variants[0].runs[0].metrics["baselines"]["spaces"]["bit_accuracy"]
+    floor = variants[0].runs[0].metrics.baselines["spaces"]["bit_accuracy"]
     figure.axes[0].axvline(floor, color="black", linestyle=":")
     figure.axes[0].set_xlabel(f"dotted: only spaces, {floor:.3f}")
     figure.axes[1].set_xlabel("edits a line; lower is better")

@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cipherseq import records
+from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
-from cipherseq.records import Record
+from cipherseq.store import records
+from cipherseq.store.folders import read_config, read_metrics
+from cipherseq.store.schema import Metrics
 
 EXPERIMENTS = {"c1": "C1 base", "c2": "C2 RoPE", "c3": "C3 GQA", "c4": "C4 RMSNorm", "c5": "C5 BLT"}
 NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enable", "trainer.log")
@@ -17,24 +20,24 @@ NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enab
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    config: Record
-    metrics: Record
-    predictions: list[Record]  # empty in an export that leaves them out
+    config: Config
+    metrics: Metrics
+    predictions: list[dict[str, Any]]  # empty in an export that leaves them out
     curves: list[dict[str, float]]
 
     @property
     def overrides(self) -> list[str]:
-        return [item for item in self.config["overrides"] if not item.lstrip("+").startswith(NOT_A_SETTING)]
+        return [item for item in self.config.overrides if not item.lstrip("+").startswith(NOT_A_SETTING)]
 
     @property
-    def ground(self) -> tuple[str, ...]:
+    def comparison_key(self) -> tuple[str, ...]:
         """Runs are comparable only on the same corpus, split and protocol."""
-        corpus, protocol = self.metrics["corpus"], self.metrics["protocol"]
+        corpus, protocol = self.metrics.corpus, self.metrics.protocol
         return (
-            f"corpus {corpus['name']} ({corpus['fingerprint']})",
-            f"recipe {protocol['recipe']}",
-            f"pieces of {protocol['piece_length']} bytes" if protocol["piece_length"] else "one piece a line",
-            f"lines cut to {protocol['cut_at']} bytes" if protocol["cut_at"] else "uncut lines",
+            f"corpus {corpus.name} ({corpus.fingerprint})",
+            f"recipe {protocol.recipe}",
+            f"pieces of {protocol.piece_length} bytes" if protocol.piece_length else "one piece a line",
+            f"lines cut to {protocol.cut_at} bytes" if protocol.cut_at else "uncut lines",
         )
 
 
@@ -45,7 +48,7 @@ class Variant:
 
     def values(self, *keys: str) -> list[float]:
         """A figure from each run's metrics.json, for the runs that have it."""
-        found: list = [run.metrics for run in self.runs]
+        found: list = [run.metrics.model_dump(exclude_unset=True) for run in self.runs]
         for key in keys:
             found = [node[key] for node in found if key in node]
         return found
@@ -57,23 +60,21 @@ class Variant:
 
 @dataclass(frozen=True)
 class Comparison:
-    ground: str
+    title: str
     variants: list[Variant]  # the base first
 
 
 def read_run(folder: Path) -> Run:
-    exported = not (folder / records.CONFIG).exists()
-    config = records.read_record(folder / (records.EXPORT_CONFIG if exported else records.CONFIG))
     predictions, curves = folder / records.PREDICTIONS, folder / records.CURVES
     run = Run(
         folder,
-        config["config"] if exported else config,
-        records.read_record(folder / records.METRICS),
+        read_config(folder),
+        read_metrics(folder),
         records.read_predictions(predictions) if predictions.exists() else [],
         records.read_curves(curves) if curves.exists() else [],
     )
     require(
-        not predictions.exists() or len(run.predictions) == run.metrics["test"]["lines"],
+        not predictions.exists() or len(run.predictions) == run.metrics.test["lines"],
         f"{predictions} does not have one row for each test line.",
     )
     return run
@@ -113,9 +114,7 @@ def label_of(overrides: list[str], common: set[str]) -> str:
 def pool_seeds(runs: list[Run], base: str | None, notes: list[str]) -> list[Variant]:
     by_settings: defaultdict[str, dict[int, Run]] = defaultdict(dict)
     for run in runs:
-        first = by_settings[json.dumps(records.settings_of(run.config), sort_keys=True)].setdefault(
-            run.config["seed"], run
-        )
+        first = by_settings[json.dumps(run.config.learning_settings(), sort_keys=True)].setdefault(run.config.seed, run)
         if first is not run:
             notes.append(f"{run.folder} repeats the settings and seed of {first.folder}, and is not counted again.")
     common = set.intersection(*(set(run.overrides) for run in runs)) if len(by_settings) > 1 else set()
@@ -129,10 +128,10 @@ def pool_seeds(runs: list[Run], base: str | None, notes: list[str]) -> list[Vari
 
 
 def group_runs(runs: list[Run], base: str | None, notes: list[str]) -> list[Comparison]:
-    by_ground: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
+    by_key: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        by_ground[run.ground].append(run)
-    comparisons = [Comparison(", ".join(ground), pool_seeds(group, base, notes)) for ground, group in by_ground.items()]
+        by_key[run.comparison_key].append(run)
+    comparisons = [Comparison(", ".join(key), pool_seeds(group, base, notes)) for key, group in by_key.items()]
     labels = [variant.label for comparison in comparisons for variant in comparison.variants]
     require(base is None or base in labels, f"No config is labelled {base!r}. Choose from: {'; '.join(labels)}")
     return comparisons

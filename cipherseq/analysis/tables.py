@@ -58,7 +58,7 @@ def over_seeds(name: str, variants: list[Variant], columns: Columns) -> Table:
 def quality_table(variants: list[Variant]) -> Table:
     columns: Columns = {("test", name): column for name, column in QUALITY.items()}
     table = over_seeds("quality", variants, columns)
-    for name, scores in variants[0].runs[0].metrics["baselines"].items():
+    for name, scores in variants[0].runs[0].metrics.baselines.items():
         table.rows.append(
             [BASELINES[name], "", *(Number(scores[key], None, style) for key, (_, style) in QUALITY.items())]
         )

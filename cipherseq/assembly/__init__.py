@@ -1,1 +1,1 @@
-"""From a config or a stored run to objects. Hydra stops here."""
+"""From a config to objects: a corpus, a model, a trainer and a run."""

@@ -1,20 +1,22 @@
-"""From a config, as plain data, to a corpus, a model and a sampler."""
+"""From a config to a corpus, a model and a sampler."""
 
 from dataclasses import dataclass
 
 import torch
 
-from cipherseq.assembly.components import instantiate
 from cipherseq.assembly.corpora import build_corpus
+from cipherseq.assembly.hardware import within_memory
+from cipherseq.config.components import instantiate
+from cipherseq.config.schema import Config, ModelSettings
 from cipherseq.data.batches import EpochSampler, Sampler, make_example
 from cipherseq.data.corpus import Corpus
 from cipherseq.data.crops import CropSampler, CropSettings
+from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.data.pieces import all_pieces
 from cipherseq.errors import require
 from cipherseq.inference.predictor import SPARE_STEPS, Predictor
-from cipherseq.models.core import Core
-from cipherseq.nn.fusable import set_fused
-from cipherseq.records import LineProtocol, Record
+from cipherseq.kernels import fuse
+from cipherseq.models.base import Model
 from cipherseq.tokenizers.pair import TokenizerPair
 
 
@@ -25,38 +27,38 @@ class Setup:
     sampler: Sampler
 
 
-def build_model(node: Record, tokenizers: TokenizerPair) -> Core:
+def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
     settings = {key: value for key, value in node.items() if key != "fused"}
-    model: Core = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
+    model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
     require(
         not model.needs_bytes or tokenizers.source.kind == tokenizers.target.kind == "bytes",
         "The BLT reads bytes on both sides: patches take the place of tokens. Use tokenizer=bytes.",
     )
-    set_fused(model, node.get("fused", True))
-    return model
+    return fuse(model) if node.get("fused", True) else model
 
 
-def build(config: Record) -> Setup:
+def build(config: Config) -> Setup:
     """Everything that is fitted is fitted on the training split alone."""
-    corpus, recipe, seed = build_corpus(config), config["recipe"], config["seed"]
-    tokenizers = TokenizerPair.fit(corpus.train, **config["tokenizer"])
-    torch.manual_seed(seed)
-    model = build_model(config["model"], tokenizers)
-    pairs = all_pieces(corpus.train, recipe["piece_length"])
+    corpus, recipe, seed = build_corpus(config), config.recipe, config.seed
+    tokenizers = TokenizerPair.fit(corpus.train, **config.tokenizer.known())
+    torch.default_generator.manual_seed(seed)
+    with within_memory():
+        model = build_model(config.model, tokenizers)
+    pairs = all_pieces(corpus.train, recipe.piece_length)
     model.fit(
         (tokenizers.source_ids(source) for source, _ in pairs),
         (tokenizers.target_ids(target) for _, target in pairs),
     )
 
     sampler: Sampler
-    if recipe["crops"]:
-        sampler = CropSampler(pairs, tokenizers, seed, recipe["batch_tokens"], CropSettings(**recipe["crops"]))
+    if recipe.crops and recipe.batch_tokens:
+        sampler = CropSampler(pairs, tokenizers, seed, recipe.batch_tokens, CropSettings(**recipe.crops.known()))
     else:
         examples = [make_example(pair, tokenizers) for pair in pairs]
-        sampler = EpochSampler(examples, seed, recipe["batch_size"], recipe["batch_tokens"], recipe["bucketed"])
+        sampler = EpochSampler(examples, seed, recipe.batch_size, recipe.batch_tokens, recipe.bucketed)
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
         ratio = 1.5 * max(len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs)
-    protocol = LineProtocol(corpus.source_format, recipe["piece_length"], recipe["cut_at"], ratio)
+    protocol = LineProtocol(corpus.source_format, recipe.piece_length, recipe.cut_at, ratio)
     return Setup(corpus, Predictor(model, tokenizers, protocol), sampler)

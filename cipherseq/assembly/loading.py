@@ -1,67 +1,24 @@
 """Opens a run folder, a checkpoint or an export. Nothing in them is ever run as code."""
 
-import pickle
-import warnings
-import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import safetensors.torch
 import torch
-from torch import Tensor
 
-from cipherseq import records
 from cipherseq.assembly.build import build_model
-from cipherseq.assembly.components import check_trusted
 from cipherseq.assembly.corpora import build_corpus
+from cipherseq.config.components import check_trusted
 from cipherseq.data.corpus import Corpus
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.ensemble import Ensemble
-from cipherseq.records import EXPORT_CONFIG, EXPORT_TOKENIZERS, EXPORT_WEIGHTS, LineProtocol, Record
+from cipherseq.store import records
+from cipherseq.store.checkpoints import Stored, read_checkpoint
+from cipherseq.store.exports import read_export
+from cipherseq.store.records import EXPORT_CONFIG
 from cipherseq.tokenizers.pair import TokenizerPair
-
-
-@dataclass(frozen=True)
-class Stored:
-    path: Path
-    description: Record  # config, tokenizers, protocol and corpus
-    weights: dict[str, Tensor]
-
-
-def read_checkpoint(path: Path) -> Record:
-    with path.open("rb") as file:
-        start = file.read(4)
-    require(b"PK\x03\x04".startswith(start), f"{path} is not a cipherseq checkpoint: it is another kind of file.")
-    require(zipfile.is_zipfile(path), f"{path} is truncated. Copy it again, or use the run's other checkpoint.")
-    try:
-        with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
-            require(archive.testzip() is None, f"{path} is damaged: its checksum is wrong.")
-        with warnings.catch_warnings(action="ignore"):
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except zipfile.BadZipFile as error:
-        raise CipherseqError(f"{path} is damaged: {error}.") from error
-    except (pickle.UnpicklingError, RuntimeError) as error:
-        raise CipherseqError(
-            f"{path} is not a cipherseq checkpoint: it holds more than plain data, so it was not opened."
-        ) from error
-    require(
-        isinstance(checkpoint, dict) and "cipherseq" in checkpoint,
-        f"{path} is not a cipherseq checkpoint: another program wrote it.",
-    )
-    records.check_format(checkpoint["cipherseq"], path)
-    return checkpoint
-
-
-def read_export(folder: Path) -> Stored:
-    description = records.read_record(folder / EXPORT_CONFIG)
-    description["tokenizers"] = records.read_record(folder / EXPORT_TOKENIZERS)
-    try:
-        return Stored(folder, description, safetensors.torch.load_file(folder / EXPORT_WEIGHTS))
-    except (safetensors.SafetensorError, OSError) as error:
-        raise CipherseqError(f"{folder / EXPORT_WEIGHTS} is missing, truncated or damaged: {error}") from error
 
 
 def read_stored(run: str | PathLike[str]) -> Stored:
@@ -73,20 +30,18 @@ def read_stored(run: str | PathLike[str]) -> Stored:
         found = [path / name for name in (records.BEST, records.LAST) if (path / name).is_file()]
         require(found, f"{path} holds no model: neither {records.BEST} nor an export's {EXPORT_CONFIG}.")
         path = found[0]
-    checkpoint = read_checkpoint(path)
-    weights = {name.removeprefix("model."): tensor for name, tensor in checkpoint.get("state_dict", {}).items()}
-    return Stored(path, checkpoint["cipherseq"], weights)
+    return read_checkpoint(path)
 
 
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
     description = stored.description
     try:
-        check_trusted(description["config"]["model"], stored.path, trust_code)
-        tokenizers = TokenizerPair.from_data(description["tokenizers"])
+        check_trusted(description.config.model, stored.path, trust_code)
+        tokenizers = TokenizerPair.from_data(description.tokenizers)
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
-            model = build_model(description["config"]["model"], tokenizers)
+            model = build_model(description.config.model, tokenizers)
         model.load_state_dict(stored.weights)
-        return Predictor(model.eval(), tokenizers, LineProtocol(**description["protocol"]))
+        return Predictor(model.eval(), tokenizers, description.protocol.for_decoding())
     except (LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise CipherseqError(
             f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
@@ -128,13 +83,14 @@ def load_predictor(runs: Sequence[str | PathLike[str]], device: str = "cpu", tru
 def corpus_of(members: Sequence[Stored], trust_code: bool) -> Corpus:
     """The corpus that these models were trained on, read again and checked against their fingerprint."""
     first = members[0]
-    config = first.description["config"]
-    check_trusted(config["data"], first.path, trust_code)
+    config = first.description.config
+    check_trusted(config.data, first.path, trust_code)
     # Someone else's file must not choose where this machine connects to, so downloads use our own address.
-    corpus = build_corpus(config | {"data": {key: value for key, value in config["data"].items() if key != "url"}})
+    data = {key: value for key, value in config.data.items() if key != "url"}
+    corpus = build_corpus(config.model_copy(update={"data": data}))
     for member in members:
         require(
-            member.description["corpus"]["fingerprint"] == corpus.fingerprint,
+            member.description.corpus.fingerprint == corpus.fingerprint,
             f"The data is not what {member.path} was trained on (the fingerprint differs). Pass --source and --target.",
         )
     return corpus

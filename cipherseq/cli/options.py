@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def bounded(kind: type, least: float, most: float = math.inf) -> Callable[[str],
 
 def command(name: str, description: str | None) -> argparse.ArgumentParser:
     # No abbreviations: a flag added later would break the scripts that used one.
-    return argparse.ArgumentParser(f"python -m cipherseq.{name}", description=description, allow_abbrev=False)
+    typed = sys.argv[0] if sys.argv[0] == f"cipherseq {name}" else f"python -m cipherseq.{name}"
+    return argparse.ArgumentParser(typed, description=description, allow_abbrev=False)
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:

@@ -3,14 +3,21 @@
 import json
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cipherseq import records
+from omegaconf import DictConfig
+
+from cipherseq.assembly.ranks import is_first_rank
 from cipherseq.cli.exits import clean_exit
+from cipherseq.config.checks import check_config, check_new_run
+from cipherseq.config.reading import typed
+from cipherseq.config.schema import Config
 from cipherseq.errors import Interrupted
-from cipherseq.records import Record
+from cipherseq.launch.resuming import resumed
+from cipherseq.store import records
+from cipherseq.store.folders import check_unused
 
 
 @contextmanager
@@ -29,14 +36,36 @@ def stopping_on_signals(folder: Path) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def work(config: Record, folder: Path) -> None:
+def work(config: Config, folder: Path) -> None:
     with stopping_on_signals(folder):
-        from cipherseq.assembly.run import train
+        from cipherseq.launch.machine import tune_process
+        from cipherseq.launch.training import train
 
+        tune_process()
         train(config, folder)
+
+
+def start(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
+    if folder != Path():
+        with suppress(OSError):  # Hydra made it. Neither a refused config nor another node should leave it
+            folder.rmdir()
+    config = typed(Config, composed, overrides)
+    check_new_run(config)
+    if is_first_rank():
+        check_unused(folder)
+    work(config, folder)
+
+
+def resume(arguments: Sequence[str]) -> None:
+    config, folder = resumed(arguments)
+    check_config(config)
+    if records.is_finished(folder):
+        print(f"{folder} has already finished.")
+    else:
+        work(config, folder)
 
 
 if __name__ == "__main__":
     with clean_exit():
         job = json.load(sys.stdin)
-        work(job["config"], Path(job["folder"]))
+        work(Config.parse(job["config"]), Path(job["folder"]))

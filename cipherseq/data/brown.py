@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from cipherseq.data.corpus import Corpus, enciphered
 from cipherseq.data.download import cache_folder, download
@@ -76,6 +75,15 @@ def brown_paragraphs(path: Path) -> list[str]:
     return kept
 
 
-def brown(path: str | None = None, url: str = URL, **drawing: Any) -> Corpus:
+def brown(
+    path: str | None = None,
+    url: str = URL,
+    *,
+    lines: int | None,
+    key: str,
+    seed: int,
+    validation_size: int | None = None,
+    test_size: int | None = None,
+) -> Corpus:
     found = find_brown(path) or download(url, SHA256, cache_folder() / "brown.zip", ADVICE)
-    return enciphered("brown", brown_paragraphs(found), **drawing)
+    return enciphered("brown", brown_paragraphs(found), key, seed, lines, validation_size, test_size)

@@ -66,16 +66,25 @@ def builtin_paragraphs() -> list[str]:
     return list(dict.fromkeys(text for text in paragraphs if SHORTEST <= len(text) <= LONGEST))
 
 
-def builtin(lines: int | None = None, **drawing: Any) -> Corpus:
-    paragraphs = builtin_paragraphs()
-    return enciphered("builtin", paragraphs, lines=lines, **drawing)
+def builtin(
+    lines: int | None = None, *, key: str, seed: int, validation_size: int | None = None, test_size: int | None = None
+) -> Corpus:
+    return enciphered("builtin", builtin_paragraphs(), key, seed, lines, validation_size, test_size)
 
 
 def brown_or_builtin(
-    name: str | None = None, path: str | None = None, lines: int | None = None, **drawing: Any
+    name: str | None = None,
+    path: str | None = None,
+    lines: int | None = None,
+    *,
+    key: str,
+    seed: int,
+    validation_size: int | None = None,
+    test_size: int | None = None,
 ) -> Corpus:
     """Brown if it is on this machine. `name` insists on one of the two. Never uses the network."""
     require(name in (None, "brown", "builtin"), f"data.name must be brown, builtin or null, not {name!r}.")
+    drawing: dict[str, Any] = {"key": key, "seed": seed, "validation_size": validation_size, "test_size": test_size}
     if name == "builtin":
         return builtin(lines, **drawing)
     found = find_brown(path)

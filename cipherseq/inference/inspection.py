@@ -13,7 +13,7 @@ from cipherseq.inference.predictor import Predictor
 from cipherseq.models.blt import ByteLatentTransformer, LocalEncoder
 from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.nn.attention import ScaledDotProduct, attention_weights
-from cipherseq.nn.view import View
+from cipherseq.nn.pattern import Pattern
 from cipherseq.protocol import pad_rows
 
 LONGEST_DRAWN = 3_000  # bytes; a map holds every pair of positions
@@ -85,9 +85,9 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
     require(layer in layers, f"There is no layer {layer}. Choose from: {', '.join(layers)}")
     ids, found = decoded_ids(predictor, line, piece), []
 
-    def record(_: nn.Module, arguments: tuple[Tensor, Tensor, Tensor, View]) -> None:
-        q, k, _values, view = arguments
-        dense = view.dense()
+    def record(_: nn.Module, arguments: tuple[Tensor, Tensor, Tensor, Pattern]) -> None:
+        q, k, _values, pattern = arguments
+        dense = pattern.dense()
         found.append(attention_weights(q, k, dense.mask, dense.causal)[0].cpu().numpy())
 
     with layers[layer].register_forward_pre_hook(record):

@@ -11,14 +11,15 @@ import torch
 from cipherseq.data.batches import within_budget
 from cipherseq.data.corpus import Pair
 from cipherseq.data.formats import detect_format, parse_lines, to_text
+from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.data.pieces import paired_pieces, pieces_of
 from cipherseq.errors import require
 from cipherseq.limits import check_search
-from cipherseq.models.core import Core
+from cipherseq.models.base import Model
 from cipherseq.protocol import UNK, pad_rows
-from cipherseq.records import LineProtocol
 from cipherseq.search.beam import beam_search
 from cipherseq.search.forced import forced_log_probability
+from cipherseq.search.greedy import greedy_search
 from cipherseq.tokenizers.pair import TokenizerPair
 
 # Batches are sized by tokens, so memory stays level whatever the line length.
@@ -50,7 +51,7 @@ class Output:
 
 @dataclass
 class Predictor:
-    model: Core
+    model: Model
     tokenizers: TokenizerPair
     protocol: LineProtocol
     tally: Counter[str] = field(default_factory=Counter)
@@ -120,15 +121,18 @@ class Predictor:
         for batch in within_budget(order, lengths, batch_size or max(1, SEARCH_ROWS // beam), SEARCH_TOKENS):
             source = pad_rows([ids[index] for index in batch], self.device)
             limits = [math.ceil(self.protocol.length_ratio * (len(pieces[index]) + SPARE_STEPS)) for index in batch]
-            for index, found in zip(
-                batch, beam_search(self.model, source, limits, beam, n_best, length_penalty), strict=True
-            ):
-                require(found, "The model gives no finite scores. Its weights are damaged.")
+            if beam == 1 and not self.model.fused:
+                searched = [[found] for found in greedy_search(self.model, source, limits)]
+            else:
+                searched = beam_search(self.model, source, limits, beam, n_best, length_penalty)
+            for index, found in zip(batch, searched, strict=True):
+                finite = found and math.isfinite(found[0].log_probability)
+                require(finite, "The model gives no finite scores. Its weights are damaged.")
                 results[index] = [
                     Output(
                         self.tokenizers.target.decode(h.tokens),
                         h.log_probability,
-                        len(h.tokens) + (not h.cut),
+                        h.steps,
                         h.cut,
                     )
                     for h in found

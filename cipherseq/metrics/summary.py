@@ -1,10 +1,18 @@
 """The closing table, and the warnings that belong beside it."""
 
 import math
+from typing import NotRequired
 
 from rich.table import Table
+from typing_extensions import TypedDict
 
-from cipherseq.records import Record
+Scores = dict[str, int | float]  # by the metric's name
+
+
+class Diagnostics(TypedDict):
+    shuffled_source_loss: NotRequired[float]
+    unknown_symbols: dict[str, int]  # for each side
+
 
 # If wrong sources raise the loss by less than this share, the model is little more than a language model.
 IGNORING_MARGIN = 0.1
@@ -23,7 +31,7 @@ ROWS = {
 }
 
 
-def score_table(title: str, columns: dict[str, Record]) -> Table:
+def score_table(title: str, columns: dict[str, Scores]) -> Table:
     table = Table("", title=title, min_width=len(title))
     for heading in columns:
         table.add_column(heading, justify="right")
@@ -36,7 +44,7 @@ def score_table(title: str, columns: dict[str, Record]) -> Table:
     return table
 
 
-def warnings_about(scores: Record, diagnostics: Record) -> list[str]:
+def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
     found = []
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)
     if scores["lines"] > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:

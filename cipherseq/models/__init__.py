@@ -1,1 +1,1 @@
-"""The cores. Each offers the three calls of `cipherseq.protocol.Seq2Seq`."""
+"""The models. Each offers the three calls of `cipherseq.protocol.Seq2Seq`."""

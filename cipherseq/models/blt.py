@@ -6,24 +6,24 @@ one, and P the slots of a patch.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
-from cipherseq.models.core import Core, counts_characters
+from cipherseq.models.base import Model, counts_characters
 from cipherseq.nn.blocks import Parts
+from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding, HashedNgrams
-from cipherseq.nn.linear import Linear
+from cipherseq.nn.pattern import ABSENT
 from cipherseq.nn.pooling import POOLINGS, Pooling, Unpool
-from cipherseq.nn.stack import Memory, Stack, StackCache
-from cipherseq.nn.view import ABSENT
+from cipherseq.nn.stack import Stack
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.layout import PatchLayout, places_in_patch
 from cipherseq.patching.patcher import Patcher
-from cipherseq.protocol import PAD, DecodeState
+from cipherseq.protocol import PAD
 
 
 def byte_positions(ids: Tensor) -> Tensor:
@@ -56,20 +56,12 @@ class LocalEncoder(nn.Module):
 
 
 @dataclass
-class Caches:
-    sources: Tensor  # [B], whose length says how many sources are left
-    local_encoder: StackCache
-    global_decoder: StackCache
-    local_decoder: StackCache
-
-
-@dataclass
 class Progress:
     """Where each hypothesis stands. Rows close their patches at different steps."""
 
-    local_encoder: Tensor  # the three slot tables
-    global_decoder: Tensor
-    local_decoder: Tensor
+    local_encoder: Cache
+    global_decoder: Cache
+    local_decoder: Cache
     recent: Tensor  # [R, lookback] the latest ids
     position: Tensor  # [R] of the next byte
     patches: Tensor  # [R] completed so far
@@ -78,7 +70,7 @@ class Progress:
     context: Tensor  # [R, P, d] the latest completed patch, unpooled
 
 
-class ByteLatentTransformer(Core):
+class ByteLatentTransformer(Model):
     needs_bytes = True
 
     def __init__(
@@ -140,7 +132,7 @@ class ByteLatentTransformer(Core):
         self.byte_embedding = Embedding(len(target_widths), local_width, embedding_init)
         self.local_decoder = local_stack(local_layers, causal=True, cross=source_bytes)
         self.source_bytes = source_bytes
-        self.head = Linear(local_width, len(target_widths))
+        self.head = nn.Linear(local_width, len(target_widths))
 
     def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
         # One table a side: English statistics say nothing about cipher bytes.
@@ -182,53 +174,50 @@ class ByteLatentTransformer(Core):
         x = self.byte_embedding(target_in) + layout.from_latest(context)
         return self.head(self.local_decoder(x, byte_positions(target_in), byte_memory))
 
-    def start(self, source: Tensor) -> DecodeState:
-        rows = len(source)
-        memories = (None, *self.encode(source))
-        stacks = (self.target.stack, self.decoder, self.local_decoder)
-        starts = [stack.start(rows, source.device, m) for stack, m in zip(stacks, memories, strict=True)]
+    def start(self, source: Tensor) -> Progress:
+        rows, device, (memory, byte_memory) = len(source), source.device, self.encode(source)
         zeros, slots = source.new_zeros(rows), self.head.weight.new_zeros(rows, *self.unpool.shape)
-        recent = source.new_full((rows, self.target.lookback), PAD)
-        return DecodeState(
-            Caches(zeros, starts[0][0], starts[1][0], starts[2][0]),
-            Progress(starts[0][1], starts[1][1], starts[2][1], recent, zeros, zeros, zeros, slots, slots),
+        return Progress(
+            local_encoder=self.target.stack.start(rows, device),
+            global_decoder=self.decoder.start(rows, device, memory),
+            local_decoder=self.local_decoder.start(rows, device, byte_memory),
+            recent=source.new_full((rows, self.target.lookback), PAD),
+            position=zeros,
+            patches=zeros,
+            open_length=zeros,
+            open_states=slots,
+            context=slots,
         )
 
-    def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
-        caches: Caches = state.per_source
-        now: Progress = replace(state.per_hypothesis)
-        beams = (len(caches.sources), len(tokens) // len(caches.sources))
-        rows, position = torch.arange(len(tokens), device=tokens.device), now.position.view(beams)
-
-        now.recent = torch.cat([now.recent[:, 1:], tokens.unsqueeze(1)], dim=1)
-        x = self.target.embed(now.recent)[:, -1].unflatten(0, beams)
-        x, now.local_encoder = self.target.stack.step(x, position, caches.local_encoder, now.local_encoder)
-        now.open_states = now.open_states.index_put((rows, self._slot(now)), x.flatten(0, 1))
-        now.open_length = now.open_length + 1
-        closes = self.target.patcher.closes_now(now.recent, now.open_length)
+    def step(self, tokens: Tensor, state: Progress) -> tuple[Tensor, Progress]:
+        """The latest bytes [R] -> (logits [R, V] for the next ones, the new state)."""
+        rows = torch.arange(len(tokens), device=tokens.device)
+        state.recent = torch.cat([state.recent[:, 1:], tokens.unsqueeze(1)], dim=1)
+        x = self.target.stack.step(self.target.embed(state.recent)[:, -1], state.position, state.local_encoder)
+        state.open_states = state.open_states.index_put((rows, self._slot(state)), x)
+        state.open_length = state.open_length + 1
+        closes = self.target.patcher.closes_now(state.recent, state.open_length)
         if closes.any():
-            self._close_patches(closes, beams, caches.global_decoder, now)
+            self._close_patches(closes, state)
 
-        x = (self.byte_embedding(tokens) + now.context[rows, self._slot(now)]).unflatten(0, beams)
-        x, now.local_decoder = self.local_decoder.step(x, position, caches.local_decoder, now.local_decoder)
-        now.position = now.position + 1
-        return self.head(x).flatten(0, 1), DecodeState(caches, now)
+        x = self.byte_embedding(tokens) + state.context[rows, self._slot(state)]
+        x = self.local_decoder.step(x, state.position, state.local_decoder)
+        state.position = state.position + 1
+        return self.head(x), state
 
-    def _slot(self, now: Progress) -> Tensor:
-        return now.position % self.target.pool.slots if self.target.pool.ring else now.open_length
+    def _slot(self, state: Progress) -> Tensor:
+        return state.position % self.target.pool.slots if self.target.pool.ring else state.open_length
 
-    def _close_patches(self, closes: Tensor, beams: tuple[int, int], cache: StackCache, now: Progress) -> None:
+    def _close_patches(self, closes: Tensor, state: Progress) -> None:
         """Run the global decoder on every row, and keep its result in the rows where closes [R] is True."""
-        pool = self.target.pool
-        used = places_in_patch(now.position + 1 - now.open_length, pool.slots, pool.ring) < now.open_length.unsqueeze(1)
-        patches = pool(now.open_states, used).unflatten(0, beams)
-        positions = (now.position if self.by_character else now.patches).view(beams)
-        outputs, table = self.decoder.step(patches, positions, cache, now.global_decoder)
-        unfinished = (table == positions.view(-1, 1)) & ~closes.unsqueeze(1)
-        now.global_decoder = table.masked_fill(unfinished, ABSENT)
+        pool, starts = self.target.pool, state.position + 1 - state.open_length
+        used = places_in_patch(starts, pool.slots, pool.ring) < state.open_length.unsqueeze(1)
+        positions = state.position if self.by_character else state.patches
+        outputs = self.decoder.step(pool(state.open_states, used), positions, state.global_decoder)
+        state.global_decoder.forget_latest(~closes)
 
         closed = closes.view(-1, 1, 1)
-        now.context = torch.where(closed, self._context(outputs, positions).flatten(0, 1), now.context)
-        now.open_states = now.open_states.masked_fill(closed, 0)
-        now.open_length = now.open_length.masked_fill(closes, 0)
-        now.patches = now.patches + closes
+        state.context = torch.where(closed, self._context(outputs, positions), state.context)
+        state.open_states = state.open_states.masked_fill(closed, 0)
+        state.open_length = state.open_length.masked_fill(closes, 0)
+        state.patches = state.patches + closes

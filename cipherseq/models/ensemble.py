@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from cipherseq.models.core import Core
+from cipherseq.models.base import Model
 from cipherseq.protocol import DecodeState
 
 
@@ -17,24 +17,21 @@ def mean_probability(logits: Sequence[Tensor]) -> Tensor:
     return reduce(torch.logaddexp, (member.float().log_softmax(-1) for member in logits)) - math.log(len(logits))
 
 
-def joined(states: Sequence[DecodeState]) -> DecodeState:
-    return DecodeState([state.per_source for state in states], [state.per_hypothesis for state in states])
-
-
-class Ensemble(Core):
+class Ensemble(Model):
     """The members may be of any architecture, but must share their vocabularies."""
 
-    def __init__(self, members: Sequence[Core]) -> None:
+    def __init__(self, members: Sequence[Model]) -> None:
         super().__init__()
-        self.members = cast(Sequence[Core], nn.ModuleList(members))
+        self.members = cast(Sequence[Model], nn.ModuleList(members))
+        self.fused = all(member.fused for member in members)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         return mean_probability([member(source, target_in) for member in self.members])
 
     def start(self, source: Tensor) -> DecodeState:
-        return joined([member.start(source) for member in self.members])
+        return [member.start(source) for member in self.members]
 
     def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
-        parts = zip(self.members, state.per_source, state.per_hypothesis, strict=True)
-        logits, states = zip(*(member.step(tokens, DecodeState(*own)) for member, *own in parts), strict=True)
-        return mean_probability(logits), joined(states)
+        parts = zip(self.members, state, strict=True)
+        logits, states = zip(*(member.step(tokens, own) for member, own in parts), strict=True)
+        return mean_probability(logits), states

@@ -6,11 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
-from cipherseq.models.core import Core, tie
-from cipherseq.nn.dropout import Dropout
-from cipherseq.nn.linear import Linear
+from cipherseq.models.base import Model, tie
 from cipherseq.nn.lstm import DeepLSTM, State
-from cipherseq.protocol import PAD, DecodeState
+from cipherseq.protocol import PAD
 
 
 def reverse_between_markers(source: Tensor) -> Tensor:
@@ -20,7 +18,7 @@ def reverse_between_markers(source: Tensor) -> Tensor:
     return source.gather(1, torch.where((places > 0) & (places < last), last - places, places))
 
 
-class LSTMSeq2Seq(Core):
+class LSTMSeq2Seq(Model):
     def __init__(
         self,
         source_widths: Sequence[int],
@@ -40,8 +38,8 @@ class LSTMSeq2Seq(Core):
         self.target_embedding = nn.Embedding(len(target_widths), width)
         self.encoder = DeepLSTM(width, cells, layers, dropout)
         self.decoder = DeepLSTM(width, cells, layers, dropout)
-        self.dropout = Dropout(dropout)
-        self.head = Linear(cells, len(target_widths))
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(cells, len(target_widths))
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -init_range, init_range)
         require(
@@ -63,9 +61,9 @@ class LSTMSeq2Seq(Core):
         outputs, _ = self.decoder(self.target_embedding(target_in), self.encode(source))
         return self.head(self.dropout(outputs))
 
-    def start(self, source: Tensor) -> DecodeState:
-        return DecodeState(None, self.encode(source))
+    def start(self, source: Tensor) -> State:
+        return self.encode(source)
 
-    def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
-        outputs, memory = self.decoder(self.target_embedding(tokens.unsqueeze(1)), state.per_hypothesis)
-        return self.head(outputs.squeeze(1)), DecodeState(None, memory)
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        outputs, state = self.decoder(self.target_embedding(tokens.unsqueeze(1)), state)
+        return self.head(outputs.squeeze(1)), state

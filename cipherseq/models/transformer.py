@@ -4,25 +4,31 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from cipherseq.models.core import Core, counts_characters, tie
+from cipherseq.models.base import Model, counts_characters, tie
 from cipherseq.nn.blocks import Parts
+from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding
-from cipherseq.nn.linear import Linear
-from cipherseq.nn.stack import Memory, Stack
-from cipherseq.nn.view import ABSENT
-from cipherseq.protocol import PAD, DecodeState
+from cipherseq.nn.pattern import ABSENT
+from cipherseq.nn.stack import Stack
+from cipherseq.protocol import PAD
+
+State = tuple[Cache, Tensor]  # the decoder's cache, and the position [R] of each row's latest token
 
 
-def positions_of(ids: Tensor, strides: Tensor) -> Tensor:
-    """ids [B, L] -> [B, L]. The opening marker is at 0, and each token moves on by its stride."""
-    return (strides[ids].cumsum(1) - 1).masked_fill(ids == PAD, ABSENT)
+def positions_of(ids: Tensor, advances: Tensor) -> Tensor:
+    """ids [B, L] -> [B, L]. The opening marker is at 0, and each token moves on by advances[id].
+
+    The papers count tokens, which is an advance of 1. With the bytes that a token covers as its advance, a
+    position counts characters, and a source and a target that are tokenized differently still line up.
+    """
+    return (advances[ids].cumsum(1) - 1).masked_fill(ids == PAD, ABSENT)
 
 
-class Transformer(Core):
-    source_strides: Tensor
-    target_strides: Tensor
+class Transformer(Model):
+    source_advances: Tensor
+    target_advances: Tensor
 
     def __init__(
         self,
@@ -50,30 +56,30 @@ class Transformer(Core):
         self.target_embedding = Embedding(len(target_widths), width, embedding_init)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
         self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
-        self.head = Linear(width, len(target_widths))
+        self.head = nn.Linear(width, len(target_widths))
         tie(tie_embeddings, self.source_embedding, self.target_embedding, self.head)
 
         by_character = counts_characters(position_unit)
-        for name, widths in (("source_strides", source_widths), ("target_strides", target_widths)):
-            strides = torch.tensor(widths if by_character else [1] * len(widths))
-            self.register_buffer(name, strides, persistent=False)
+        for name, widths in (("source_advances", source_widths), ("target_advances", target_widths)):
+            advances = torch.tensor(widths if by_character else [1] * len(widths))
+            self.register_buffer(name, advances, persistent=False)
 
     def encode(self, source: Tensor) -> Memory:
-        positions = positions_of(source, self.source_strides)
+        """source [B, S] -> the keys and values that the decoder's cross-attention reads."""
+        positions = positions_of(source, self.source_advances)
         return self.decoder.read(self.encoder(self.source_embedding(source), positions), positions)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
-        """source [B, S], target_in [B, T] -> logits [B, T, V]."""
-        positions = positions_of(target_in, self.target_strides)
+        """source [B, S], target_in [B, T] -> logits [B, T, V], each for the token after its own."""
+        positions = positions_of(target_in, self.target_advances)
         return self.head(self.decoder(self.target_embedding(target_in), positions, self.encode(source)))
 
-    def start(self, source: Tensor) -> DecodeState:
-        cache, table = self.decoder.start(len(source), source.device, self.encode(source))
-        return DecodeState(cache, (table, source.new_full((len(source),), -1)))
+    def start(self, source: Tensor) -> State:
+        before_the_line = source.new_full((len(source),), -1)  # so that BOS stands at 0
+        return self.decoder.start(len(source), source.device, self.encode(source)), before_the_line
 
-    def step(self, tokens: Tensor, state: DecodeState) -> tuple[Tensor, DecodeState]:
-        cache, (table, positions) = state.per_source, state.per_hypothesis
-        positions = positions + self.target_strides[tokens]
-        beams = (len(cache.memory.positions), -1)
-        x, table = self.decoder.step(self.target_embedding(tokens.view(beams)), positions.view(beams), cache, table)
-        return self.head(x).flatten(0, 1), DecodeState(cache, (table, positions))
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        """The latest tokens [R] -> (logits [R, V] for the next ones, the new state)."""
+        cache, positions = state
+        positions = positions + self.target_advances[tokens]
+        return self.head(self.decoder.step(self.target_embedding(tokens), positions, cache)), (cache, positions)

@@ -1,4 +1,4 @@
-"""The pre-norm transformer block."""
+"""The transformer block (Vaswani et al., 2017), with each norm before its sublayer (Xiong et al., 2020)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.nn.attention import GroupedQueryAttention
-from cipherseq.nn.dropout import Dropout
-from cipherseq.nn.linear import Linear
+from cipherseq.nn.cache import KeysValues, LayerCache
+from cipherseq.nn.pattern import Pattern
 from cipherseq.nn.positional import Positional, Rotation
-from cipherseq.nn.view import View
-
-KeysValues = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,13 @@ class Parts:
 
 
 class FeedForward(nn.Module):
+    """GELU(x W1 + b1) W2 + b2, at each position by itself."""
+
     def __init__(self, width: int, hidden: int, dropout: float) -> None:
         super().__init__()
-        self.expand = Linear(width, hidden)
-        self.dropout = Dropout(dropout)
-        self.contract = Linear(hidden, width)
+        self.expand = nn.Linear(width, hidden)
+        self.dropout = nn.Dropout(dropout)
+        self.contract = nn.Linear(hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.contract(self.dropout(F.gelu(self.expand(x))))
@@ -50,23 +49,23 @@ class Block(nn.Module):
             self.cross_attention = parts.attention(width, heads, dropout=parts.attention_dropout)
         self.feedforward_norm = parts.norm(width)
         self.feedforward = FeedForward(width, feedforward, parts.dropout)
-        self.dropout = Dropout(parts.dropout)
+        self.dropout = nn.Dropout(parts.dropout)
 
     def forward(
         self,
         x: Tensor,
         rotate: Rotation,
-        view: View,
-        cross: tuple[KeysValues, View] | None = None,
-        remember: Callable[[Tensor, Tensor], KeysValues] | None = None,
+        pattern: Pattern,
+        cross: tuple[KeysValues, Pattern] | None = None,
+        cache: LayerCache | None = None,
     ) -> Tensor:
-        """x [B, L, D] -> [B, L, D]. `remember` joins the new keys and values to the cached ones."""
+        """x [B, L, D] -> [B, L, D]. `cross` holds the source's keys and values, and their pattern."""
         normed = self.self_norm(x)
         keys_values = self.self_attention.keys_values(normed, rotate)
-        if remember is not None:
-            keys_values = remember(*keys_values)
-        x = x + self.dropout(self.self_attention(normed, *keys_values, rotate, view))
+        if cache is not None:
+            keys_values = cache.extend(*keys_values)
+        x = x + self.dropout(self.self_attention(normed, *keys_values, rotate, pattern))
         if cross is not None:
-            source, source_view = cross
-            x = x + self.dropout(self.cross_attention(self.cross_norm(x), *source, rotate, source_view))
+            source, source_pattern = cross
+            x = x + self.dropout(self.cross_attention(self.cross_norm(x), *source, rotate, source_pattern))
         return x + self.dropout(self.feedforward(self.feedforward_norm(x)))

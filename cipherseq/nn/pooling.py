@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.nn.attention import written_attention
-from cipherseq.nn.linear import Linear
 
 
 def masked_mean(slots: Tensor, mask: Tensor) -> Tensor:
@@ -32,7 +31,7 @@ class MeanPooling(Pooling):
 
     def __init__(self, local_width: int, width: int, longest: int) -> None:
         super().__init__(longest)
-        self.project = Linear(local_width, width)
+        self.project = nn.Linear(local_width, width)
 
     def forward(self, slots: Tensor, mask: Tensor) -> Tensor:
         return self.project(masked_mean(slots, mask))
@@ -43,7 +42,7 @@ class SlotPooling(Pooling):
 
     def __init__(self, local_width: int, width: int, longest: int) -> None:
         super().__init__(longest)
-        self.project = Linear(longest * local_width, width)
+        self.project = nn.Linear(longest * local_width, width)
 
     def forward(self, slots: Tensor, mask: Tensor) -> Tensor:
         return self.project(slots.flatten(-2))
@@ -68,10 +67,10 @@ class AttentionPooling(Pooling):
 
     def __init__(self, local_width: int, width: int, longest: int) -> None:
         super().__init__(longest)
-        self.query = Linear(local_width, longest * local_width)
-        self.key = Linear(local_width, local_width)
+        self.query = nn.Linear(local_width, longest * local_width)
+        self.key = nn.Linear(local_width, local_width)
         self.slot_keys = nn.Parameter(torch.randn(longest, local_width))
-        self.project = Linear(longest * local_width, width)
+        self.project = nn.Linear(longest * local_width, width)
 
     def forward(self, slots: Tensor, mask: Tensor) -> Tensor:
         shape = (-1, 1, *slots.shape[-2:])  # every patch is a batch row with one head
@@ -95,7 +94,7 @@ class Unpool(nn.Module):
     def __init__(self, width: int, local_width: int, slots: int, sliced: bool) -> None:
         super().__init__()
         self.shape = (slots, local_width)
-        self.project = Linear(width, (slots if sliced else 1) * local_width)
+        self.project = nn.Linear(width, (slots if sliced else 1) * local_width)
 
     def forward(self, patches: Tensor) -> Tensor:
         """[..., D] -> [..., P, d]."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.nn.precision import at_least_fp32
 
 Rotation = Callable[[Tensor], Tensor]
 
@@ -33,7 +34,7 @@ class Positional(nn.Module):
 
 
 class Sinusoidal(Positional):
-    """Sines in the even features and cosines in the odd ones, added to the input."""
+    """Sines in the even features and cosines in the odd ones, added to the input (Vaswani et al., 2017)."""
 
     def __init__(self, width: int, head_width: int, base: float = 10_000.0) -> None:
         super().__init__(width, head_width)
@@ -46,7 +47,10 @@ class Sinusoidal(Positional):
 
 
 class RoPE(Positional):
-    """Turns each pair of features by its angle, so that q.k depends only on the distance between them."""
+    """Turns each pair of features by its angle, so that q.k depends only on the distance between q and k.
+
+    As in Su et al. (2021), a pair is read as one complex number, and turning it is multiplying by e^(i angle).
+    """
 
     def __init__(self, width: int, head_width: int, base: float = 10_000.0) -> None:
         super().__init__(width, head_width)
@@ -61,7 +65,7 @@ class RoPE(Positional):
         turn = torch.complex(angle.cos(), angle.sin())
 
         def rotate(heads: Tensor) -> Tensor:
-            pairs = torch.view_as_complex(heads.float().unflatten(-1, (-1, 2)))
+            pairs = torch.view_as_complex(at_least_fp32(heads).unflatten(-1, (-1, 2)))
             return torch.view_as_real(pairs * turn).flatten(-2).to(heads.dtype)
 
         return rotate

@@ -1,25 +1,17 @@
-"""Beam search, of which greedy search is the case beam = 1."""
+"""Beam search. With a beam of 1 it gives what the shorter loop in `greedy.py` gives."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from cipherseq.protocol import BOS, EOS, PAD, Seq2Seq
+from cipherseq.protocol import BOS, EOS, Seq2Seq, select_rows
+from cipherseq.search.hypothesis import Hypothesis, next_log_probabilities
 
 # Dropping rows copies the caches, so wait until this share of the sources has finished.
 DROP_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    tokens: list[int]  # without BOS and EOS
-    log_probability: float
-    score: float  # log_probability / length ** length_penalty, where the length counts EOS
-    cut: bool  # it reached the length limit before EOS
 
 
 class Ending(NamedTuple):
@@ -35,9 +27,7 @@ def follow_back(trail: list[tuple[list[int], list[int]]], ending: Ending) -> Hyp
     for step in range(ending.step, -1, -1):
         tokens.append(trail[step][0][row])
         row = trail[step][1][row]
-    tokens.reverse()
-    cut = tokens[-1] != EOS
-    return Hypothesis(tokens if cut else tokens[:-1], ending.log_probability, ending.score, cut)
+    return Hypothesis.from_emitted(tokens[::-1], ending.log_probability)
 
 
 @torch.inference_mode()
@@ -67,8 +57,7 @@ def beam_search(
 
     for step in range(max(limits)):
         logits, state = model.step(tokens, state)
-        log_probabilities = logits.float().log_softmax(-1)
-        log_probabilities[:, PAD] = log_probabilities[:, BOS] = -math.inf
+        log_probabilities = next_log_probabilities(logits)
         live, vocabulary = totals.shape[1], logits.shape[1]
         candidates = (totals.view(-1, 1) + log_probabilities).view(len(active), -1)
         totals, choices = candidates.topk(min(beam, candidates.shape[1]))
@@ -95,11 +84,11 @@ def beam_search(
         if len(kept) == 0:
             break
         if len(kept) <= len(active) * (1 - DROP_SHARE):
-            state = state.select(parents[kept].flatten(), kept)
+            state = select_rows(state, parents[kept].flatten())
             trail_rows = trail_rows.view_as(tokens)[kept].flatten()
             totals, tokens, limit, to_beat = totals[kept], tokens[kept], limit[kept], to_beat[kept]
             active = [active[row] for row in kept.tolist()]
         elif beam > 1:
-            state = state.select(parents.flatten())
+            state = select_rows(state, parents.flatten())
         tokens = tokens.flatten()
     return [[follow_back(trail, ending) for ending in best] for best in endings]

@@ -12,9 +12,9 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from cipherseq import records
 from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.storage import write_file
+from cipherseq.store import records
 from cipherseq.training.module import Seq2SeqModule
 
 LOWER_IS_BETTER = ("val/loss", "val/bits_per_char", "val/levenshtein")

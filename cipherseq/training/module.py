@@ -1,4 +1,4 @@
-"""The LightningModule around a core."""
+"""The LightningModule around a model."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,13 +13,13 @@ from torch import Tensor
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.predictor import Predictor
 from cipherseq.protocol import PAD
-from cipherseq.records import Record
+from cipherseq.store.schema import Description
 from cipherseq.training.datamodule import Batch, HeldOut
 
 
 @dataclass(frozen=True)
 class Optimisation:
-    optimizer: Callable[..., torch.optim.Optimizer]  # (parameters)
+    optimizer: Callable[..., torch.optim.Optimizer]  # (named parameters)
     schedule: Callable[[int], float]  # step -> share of the peak rate
     steps_per_epoch: float
     label_smoothing: float = 0.0
@@ -39,22 +39,25 @@ def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tup
 
 class Seq2SeqModule(LightningModule):
     def __init__(
-        self, predictor: Predictor, optimisation: Optimisation, description: Record, compiled: bool = False
+        self, predictor: Predictor, optimisation: Optimisation, description: Description, compiled: bool = False
     ) -> None:
         super().__init__()
         self.model = predictor.model
         self.evaluator = Evaluator(predictor, self._spread)
         self.optimisation = optimisation
-        self.description = description  # all that is needed to rebuild the model, as plain data
+        self.description = description
         self.logits = torch.compile(self.model.forward, dynamic=True) if compiled else self.model.forward
         self.curves: dict[int, dict[str, float]] = {}
-        self.results: Record = {}  # what the test pass and the callbacks add to metrics.json
+        self.results: dict[str, Any] = {}  # what the test pass and the callbacks add to metrics.json
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
         self.latest_loss = 0.0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = self.optimisation.optimizer(self.parameters())
-        self.peak_rate = optimizer.defaults["lr"]
+        try:
+            optimizer = self.optimisation.optimizer(list(self.model.named_parameters()))
+        except (AttributeError, TypeError):  # a user's own optimiser may be written for parameters without names
+            optimizer = self.optimisation.optimizer(self.model.parameters())
+        self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         return optimizer
 
     def configure_gradient_clipping(
@@ -62,7 +65,8 @@ class Seq2SeqModule(LightningModule):
     ) -> None:
         """Lightning refuses to clip a fused optimiser under mixed precision, though bf16 has no loss scale."""
         if gradient_clip_val:
-            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], gradient_clip_val, foreach=True)
+            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+            torch.nn.utils.clip_grad_norm_(parameters, gradient_clip_val, foreach=True)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_dropout(batch_idx)
@@ -88,12 +92,12 @@ class Seq2SeqModule(LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         step = self.global_step + 1
-        rate = self.peak_rate * self.optimisation.schedule(step - 1)
-        for group in optimizer.param_groups:
-            group["lr"] = rate
+        share = self.optimisation.schedule(step - 1)
+        for group, peak in zip(optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak * share
         if step % self.optimisation.log_every == 0 or step == self.trainer.max_steps:
             (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
-            bits = nats / math.log(2) / max(1, characters)
+            bits, rate = nats / math.log(2) / max(1, characters), self.peak_rates[0] * share
             self.record({"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}, step)
 
     def record(self, values: dict[str, float], step: int | None = None) -> None:
@@ -124,7 +128,7 @@ class Seq2SeqModule(LightningModule):
         return [shares[index % ranks][index // ranks] for index in range(len(items))]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["cipherseq"] = self.description
+        checkpoint["cipherseq"] = self.description.model_dump()
         checkpoint["curves"] = {"points": self.curves, "window": self.window}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

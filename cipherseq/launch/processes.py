@@ -10,25 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from cipherseq.records import Record
+from cipherseq.config.schema import Config
 
 WORKER = [sys.executable, "-m", "cipherseq.cli.worker"]
 
 
-def is_first_rank() -> bool:
-    """True in the one process that writes the run folder, under SLURM, torchrun or our own launch."""
-    return all(os.environ.get(name, "0") == "0" for name in ("RANK", "SLURM_PROCID", "NODE_RANK", "LOCAL_RANK"))
-
-
 def start_worker(
-    config: Record, folder: Path, environment: dict[str, str] | None = None, log: IO[bytes] | None = None
+    config: Config, folder: Path, environment: dict[str, str] | None = None, log: IO[bytes] | None = None
 ) -> subprocess.Popen[bytes]:
     worker = subprocess.Popen(
         WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | (environment or {})
     )
     assert worker.stdin is not None
     with worker.stdin as pipe:
-        pipe.write(json.dumps({"config": config, "folder": str(folder)}).encode())
+        pipe.write(json.dumps({"config": config.model_dump(), "folder": str(folder)}).encode())
     return worker
 
 
@@ -39,20 +34,19 @@ def free_port() -> int:
 
 
 @contextmanager
-def sibling_ranks(config: Record, folder: Path) -> Iterator[None]:
+def sibling_ranks(config: Config, folder: Path) -> Iterator[None]:
     """Run this node's other ranks, unless a launcher has.
 
     Lightning would start them by repeating the command line, which in a sweep repeats the whole sweep.
     """
-    trainer = config["trainer"]
+    trainer = config.trainer
     launched = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
-    if launched or trainer["strategy"] != "ddp":
+    if launched or config.dry_run or trainer.strategy != "ddp":
         yield
         return
     defaults = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "LOCAL_RANK": "0"}
-    added = {name: value for name, value in defaults.items() if name not in os.environ}
-    os.environ.update(added)
-    workers = [start_worker(config, folder, {"LOCAL_RANK": str(rank)}) for rank in range(1, trainer["devices"])]
+    os.environ.update(defaults | os.environ)  # `training_settings` puts the environment back
+    workers = [start_worker(config, folder, {"LOCAL_RANK": str(rank)}) for rank in range(1, trainer.devices)]
     try:
         yield
         for worker in workers:
@@ -60,5 +54,3 @@ def sibling_ranks(config: Record, folder: Path) -> Iterator[None]:
     finally:
         for worker in workers:
             worker.kill()
-        for name in added:
-            del os.environ[name]

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import safetensors.torch
 
-from cipherseq import records
-from cipherseq.assembly.loading import Stored, read_stored, to_predictor
-from cipherseq.errors import require
+from cipherseq.errors import CipherseqError, require
 from cipherseq.metrics.summary import ROWS
-from cipherseq.records import Record
 from cipherseq.storage import write_file
+from cipherseq.store import records
+from cipherseq.store.checkpoints import Stored
+from cipherseq.store.folders import read_metrics
+from cipherseq.store.schema import Description, Metrics
 
-HINTS = {
+LEAKAGE = {
     "crops": "It was trained on crops, which assumes that source and target align byte for byte.",
     "piece_length": "Lines are decoded in pieces of {} bytes. If the key's length divides that, it is a hint.",
     "cut_at": "Lines were cut to {} bytes, in training and in scoring.",
@@ -26,12 +27,12 @@ def scored_folder(stored: Stored) -> Path | None:
     return folder if stored.path.is_dir() or stored.path.name == Path(records.BEST).name else None
 
 
-def model_card(description: Record, metrics: Record | None) -> str:
-    config, corpus = description["config"], description["corpus"]
-    core, recipe = config["model"]["_target_"].rpartition(".")[2], config["recipe"]
+def model_card(description: Description, metrics: Metrics | None) -> str:
+    config, corpus = description.config, description.corpus
+    model, recipe = config.model["_target_"].rpartition(".")[2], config.recipe
     scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
     if metrics:
-        test, floor = metrics["test"], metrics["baselines"]["spaces"]
+        test, floor = metrics.test, metrics.baselines["spaces"]
         rows = [
             f"| {label} | {style.format(test[name])} | {style.format(floor[name]) if name in floor else ''} |"
             for name, (label, style) in ROWS.items()
@@ -39,23 +40,23 @@ def model_card(description: Record, metrics: Record | None) -> str:
         ]
         scores = "\n".join(
             [
-                f"{metrics['parameters']:,} parameters. Greedy decoding of {test['lines']:,} test lines, one seed.\n",
+                f"{metrics.parameters:,} parameters. Greedy decoding of {test['lines']:,} test lines, one seed.\n",
                 "| Metric | This model | Only spaces |\n|---|--:|--:|",
                 *rows,
-                f"\nBLEU signature: `{metrics['protocol']['bleu_signature']}`",
+                f"\nBLEU signature: `{metrics.protocol.bleu_signature}`",
             ]
         )
-    hints = "".join(f" {hint.format(recipe[name])}" for name, hint in HINTS.items() if recipe[name])
+    leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
     return f"""---
 library_name: cipherseq
 pipeline_tag: translation
 tags: [cipherseq, seq2seq]
 ---
 
-# {core} trained on {corpus["name"]}
+# {model} trained on {corpus.name}
 
-Trained with cipherseq's `{recipe["name"]}` recipe and seed {config["seed"]}, on {corpus["lines"]["train"]:,} lines \
-(fingerprint `{corpus["fingerprint"]}`). It reads {description["protocol"]["source_format"]}.{hints} \
+Trained with cipherseq's `{recipe.name}` recipe and seed {config.seed}, on {corpus.lines["train"]:,} lines \
+(fingerprint `{corpus.fingerprint}`). It reads {description.protocol.source_format}.{leakage} \
 The corpus's own terms of use still apply.
 
 ## Scores
@@ -72,23 +73,28 @@ cipherseq.load("path/to/this/folder").predict(lines)
 """
 
 
-def export(run: Path, output: Path, with_predictions: bool, trust_code: bool) -> list[str]:
+def read_export(folder: Path) -> Stored:
+    tokenizers = records.read_record(folder / records.EXPORT_TOKENIZERS)
+    config, weights = folder / records.EXPORT_CONFIG, folder / records.EXPORT_WEIGHTS
+    description = Description.parse(records.read_record(config) | {"tokenizers": tokenizers}, config)
+    try:
+        return Stored(folder, description, safetensors.torch.load_file(weights))
+    except (safetensors.SafetensorError, OSError) as error:
+        raise CipherseqError(f"{weights} is missing, truncated or damaged: {error}") from error
+
+
+def write_export(stored: Stored, output: Path, with_predictions: bool) -> list[str]:
     """Returns what the user should know before publishing the folder."""
     require(
         not output.exists() or (output.is_dir() and not any(output.iterdir())),
         f"{output} exists and is not an empty folder. Choose another --output.",
     )
-    stored = read_stored(run)
-    to_predictor(stored, trust_code)  # what does not load here must not be handed on
-    description, scored = dict(stored.description), scored_folder(stored)
+    description, scored = stored.description.model_dump(), scored_folder(stored)
     # Tied matrices are stored once for each use, because safetensors refuses shared memory.
     weights = {name: tensor.contiguous().clone() for name, tensor in stored.weights.items()}
     write_file(output / records.EXPORT_WEIGHTS, safetensors.torch.save(weights, {"format": "pt"}))
     records.write_record(output / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
-    write_file(
-        output / "README.md",
-        model_card(description, records.read_record(scored / records.METRICS) if scored else None),
-    )
+    write_file(output / "README.md", model_card(stored.description, read_metrics(scored) if scored else None))
     for name in (records.METRICS, records.CURVES, *[records.PREDICTIONS] * with_predictions):
         if scored and (scored / name).exists():
             write_file(output / name, (scored / name).read_bytes())

@@ -1,7 +1,8 @@
 """Builds the `_target_` nodes of a config, and keeps a stored config from importing anything it likes."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from difflib import get_close_matches
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from cipherseq.errors import CipherseqError, require
 
 # Whole names, because a prefix would admit anything that one of our modules happens to import.
-# Stored runs contain these names: if a component moves, keep its old name importable.
+# Stored runs contain these names: if a component moves, add it to MOVED in upgrade.py.
 OWN_TARGETS = {
     "cipherseq.data.brown.brown",
     "cipherseq.data.builtin.brown_or_builtin",
@@ -33,6 +34,24 @@ OWN_TARGETS = {
     "torch.optim.AdamW",
     "torch.optim.SGD",
 }
+
+
+def is_component(node: Any) -> bool:
+    return isinstance(node, dict) and "_target_" in node
+
+
+def nearest(key: str, real: Iterable[str]) -> str:
+    """The real key that is spelt most like `key`. One with the same last part, in another section, comes first."""
+    real = list(real)
+    same_name = [other for other in real if other.rpartition(".")[2] == key.rpartition(".")[2]]
+    return get_close_matches(key, same_name or real, 1, 0)[0]
+
+
+def misspelling(target: Callable[..., Any], keys: Iterable[str]) -> str:
+    """A sentence on the first of these keys that `target` does not take, if there is one."""
+    real = inspect.signature(target).parameters
+    unknown = [key for key in keys if key not in real]
+    return f" The nearest real key to {unknown[0]} is {nearest(unknown[0], real)}." if unknown and real else ""
 
 
 def targets_in(node: Any) -> Iterator[str]:
@@ -69,5 +88,6 @@ def instantiate(node: Any, *args: Any, **extra: Any) -> Any:
         signature = inspect.signature(target)
         (signature.bind_partial if node.get("_partial_") else signature.bind)(*args, **settings)
     except TypeError as error:
-        raise CipherseqError(f"The settings of {node['_target_']} do not fit it: {error}.") from error
+        advice = misspelling(target, settings) if callable(target) else ""
+        raise CipherseqError(f"The settings of {node['_target_']} do not fit it: {error}.{advice}") from error
     return partial(target, *args, **settings) if node.get("_partial_") else target(*args, **settings)

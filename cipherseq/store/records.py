@@ -5,7 +5,6 @@ import io
 import json
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,20 +27,8 @@ EXPORT_CONFIG = "config.json"
 EXPORT_TOKENIZERS = "tokenizers.json"
 EXPORT_WEIGHTS = "model.safetensors"
 
-Record = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class LineProtocol:
-    """How a model expects its lines. It is stored with the weights."""
-
-    source_format: str = "text"  # bits, hex or text
-    piece_length: int | None = None  # lines are decoded in pieces of this many bytes, and stitched
-    cut_at: int | None = None  # both sides were cut to this many bytes, in training and in scoring
-    length_ratio: float = 2.0  # output tokens allowed for each source byte
-
-
-def check_format(record: object, path: Path) -> Record:
+def check_format(record: object, path: Path) -> dict[str, Any]:
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise CipherseqError(f"{path} is not a cipherseq file: it has no format version.")
     require(
@@ -51,7 +38,7 @@ def check_format(record: object, path: Path) -> Record:
     return record
 
 
-def read_record(path: Path) -> Record:
+def read_record(path: Path) -> dict[str, Any]:
     """A versioned JSON or YAML file."""
     parse = yaml.safe_load if path.suffix == ".yaml" else json.loads
     try:
@@ -62,7 +49,7 @@ def read_record(path: Path) -> Record:
         raise CipherseqError(f"{path} is truncated or damaged: {error}") from error
 
 
-def write_record(path: Path, record: Record) -> None:
+def write_record(path: Path, record: dict[str, Any]) -> None:
     record = {"format": FORMAT} | record
     if path.suffix == ".yaml":
         write_file(path, yaml.safe_dump(record, sort_keys=False, allow_unicode=True))
@@ -79,17 +66,11 @@ def is_finished(folder: Path) -> bool:
     return (folder / METRICS).is_file() and "test" in read_record(folder / METRICS)
 
 
-def settings_of(config: Record) -> Record:
-    """The part of a config that decides what is learned, apart from the seed and the data."""
-    trainer = {key: value for key, value in config["trainer"].items() if not key.startswith(("enable_", "log_"))}
-    return {key: config[key] for key in ("model", "tokenizer", "recipe")} | {"trainer": trainer}
-
-
-def write_predictions(path: Path, rows: Iterable[Record]) -> None:
+def write_predictions(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     write_file(path, "".join(json.dumps(row) + "\n" for row in rows))
 
 
-def read_predictions(path: Path) -> list[Record]:
+def read_predictions(path: Path) -> list[dict[str, Any]]:
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:

@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,42 +12,44 @@ import psutil
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from cipherseq import records
-from cipherseq.assembly.checks import check_config
 from cipherseq.assembly.corpora import build_corpus
-from cipherseq.assembly.processes import WORKER, is_first_rank, start_worker
+from cipherseq.assembly.ranks import is_first_rank
+from cipherseq.config.checks import check_new_run
+from cipherseq.config.reading import typed
+from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
-from cipherseq.records import Record
+from cipherseq.launch.processes import WORKER, start_worker
 from cipherseq.storage import write_file
+from cipherseq.store import records
+from cipherseq.store.folders import read_config, read_metrics
 
 LOG = "train.log"
 STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
-def run_job(config: Record, folder: Path) -> None:
+def run_job(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
     """A failure is written down, not raised: Hydra would show only the first."""
     (folder / records.FAILURE).unlink(missing_ok=True)
     started = time.monotonic()
     try:
-        outcome = train_in_worker(config, folder)
+        outcome = train_in_worker(typed(Config, composed, overrides), folder)
     except CipherseqError as error:
         write_file(folder / records.FAILURE, f"{error}\n")
         outcome = "FAILED"
     print(f"{folder}: {outcome} ({time.monotonic() - started:.0f} s)", flush=True)
 
 
-def train_in_worker(config: Record, folder: Path) -> str:
+def train_in_worker(config: Config, folder: Path) -> str:
     """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
-    check_config(config)
+    check_new_run(config)
     if records.is_finished(folder) or (folder / records.LAST).exists():
-        stored = records.read_record(folder / records.CONFIG)
         require(
-            not config["dry_run"] and identity(stored) == identity(config),
+            not config.dry_run and identity(read_config(folder)) == identity(config),
             "This folder holds a run with other settings. Choose another hydra.sweep.dir.",
         )
     if records.is_finished(folder):
         require(
-            records.read_record(folder / records.METRICS)["corpus"]["fingerprint"] == build_corpus(config).fingerprint,
+            read_metrics(folder).corpus.fingerprint == build_corpus(config).fingerprint,
             "This folder holds a run on other data. Choose another hydra.sweep.dir.",
         )
         return "finished earlier, skipped"
@@ -65,8 +68,8 @@ def train_in_worker(config: Record, folder: Path) -> str:
     return "done"
 
 
-def identity(config: Record) -> tuple[Any, ...]:
-    return records.settings_of(config), config["seed"]
+def identity(config: Config) -> tuple[Any, ...]:
+    return config.learning_settings(), config.seed
 
 
 def stop_jobs(number: int, frame: object) -> None:

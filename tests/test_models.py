@@ -1,38 +1,31 @@
-"""What every core must get right: its cache, causality and padding."""
+"""What every model must get right: its cache, causality and padding."""
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import CORES, MODELS, VOCABULARY, random_ids, random_rows, tiny_model
+from helpers import ARCHITECTURES, MODELS, VOCABULARY, random_ids, random_rows, tiny_model
 from torch.testing import assert_close
 
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import reverse_between_markers
 from cipherseq.models.transformer import positions_of
-from cipherseq.nn import linear, streaming
-from cipherseq.nn.fusable import set_fused
-from cipherseq.protocol import BOS, EOS, PAD, SPECIALS, pad_rows
+from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows, select_rows
 
 every_model = pytest.mark.parametrize("name", MODELS)
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}
 
 
-@pytest.fixture(params=["as shipped", "fast paths at any size"])
-def thresholds(request, monkeypatch):
-    if request.param != "as shipped":
-        monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
-        for module, name in [
-            (streaming, "FEWEST_VALUES"),
-            (linear, "FEWEST_WEIGHTS"),
-            (linear, "FEWEST_PACKED_PRODUCTS"),
-        ]:
-            monkeypatch.setattr(module, name, 0)
+@pytest.fixture(params=["plain", "fused", "every kernel"])
+def fused(request):
+    if request.param == "every kernel":
+        request.getfixturevalue("every_kernel")
+    return request.param != "plain"
 
 
 @every_model
 @torch.no_grad()
-def test_stacked_steps_equal_forward(name, thresholds):
-    model = tiny_model(name)  # long enough for block attention, and for the cache to be repacked
+def test_stacked_steps_equal_forward(name, fused):
+    model = tiny_model(name, fused=fused)  # long enough for block attention, and for the cache to be repacked
     source, target = random_ids([120, 7, 40]), random_ids([105] * 3, seed=1)[:, :-1]
     state, steps = model.start(source), []
     for tokens in target.T:
@@ -43,8 +36,8 @@ def test_stacked_steps_equal_forward(name, thresholds):
 
 @every_model
 @torch.no_grad()
-def test_steps_equal_forward_after_reordering_and_dropping(name, thresholds):
-    model, source, beam = tiny_model(name), random_ids([50, 9, 110]), 3
+def test_steps_equal_forward_after_reordering_and_dropping(name, fused):
+    model, source, beam = tiny_model(name, fused=fused), random_ids([50, 9, 110]), 3
     state, history = model.start(source), torch.full((3, 1), BOS)
     for step in range(75):
         logits, state = model.step(history[:, -1], state)
@@ -54,14 +47,14 @@ def test_steps_equal_forward_after_reordering_and_dropping(name, thresholds):
         kept = torch.tensor([0, 2]) if step == 41 else None
         sources = torch.arange(len(source)) if kept is None else kept
         parents = (sources[:, None] * live + torch.randint(live, (len(sources), beam))).flatten()  # with repeats
-        state, source = state.select(parents, kept), source[sources]
+        state, source = select_rows(state, parents), source[sources]
         history = torch.cat([history[parents], torch.randint(SPECIALS, VOCABULARY, (len(parents), 1))], 1)
 
 
 @every_model
 @torch.no_grad()
-def test_no_logit_depends_on_a_later_target_token(name):
-    model, source, target = tiny_model(name), random_ids([14]), random_ids([14], seed=1)[:, :-1]
+def test_no_logit_depends_on_a_later_target_token(name, fused):
+    model, source, target = tiny_model(name, fused=fused), random_ids([14]), random_ids([14], seed=1)[:, :-1]
     before = model(source, target)
     for place in range(1, target.shape[1]):
         changed = target.clone()
@@ -73,8 +66,8 @@ def test_no_logit_depends_on_a_later_target_token(name):
 
 @every_model
 @torch.no_grad()
-def test_padding_and_neighbours_change_nothing(name):
-    model = tiny_model(name)
+def test_padding_and_neighbours_change_nothing(name, fused):
+    model = tiny_model(name, fused=fused)
     sources, targets = random_rows([0, 5, 130, 22]), random_rows([3, 110, 9, 0], seed=1)
     together = model(F.pad(pad_rows(sources), (0, 6)), F.pad(pad_rows(targets), (0, 3)))
     assert together.isfinite().all()
@@ -82,19 +75,9 @@ def test_padding_and_neighbours_change_nothing(name):
         assert_close(together[row, : len(target)], model(pad_rows([source]), pad_rows([target]))[0], **CLOSE)
 
 
-@pytest.mark.parametrize("name", CORES)
-def test_written_out_and_fused_forms_agree_and_train_every_weight(name):
-    model, source, target, results = tiny_model(name).train(), random_ids([30, 8]), random_ids([25, 11], 1), []
-    for fused in (True, False):
-        set_fused(model, fused)
-        loss = F.cross_entropy(model(source, target[:, :-1]).mT, target[:, 1:], ignore_index=PAD)
-        results.append((loss, torch.autograd.grad(loss, list(model.parameters()))))
-    assert_close(*results, **CLOSE)
-
-
-@pytest.mark.parametrize("name", CORES)
-def test_bf16_autocast_is_close_to_fp32(name):
-    model, source, target = tiny_model(name).train(), random_ids([30, 8]), random_ids([25, 11], 1)
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_bf16_autocast_is_close_to_fp32(name, fused):
+    model, source, target = tiny_model(name, fused=fused).train(), random_ids([30, 8]), random_ids([25, 11], 1)
     with torch.autocast("cpu", torch.bfloat16):
         low = model(source, target)
     low.float().sum().backward()

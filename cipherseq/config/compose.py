@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import hydra
 from hydra.errors import HydraException
@@ -12,7 +12,6 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cipherseq.errors import CipherseqError
-from cipherseq.records import Record
 
 DATA_PATHS = (
     "path",
@@ -72,22 +71,23 @@ def job_name(overrides: Sequence[str]) -> str:
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 
 
-def to_plain(composed: DictConfig, overrides: Sequence[str]) -> Record:
+def to_plain(composed: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Resolved, with absolute data paths, so that the stored config means the same from any folder."""
     try:
-        config = cast(Record, OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+        config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     except OmegaConfBaseException as error:
         raise CipherseqError(f"The config cannot be resolved: {error}") from error
     for name in DATA_PATHS:
-        if config["data"].get(name):
+        if isinstance(config["data"], dict) and config["data"].get(name):
             config["data"][name] = str(Path(str(config["data"][name])).expanduser().absolute())
     return config | {"overrides": [override for override in overrides if not override.startswith("hydra")]}
 
 
-def compose(overrides: Sequence[str], name: str = "config") -> Record:
+def compose(overrides: Sequence[str], name: str = "config") -> tuple[DictConfig, list[str]]:
+    """What Hydra's command line would give for these overrides, and the overrides as it would quote them."""
     quoted = quote_literals(overrides)
     try:
         with hydra.initialize_config_dir(config_folder(), version_base="1.3"):
-            return to_plain(hydra.compose(name, quoted), quoted)
+            return hydra.compose(name, quoted), quoted
     except HydraException as error:
         raise CipherseqError(str(error)) from error

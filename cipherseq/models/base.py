@@ -1,4 +1,4 @@
-"""What the trainable cores have in common."""
+"""What the trainable models have in common."""
 
 from collections.abc import Iterable
 
@@ -8,10 +8,11 @@ from cipherseq.errors import require
 from cipherseq.protocol import DecodeState
 
 
-class Core(nn.Module):
-    """A core is built from `source_widths` and `target_widths`: the bytes that each token id covers."""
+class Model(nn.Module):
+    """A model is built from `source_widths` and `target_widths`: the bytes that each token id covers."""
 
     needs_bytes = False
+    fused = False  # True once `cipherseq.kernels.fuse` has swapped in the fast forms
 
     def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
         """Learn whatever is counted, not trained, from the ids of the training lines."""

@@ -1,0 +1,216 @@
+"""The types of a config. The files in `conf/` say what each key means.
+
+A fixed section is a class. A component is a dict, because its keys are the arguments of whichever class its
+`_target_` names. The keys that our own components take are typed here, and any others pass through.
+"""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import model_validator
+from typing_extensions import TypedDict
+
+from cipherseq.config.upgrade import upgrade
+from cipherseq.config.values import (
+    Beam,
+    Betas,
+    Checked,
+    Count,
+    CountOrNull,
+    Number,
+    Positive,
+    PositiveOrNull,
+    Rate,
+    Share,
+    Sizes,
+    Switch,
+    Whole,
+    WholeOrNull,
+    must_be,
+)
+
+Monitor = Literal[
+    "val/loss",
+    "val/bits_per_char",
+    "val/bleu",
+    "val/chrf",
+    "val/sequence_accuracy",
+    "val/bit_accuracy",
+    "val/levenshtein",
+    "val/rouge1",
+    "val/rouge2",
+    "val/rougeL",
+]
+
+
+class Component(TypedDict, total=False):
+    _target_: str
+
+
+class PositionalSettings(Component, total=False):
+    base: Positive
+
+
+class AttentionSettings(Component, total=False):
+    kv_heads: Count
+
+
+class PatcherSettings(Component, total=False):
+    size: Count
+    longest: Count
+    mean_length: Positive
+
+
+class ModelSettings(Component, total=False):
+    positional: PositionalSettings
+    attention: AttentionSettings
+    norm: Component
+    patcher: PatcherSettings
+    width: Count
+    heads: Count
+    feedforward: Count
+    encoder_layers: Count
+    decoder_layers: Count
+    local_width: Count
+    local_heads: Count
+    local_feedforward: Count
+    local_layers: Count
+    source_layers: CountOrNull
+    ngram_sizes: Sizes
+    ngram_buckets: Count
+    source_bytes: Switch
+    blind_start: Switch
+    cells: Count
+    layers: Count
+    reverse_source: Switch
+    init_range: Positive
+    dropout: Rate
+    attention_dropout: Rate
+    window: CountOrNull
+    fused: Switch
+
+
+class DataSettings(Component, total=False):
+    name: Any
+    lines: CountOrNull
+    seed: Whole
+    validation_size: CountOrNull
+    test_size: CountOrNull
+
+
+class OptimizerSettings(Component, total=False):
+    lr: Positive
+    betas: Betas
+    momentum: Number
+    weight_decay: Number
+
+
+class ScheduleSettings(Component, total=False):
+    warmup_steps: Whole
+    after_epochs: Number
+    every_epochs: Positive
+
+
+class TokenizerSettings(Checked):
+    kind: str
+    source_size: CountOrNull = None
+    target_size: CountOrNull = None
+    shared: Switch = False
+
+
+class Crops(Checked):
+    shortest: Count
+    longest: Count
+    ragged: Share
+    at_start: Share
+    at_end: Share
+    rare: Share
+
+
+class Recipe(Checked):
+    name: Any
+    tokenizer: Any = None  # this and rope_base are read by other files of conf/
+    rope_base: Any = None
+    crops: Crops | None
+    piece_length: CountOrNull
+    cut_at: CountOrNull
+    batch_size: CountOrNull
+    batch_tokens: CountOrNull
+    bucketed: Switch
+    loss_per: Annotated[Literal["token", "sentence"], must_be("token or sentence")]
+    label_smoothing: Rate
+    monitor: Annotated[Monitor, must_be(f"one of {', '.join(get_args(Monitor))}")]
+    patience: CountOrNull
+    optimizer: OptimizerSettings
+    schedule: ScheduleSettings
+
+
+class TrainerSettings(Checked):
+    """Any further key goes to Lightning's Trainer."""
+
+    accelerator: str
+    devices: Count
+    num_nodes: Count
+    strategy: str
+    precision: Annotated[Literal[32, "32", "32-true", "bf16-mixed"], must_be("32-true or bf16-mixed")]
+    compile: Switch
+    max_steps: CountOrNull
+    max_epochs: PositiveOrNull
+    val_check_interval: CountOrNull
+    accumulate_grad_batches: Count
+    gradient_clip_val: PositiveOrNull
+    log_every_n_steps: Count
+    enable_progress_bar: Annotated[bool | int | None, must_be("true or false")]
+
+
+class DecodeSettings(Checked):
+    validation_lines: WholeOrNull
+    validation_beam: Switch
+    beam: Beam
+    samples: Whole
+
+
+class CostSettings(Checked):
+    sample_every: Count = 10
+
+
+class CheckpointSettings(Checked):
+    every_seconds: Number
+
+
+class Callbacks(Checked):
+    """Any further entry with a `_target_` is a Lightning callback."""
+
+    decode: DecodeSettings
+    cost: CostSettings
+    checkpoint: CheckpointSettings
+
+
+class Config(Checked):
+    seed: Whole
+    resume: Any
+    dry_run: Switch
+    threads: CountOrNull
+    tokenizer: TokenizerSettings
+    model: ModelSettings
+    data: DataSettings
+    trainer: TrainerSettings
+    logger: Component | None
+    callbacks: Callbacks
+    recipe: Recipe
+    overrides: list[str]  # as they were typed
+
+    @model_validator(mode="before")
+    @classmethod
+    def upgraded(cls, data: Any) -> Any:
+        return upgrade(data)
+
+    def learning_settings(self) -> dict[str, Any]:
+        """The part that decides what is learned, apart from the seed and the data."""
+        cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}
+        return self.model_dump(include={"model", "tokenizer", "recipe", "trainer"}, exclude={"trainer": cosmetic})
+
+
+class PrepareConfig(Checked):
+    output: Any
+    data: DataSettings
+    overrides: list[str]

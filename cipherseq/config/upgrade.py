@@ -1,0 +1,23 @@
+"""Brings a config of any release up to date. Every config passes through here as it is parsed.
+
+So a run that predates a key still opens, pools with new runs in a report, and is skipped by a repeated sweep.
+"""
+
+from typing import Any
+
+# The `_target_` that runs have stored, and where that class is now.
+MOVED: dict[str, str] = {}
+# For a section's path or a component's `_target_`: its newer keys, with the values that mean "as before".
+ADDED: dict[str, dict[str, Any]] = {}
+
+
+def upgrade(node: Any, path: str = "") -> Any:
+    """A copy of a config, as plain data, with today's names and keys."""
+    if not isinstance(node, dict):
+        return node
+    node = {key: upgrade(child, f"{path}.{key}".lstrip(".")) for key, child in node.items()}
+    if not path:
+        node.pop("format", None)  # it belongs to the file, not to the config
+    if isinstance(node.get("_target_"), str):
+        path = node["_target_"] = MOVED.get(node["_target_"], node["_target_"])
+    return node | {key: value for key, value in ADDED.get(path, {}).items() if key not in node}

@@ -1,0 +1,74 @@
+"""Attention in whichever form is fastest for its shapes."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cipherseq.kernels.dropout import dropout
+from cipherseq.kernels.guards import TwiceDifferentiable, is_transformed
+from cipherseq.kernels.streaming import streamed_matmul
+from cipherseq.nn.attention import ScaledDotProduct, repeat_heads, written_attention
+from cipherseq.nn.pattern import Pattern
+
+FEW_QUERIES = 16
+
+
+def with_causality(mask: Tensor | None, q: Tensor, k: Tensor) -> Tensor:
+    earlier = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril()
+    return earlier if mask is None else mask & earlier
+
+
+def stacked_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    causal: bool = False,
+    rate: float = 0.0,
+    matmul: Callable[[Tensor, Tensor], Tensor] = torch.matmul,
+) -> Tensor:
+    """The formula with fewer copies: query heads that share a key head are stacked, and the mask is added."""
+    batch, heads, queries, width = q.shape
+    stacked = (q / math.sqrt(width)).reshape(batch, k.shape[1], -1, width)
+    scores = matmul(stacked, k.mT).view(batch, heads, queries, -1)
+    mask = with_causality(mask, q, k) if causal else mask
+    if mask is None:
+        weights = scores.softmax(-1)
+    else:
+        sighted = mask.any(-1, keepdim=True)
+        weights = scores.add_(torch.where(mask | ~sighted, 0.0, -math.inf)).softmax(-1)
+        weights = weights if sighted.all() else weights * sighted
+    return matmul(dropout(weights, rate).view(*v.shape[:2], -1, v.shape[2]), v).view(batch, heads, queries, -1)
+
+
+def fused_attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False, rate: float = 0.0
+) -> Tensor:
+    """Torch's kernel, which never stores the weights."""
+    if k.shape[1] < q.shape[1]:  # torch's own grouping falls back to a slow kernel on a GPU when there is a mask
+        k, v = repeat_heads(k, q.shape[1]), repeat_heads(v, q.shape[1])
+    if causal and mask is not None:
+        mask, causal = with_causality(mask, q, k), False
+    mixed = F.scaled_dot_product_attention(q, k, v, mask, dropout_p=rate, is_causal=causal)
+    if not mixed.requires_grad or rate or torch.compiler.is_compiling():
+        return mixed
+    return TwiceDifferentiable.apply(mixed, partial(written_attention, mask=mask, causal=causal), q, k, v)
+
+
+class FusedDotProduct(ScaledDotProduct):
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, pattern: Pattern) -> Tensor:
+        if is_transformed() and not torch.compiler.is_compiling():
+            return super().forward(q, k, v, pattern)
+        rate = self.rate if self.training else 0.0
+        # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.
+        if q.is_cpu and rate:
+            form = partial(stacked_attention, rate=rate)
+        elif q.is_cpu and not torch.is_grad_enabled() and (q.shape[2] <= FEW_QUERIES or k.stride(-1) != 1):
+            form = partial(stacked_attention, matmul=streamed_matmul)
+        else:
+            form = partial(fused_attention, rate=rate)
+        return pattern.attend(form, q, k, v)

@@ -1,0 +1,112 @@
+"""x W^T + b through oneDNN.
+
+Torch sends fp32 products on x86 to MKL, which runs at under half speed on AMD processors. The oneDNN
+library that torch also ships uses the widest instructions of any make.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cipherseq.kernels.guards import is_transformed
+
+# Below these, the call costs more than it saves.
+FEWEST_WEIGHTS = 1 << 13
+FEWEST_PRODUCTS = 1 << 22
+FEWEST_PACKED_PRODUCTS = 1 << 20
+FEW_ROWS = 32  # up to here there are few enough shapes to do without padding
+
+PackedWeights = dict[nn.Module, tuple[Tensor, Tensor | None]]  # each layer's weight and bias
+PACKED: ContextVar[PackedWeights | None] = ContextVar("packed", default=None)
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+def pack(weight: Tensor, rows: int) -> Tensor:
+    """The weight in the order in which the kernel reads it."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, rows)
+
+
+def onednn_works() -> bool:
+    """Both operators are private to torch, so any version may drop or change them."""
+    try:
+        with torch.no_grad():
+            x = torch.arange(16.0, dtype=torch.float32, device="cpu").view(4, 4)
+            return torch.equal(product(x, pack(x, 4), x[0]), F.linear(x, x, x[0]))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and onednn_works()
+
+
+class OneDNNLinear(torch.autograd.Function):
+    """On rows [N, D]. The kernel has no derivative of its own, but both gradients are products of the same kind."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        times = F.linear if torch.is_grad_enabled() or is_transformed() else product
+        grad = grad.contiguous()
+        # The kernel copies its first argument if that is transposed, so the narrower one goes first.
+        weight_grad = times(grad.T, x.T) if grad.shape[1] <= x.shape[1] else times(x.T, grad.T).T
+        return times(grad, weight.T), weight_grad, grad.sum(0) if ctx.needs_input_grad[2] else None
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Pads the rows to one of eight counts an octave, since oneDNN compiles a kernel for every new shape."""
+    count = x.numel() // x.shape[-1]
+    if count <= FEW_ROWS and not torch.is_grad_enabled():
+        return product(x, weight, bias)
+    rows, missing = x.reshape(count, -1), -count % (1 << max(3, count.bit_length() - 4))
+    rows = torch.cat([rows, rows.new_zeros(missing, rows.shape[1])]) if missing else rows.contiguous()
+    rows = (OneDNNLinear.apply if torch.is_grad_enabled() else product)(rows, weight, bias)
+    return (rows[:count] if missing else rows).view(*x.shape[:-1], -1)
+
+
+def suits_onednn(x: Tensor, weight: Tensor, fewest_products: int) -> bool:
+    return (
+        HAS_ONEDNN
+        and weight.numel() >= FEWEST_WEIGHTS
+        and not is_transformed()
+        and x.numel() * len(weight) >= fewest_products
+        and x.is_cpu
+        and x.layout == torch.strided
+        and x.dtype == weight.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+@contextmanager
+def frozen_weights(packed: PackedWeights) -> Iterator[None]:
+    """While decoding, no weight changes, so a large one is packed once and kept in `packed`."""
+    token = PACKED.set(packed)
+    try:
+        yield
+    finally:
+        PACKED.reset(token)
+
+
+class FastLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        packed = None if torch.compiler.is_compiling() or torch.is_grad_enabled() else PACKED.get()
+        if packed is not None:
+            if self not in packed and suits_onednn(x, self.weight, FEWEST_PACKED_PRODUCTS):
+                packed[self] = (pack(self.weight, x.numel() // self.in_features), self.bias)
+            if self in packed:
+                return onednn_linear(x, *packed[self])
+        elif suits_onednn(x, self.weight, FEWEST_PRODUCTS):
+            return onednn_linear(x, self.weight, self.bias)
+        return F.linear(x, self.weight, self.bias)

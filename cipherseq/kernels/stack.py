@@ -1,0 +1,47 @@
+"""A stack with cheap attention patterns, a pooled cache, and encoding in parts that fit the processor's cache."""
+
+import torch
+from torch import Tensor
+
+from cipherseq.kernels.cache import LayerPool, PooledCache
+from cipherseq.kernels.guards import is_transformed
+from cipherseq.kernels.linear import frozen_weights
+from cipherseq.kernels.patterns import cheapest_pattern, masked_pattern
+from cipherseq.kernels.streaming import laid_out_for_streaming
+from cipherseq.nn.cache import Cache, Memory
+from cipherseq.nn.pattern import Pattern
+from cipherseq.nn.stack import Stack
+
+# Encoding this many values at a time keeps a layer's activations in the processor's cache.
+CACHED_VALUES = 1 << 18
+
+
+class FastStack(Stack):
+    def pattern(self, queries: Tensor, keys: Tensor, causal: bool = False) -> Pattern:
+        if is_transformed() and not torch.compiler.is_compiling():
+            return super().pattern(queries, keys, causal)
+        return cheapest_pattern(queries, keys, self.window, causal)
+
+    def forward(self, x: Tensor, positions: Tensor, memory: Memory | None = None) -> Tensor:
+        rows, whole = max(1, CACHED_VALUES // x[0].numel()), super().forward
+        if memory is None and len(x) > rows and x.is_cpu and not torch.is_grad_enabled():
+            return torch.cat([whole(*part) for part in zip(x.split(rows), positions.split(rows), strict=True)])
+        return whole(x, positions, memory)
+
+    def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
+        if torch.is_grad_enabled():  # the pool is written in place, which autograd cannot follow
+            return super().start(rows, device, memory)
+        if memory is not None:  # every step reads these, so lay each head out in one piece
+            lay_out = laid_out_for_streaming if self.window is None else Tensor.contiguous
+            memory = Memory([(lay_out(k), v.contiguous()) for k, v in memory.layers], memory.positions)
+        table = torch.zeros(rows, 0, dtype=torch.long, device=device)
+        return PooledCache([LayerPool() for _ in self.blocks], table, memory, rows)
+
+    def step(self, x: Tensor, positions: Tensor, cache: Cache) -> Tensor:
+        """A source's hypotheses act as its queries, [B, beam, D], so they share its keys instead of copying them."""
+        if not isinstance(cache, PooledCache):
+            return super().step(x, positions, cache)
+        x, positions = x.unflatten(0, (cache.sources, -1)), positions.view(cache.sources, -1)
+        pattern = masked_pattern(cache.admit(positions, self.window))
+        with frozen_weights(cache.packed):
+            return self.run_blocks(x, positions, pattern, cache.memory, cache.layers).flatten(0, 1)

@@ -1,0 +1,60 @@
+"""Settings that hold for a whole process. A command keeps them, and a call from Python puts them back."""
+
+import ctypes
+import logging
+import os
+import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# Advice from Lightning that does not apply: batches come from memory, and resume by their number.
+IRRELEVANT = (
+    r".*LeafSpec.*",
+    r".*GPU available but not used.*",
+    r".*resuming from a checkpoint that ended before the epoch ended.*",
+    r".*There is a wandb run already in progress.*",
+    r".*`srun` command is available.*",
+    r".*Using `DistributedSampler` with the dataloaders.*",
+)
+
+
+def tune_process() -> None:
+    """Speed-ups that cannot be undone, so only a process of our own gets them."""
+    # A converged model is full of denormals, which are slow on a CPU. Threads inherit this as they start.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        # By default every step hands its activations back to the kernel, and the next faults them in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+
+
+def restore_environment(earlier: dict[str, str]) -> None:
+    for name in os.environ.keys() - earlier.keys():
+        del os.environ[name]
+    os.environ.update(earlier)
+
+
+@contextmanager
+def training_settings(threads: int | None) -> Iterator[None]:
+    """Whatever a run sets, here or through Lightning, is put back at its end."""
+    with ExitStack() as undo:
+        undo.callback(restore_environment, dict(os.environ))
+        undo.enter_context(torch.random.fork_rng(devices=[]))
+        undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+        undo.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and ours keep changing
+        if threads:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        for logger in map(logging.getLogger, ("lightning", "lightning.pytorch", "lightning.fabric")):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        undo.enter_context(warnings.catch_warnings())
+        for message in IRRELEVANT:
+            warnings.filterwarnings("ignore", message)
+        yield

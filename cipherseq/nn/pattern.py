@@ -1,0 +1,32 @@
+"""The attention pattern: which keys each query may see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+# The position of padding. It is larger than every real position.
+ABSENT = 2**30
+
+# (queries, keys, values, mask, causal) -> mixed values
+Attention = Callable[[Tensor, Tensor, Tensor, Tensor | None, bool], Tensor]
+
+
+def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:
+    """Positions [..., Q] and [..., K] -> [..., Q or 1, K], True for a real key within `window` of the query."""
+    queries, keys = queries.unsqueeze(-1), keys.unsqueeze(-2)
+    real = keys != ABSENT
+    return real if window is None else real & (keys >= queries - window) & (keys <= queries + window)
+
+
+@dataclass
+class Pattern:
+    mask: Tensor | None = None  # [B, 1, Q or 1, K], True where the query may attend
+    causal: bool = False  # no query sees a later key either
+
+    def attend(self, attention: Attention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return attention(q, k, v, self.mask, self.causal)
+
+    def dense(self) -> "Pattern":
+        """The pattern with a mask over all pairs, as this one already has."""
+        return self

@@ -1,0 +1,37 @@
+"""A run folder: what it holds, and whether a run may start in it."""
+
+from pathlib import Path
+
+from cipherseq.config.schema import Config
+from cipherseq.errors import CipherseqError, require
+from cipherseq.store import records
+from cipherseq.store.schema import Metrics
+
+
+def read_config(folder: Path) -> Config:
+    """The config of a run folder or of an export."""
+    if (folder / records.CONFIG).exists():
+        return Config.parse(records.read_record(folder / records.CONFIG), folder / records.CONFIG)
+    path = folder / records.EXPORT_CONFIG
+    return Config.parse(records.read_record(path).get("config"), path)
+
+
+def read_metrics(folder: Path) -> Metrics:
+    return Metrics.parse(records.read_record(folder / records.METRICS), folder / records.METRICS)
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / records.CONFIG).exists():
+        try:
+            records.read_record(folder / records.CONFIG)
+        except CipherseqError as error:
+            raise CipherseqError(f"{error} A run would replace it, so choose another hydra.run.dir.") from error
+    require(
+        not records.is_finished(folder) and not (folder / records.EXPORT_WEIGHTS).exists(),
+        f"{folder} holds a finished run, which a new run never overwrites. Choose another hydra.run.dir.",
+    )
+    require(
+        not any((folder / name).exists() for name in (records.LAST, records.BEST)),
+        f"{folder} holds an unfinished run. Choose another hydra.run.dir, or go on with it:\n"
+        f"{records.resume_command(folder)}",
+    )

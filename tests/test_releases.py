@@ -1,0 +1,80 @@
+"""What each release stored still opens, predicts the same, trains on, and pools with new runs."""
+
+import json
+import shutil
+
+import pytest
+from helpers import RELEASES, ROOT
+
+import cipherseq
+from cipherseq.analysis.runs import find_runs, group_runs
+from cipherseq.assembly.loading import read_stored
+from cipherseq.config import upgrade
+from cipherseq.config.components import OWN_TARGETS, targets_in
+from cipherseq.store import records
+from cipherseq.store.folders import read_config, read_metrics
+from cipherseq.train import run
+
+
+def stored(*patterns):
+    folders = [folder for release in RELEASES for pattern in patterns for folder in sorted(release.glob(pattern))]
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
+
+
+def expected_of(folder):
+    return json.loads((folder.parent / "expected.json").read_text())[folder.name]
+
+
+@pytest.fixture(autouse=True)
+def in_the_repository(monkeypatch):
+    monkeypatch.chdir(ROOT)  # the stored data paths are relative to it
+
+
+def test_the_stored_runs_use_every_class_that_a_config_can_name():
+    configs = [read_config(path.parent) for release in RELEASES for path in release.glob("*/config.yaml")]
+    assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
+
+
+@stored("reference", "blt", "sutskever", "export", "halfway*")
+def test_a_stored_run_opens_and_predicts_the_same(folder):
+    expected, model = expected_of(folder), cipherseq.load(folder)
+    texts, scores = zip(*expected["outputs"], strict=True)
+    assert model.predict(expected["lines"]) == list(texts)
+    found = model.decode(model.parse(expected["lines"]))
+    assert [output.log_probability for (output,) in found] == pytest.approx(scores, abs=1e-3)
+
+
+@stored("halfway", "halfway-entropy")
+def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, command):
+    copy = shutil.copytree(folder, tmp_path / "run")
+    assert command("train", f"resume={copy}").status == 0
+    metrics = read_metrics(copy)
+    assert metrics.steps == 40
+    assert metrics.test["loss"] == pytest.approx(expected_of(folder)["unbroken_test_loss"], abs=2e-3)
+    assert "already finished" in command("train", f"resume={copy}").out
+
+
+@stored("reference", "sutskever")
+def test_the_fixed_recipes_train_as_they_did_and_pool_with_stored_runs(folder, tmp_path):
+    overrides = read_config(folder).overrides
+    again = run(overrides, tmp_path / "again")
+    assert read_metrics(again).test["loss"] == pytest.approx(read_metrics(folder).test["loss"], abs=2e-3)
+    runs, notes = find_runs([folder, run([*overrides, "seed=7"], tmp_path / "other")])
+    (comparison,) = group_runs(runs, None, notes)
+    assert [len(variant.runs) for variant in comparison.variants] == [2] and not notes
+
+
+@stored("sutskever")
+def test_a_repeated_sweep_skips_a_stored_run(folder, tmp_path, command):
+    shutil.copytree(folder, tmp_path / "job")
+    arguments = ["-m", *read_config(folder).overrides, f"hydra.sweep.dir={tmp_path}", "hydra.sweep.subdir=job"]
+    assert "finished earlier, skipped" in command("train", *arguments).out
+
+
+def test_every_reader_renames_moved_classes_and_fills_in_newer_keys(monkeypatch):
+    monkeypatch.setitem(upgrade.MOVED, "cipherseq.nn.norm.RMSNorm", "cipherseq.nn.norm.LayerNorm")
+    monkeypatch.setitem(upgrade.ADDED, "cipherseq.nn.norm.LayerNorm", {"eps": 0.5, "_partial_": False})
+    release = RELEASES[0]
+    paths = (release / "reference", release / "reference" / records.LAST, release / "export")
+    for config in [read_config(paths[0]), read_config(paths[2]), *(read_stored(p).description.config for p in paths)]:
+        assert config.model["norm"] == {"_target_": "cipherseq.nn.norm.LayerNorm", "_partial_": True, "eps": 0.5}
