@@ -39,8 +39,11 @@ def main() -> None:
     else:
         corpus = corpus_of(members, args.trust_code)
     notify(*corpus.notices)
-    scores = evaluator.loss(corpus.test) | evaluator.score(corpus.test, evaluator.decode(corpus.test, beam))
+    scores = evaluator.loss(corpus.test) | evaluator.score(
+        corpus.test, evaluator.decode(corpus.test, beam, args.stepwise)
+    )
     notify(*warnings_about(scores, {"unknown_symbols": evaluator.unknown_symbols(corpus.test)}))
+    notify(*predictor.tally.notices(None, ("wrong_length", "unfamiliar")))
     if args.json:
         about = {
             "beam": beam,

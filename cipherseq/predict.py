@@ -43,7 +43,7 @@ def main() -> None:
             if any(line.strip() for line in lines):
                 form = found  # one format for the whole file
             sources = parse_lines(lines, found, name, "--source-format", first=done + 1)
-            results = predictor.decode(sources, beam, n_best, args.length_penalty, args.batch_size)
+            results = predictor.decode(sources, beam, n_best, args.length_penalty, args.batch_size, args.stepwise)
             if args.n_best:
                 write(
                     Entry(

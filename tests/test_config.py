@@ -119,7 +119,7 @@ def test_job_folders_are_short_flat_and_distinct():
         ("trainer.max_epochs=1e308", "past the limit"),
         ("seed=true", "seed must be a whole number, 0 or more, not True."),
         ("recipe.crops=5", "recipe.crops must be a table"),
-        ("~recipe.cut_at", "recipe.cut_at is missing"),
+        ("~recipe.bucketed", "recipe.bucketed is missing"),
         ("data.target=null", "data.target=FILE"),
         ("trainer.devices=2", "trainer=ddp"),
         ("recipe.optimizer.betas=0.9", "two numbers"),

@@ -14,8 +14,10 @@ from helpers import KEY, made_up_lines
 from cipherseq import CipherseqError
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.cipher import xor
+from cipherseq.config.reading import config_from
 from cipherseq.data import brown, builtin, multi30k
 from cipherseq.data.batches import EpochSampler, Example
+from cipherseq.data.brown import brown_paragraphs
 from cipherseq.data.crops import CropSampler, CropSettings
 from cipherseq.data.files import files
 from cipherseq.data.pieces import paired_pieces
@@ -162,3 +164,12 @@ def test_an_epoch_holds_every_example_once_within_the_budget(size, tokens, bucke
 
 def test_pieces_lose_nothing():
     assert paired_pieces((b"abcde", b"1234567"), 2) == [(b"ab", b"12"), (b"cd", b"34"), (b"e", b"567")]
+
+
+def test_brown_can_keep_its_digits_and_punctuation(tmp_path):
+    sentence = "``/`` Pay/vb $1,500/nns (/( by/in 3/cd May/np )/) ''/'' ,/, he/pps said/vbd ;/. ;/. why/wrb ?/. ?/. "
+    (tmp_path / "ca01").write_text(sentence * 20)
+    assert brown_paragraphs(tmp_path, letters_only=False)[0].startswith('"Pay $1,500 (by 3 May)", he said; why? "Pay')
+    assert brown_paragraphs(tmp_path)[0].startswith("Pay by May he said why Pay")
+    config = config_from(["data=builtin", "data.lines=50", "data.letters_only=false"])
+    assert any(b", " in target for _, target in build_corpus(config).train)

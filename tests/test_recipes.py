@@ -12,8 +12,10 @@ from helpers import QUIET, TINY, made_up_lines, weights, write_corpus
 from lightning import Callback
 from torch.testing import assert_close
 
+import cipherseq
 from cipherseq.assembly.build import build
 from cipherseq.config.reading import config_from
+from cipherseq.inference.evaluator import Evaluator
 from cipherseq.protocol import BOS, EOS, MID_LINE, PAD, pad_rows
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
@@ -87,6 +89,23 @@ def test_every_step_has_dropout_of_its_own_also_after_a_validation(corpus, tmp_p
     assert len(set(Spy.masks)) == 4
 
 
+class Reader(Callback):
+    fed = []
+
+    def on_train_start(self, trainer, module):
+        module.model.target_embedding.register_forward_pre_hook(lambda _, ids: self.fed.append(ids[0]))
+
+
+def test_noise_reaches_the_decoders_input_in_training_only(corpus, tmp_path):
+    overrides = [*corpus, *PIECES, "recipe.input_noise=1", "trainer.max_steps=1"]
+    folder = run([*overrides, "+callbacks.reader._target_=test_recipes.Reader"], tmp_path / "run")
+    setup = build(config_from(overrides))
+    clean = pad_rows([example.target for example in setup.sampler.draw(0)])[:, :-1]
+    assert (Reader.fed[0] != clean).sum() > (clean > EOS).sum() / 2
+    evaluator = Evaluator(cipherseq.load(folder))
+    assert evaluator.loss(setup.corpus.test)["loss"] == pytest.approx(read_metrics(folder).test["loss"])
+
+
 def test_epochs_count_passes_over_the_training_lines(corpus, tmp_path):
     overrides = ["recipe.piece_length=null", "recipe.batch_size=39", "trainer.val_check_interval=null"]
     folder = run([*corpus, *PIECES, *overrides, "trainer.max_epochs=2"], tmp_path / "run")  # 195 lines
@@ -112,7 +131,12 @@ def test_crops_mark_a_start_in_mid_line_and_seek_out_rare_bytes(tmp_path):
     corpus = write_corpus(tmp_path, [*made_up_lines(199, words=(20, 30)), "ab " * 20 + "Z" + " ab" * 20])
 
     def crops(at_start, rare):
-        shares = [f"recipe.crops.at_start={at_start}", f"recipe.crops.rare={rare}", "recipe.crops.at_end=0"]
+        shares = [
+            f"recipe.crops.at_start={at_start}",
+            f"recipe.crops.rare={rare}",
+            "recipe.crops.at_end=0",
+            "recipe.crops.spliced=0",
+        ]
         sampler = build(config_from([*corpus, *SMALL, *shares])).sampler
         return [example for number in range(20) for example in sampler.draw(number)]
 

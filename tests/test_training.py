@@ -8,7 +8,7 @@ import signal
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import QUIET, TINY, bits_of, made_up_lines, weights, write_corpus
+from helpers import KEY, QUIET, TINY, bits_of, made_up_lines, weights, write_corpus
 from lightning import Callback
 from torch.testing import assert_close
 
@@ -46,9 +46,9 @@ def metrics_of(folder):
 @pytest.mark.parametrize(
     "model_name, extra",
     [
-        ("transformer", "trainer.max_steps=350"),
-        ("transformer", "trainer.max_steps=450 tokenizer=bpe tokenizer.target_size=13"),
-        ("blt", "trainer.max_steps=600"),
+        ("transformer", "trainer.max_steps=200"),
+        ("transformer", "trainer.max_steps=300 tokenizer=bpe tokenizer.target_size=13"),
+        ("blt", "trainer.max_steps=300"),
         ("lstm", "trainer.max_steps=400 recipe.piece_length=3 recipe.batch_size=64 model.init_range=0.4"),
     ],
 )
@@ -60,7 +60,11 @@ def test_each_model_learns_to_decipher_by_itself(model_name, extra, tmp_path):
     assert metrics["test"]["sequence_accuracy"] >= 0.9
     assert metrics["diagnostics"]["shuffled_source_loss"] > 10 * metrics["test"]["loss"]
     unseen = ["béad", *made_up_lines(1, seed=9, letters="abcdé", words=(80, 80))]
-    assert cipherseq.load(folder).predict([bits_of(line) for line in unseen]) == unseen
+    model, lines = cipherseq.load(folder), [bits_of(line) for line in unseen]
+    assert model.predict(lines) == unseen and not model.notices()
+    lines += [bits_of(line, key) for line in made_up_lines(9, seed=3, letters="abcdé") for key in (KEY, b"wrong")]
+    for trained, beam in ((model, 1), (model, 3), (cipherseq.load(folder, folder / records.LAST), 1)):
+        assert trained.predict(lines, beam) == trained.predict(lines, beam, stepwise=True)
 
 
 def test_a_run_folder_holds_what_the_contract_says_and_nothing_is_warned(corpus, tmp_path, command, recwarn):
@@ -126,6 +130,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(
         "trainer.val_check_interval=4",
     ]
     common += [f"trainer.accumulate_grad_batches={accumulate}", "trainer.log_every_n_steps=4"]
+    common += ["recipe/optimizer=muon", "recipe.input_noise=0.3"] * (accumulate == 1)
     whole, broken = run(common, tmp_path / "whole"), tmp_path / "broken"
     with pytest.raises(Interrupted, match=f"resume={broken}"):
         run(common + mishap(batch, kind), broken)

@@ -1,6 +1,6 @@
 """From a config to a corpus, a model and a sampler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -11,6 +11,7 @@ from cipherseq.config.schema import Config, ModelSettings
 from cipherseq.data.batches import EpochSampler, Sampler, make_example
 from cipherseq.data.corpus import Corpus
 from cipherseq.data.crops import CropSampler, CropSettings
+from cipherseq.data.familiarity import Familiarity
 from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.data.pieces import all_pieces
 from cipherseq.errors import require
@@ -53,6 +54,11 @@ def build(config: Config) -> Setup:
     sampler: Sampler
     if recipe.crops and recipe.batch_tokens:
         sampler = CropSampler(pairs, tokenizers, seed, recipe.batch_tokens, CropSettings(**recipe.crops.known()))
+        if recipe.crops.spliced and not sampler.splicer:
+            notice = (
+                "Crops are not spliced: in these pairs, a target byte depends on more than its source byte and offset."
+            )
+            corpus = replace(corpus, notices=[*corpus.notices, notice])
     else:
         examples = [make_example(pair, tokenizers) for pair in pairs]
         sampler = EpochSampler(examples, seed, recipe.batch_size, recipe.batch_tokens, recipe.bucketed)
@@ -60,5 +66,5 @@ def build(config: Config) -> Setup:
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
         ratio = 1.5 * max(len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs)
-    protocol = LineProtocol(corpus.source_format, recipe.piece_length, recipe.cut_at, ratio)
-    return Setup(corpus, Predictor(model, tokenizers, protocol), sampler)
+    protocol = LineProtocol(corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned)
+    return Setup(corpus, Predictor(model, tokenizers, protocol, Familiarity.fit(corpus)), sampler)

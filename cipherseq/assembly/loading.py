@@ -11,6 +11,7 @@ from cipherseq.assembly.build import build_model
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.config.components import check_trusted
 from cipherseq.data.corpus import Corpus
+from cipherseq.data.familiarity import Familiarity
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.ensemble import Ensemble
@@ -41,7 +42,8 @@ def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
             model = build_model(description.config.model, tokenizers)
         model.load_state_dict(stored.weights)
-        return Predictor(model.eval(), tokenizers, description.protocol.for_decoding())
+        familiarity = Familiarity(**description.familiarity.known()) if description.familiarity else None
+        return Predictor(model.eval(), tokenizers, description.line_protocol(), familiarity)
     except (LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise CipherseqError(
             f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
@@ -70,8 +72,12 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             f"{names}: they read lines differently. Train them on one kind of source with one recipe.piece_length.",
         )
     if others:
-        protocol = replace(first.protocol, length_ratio=max(p.protocol.length_ratio for p in predictors))
-        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol)
+        protocol = replace(
+            first.protocol,
+            length_ratio=max(p.protocol.length_ratio for p in predictors),
+            aligned=all(p.protocol.aligned for p in predictors),
+        )
+        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol, first.familiarity)
     first.model.to(check_device(device))
     return first
 

@@ -25,13 +25,21 @@ from cipherseq.metrics.summary import score_table, warnings_about
 from cipherseq.metrics.text import bleu_signature
 from cipherseq.store import records
 from cipherseq.store.checkpoints import read_checkpoint
-from cipherseq.store.schema import CorpusFacts, Description, Metrics, RunFacts, ScoringProtocol, StoredProtocol
+from cipherseq.store.schema import (
+    CorpusFacts,
+    Description,
+    Metrics,
+    RunFacts,
+    ScoringProtocol,
+    StoredFamiliarity,
+    StoredProtocol,
+)
 from cipherseq.training.datamodule import CorpusDataModule
 from cipherseq.training.module import Seq2SeqModule
 
 
 def describe(config: Config, setup: Setup) -> Description:
-    corpus = setup.corpus
+    corpus, familiarity = setup.corpus, setup.predictor.familiarity
     lines = {"train": len(corpus.train), "validation": len(corpus.validation), "test": len(corpus.test)}
     return Description(
         format=records.FORMAT,
@@ -39,6 +47,7 @@ def describe(config: Config, setup: Setup) -> Description:
         tokenizers=setup.predictor.tokenizers.to_data(),
         protocol=StoredProtocol(**asdict(setup.predictor.protocol)),
         corpus=CorpusFacts(name=corpus.name, fingerprint=corpus.fingerprint, lines=lines),
+        familiarity=StoredFamiliarity(**asdict(familiarity)) if familiarity else None,
     )
 
 
@@ -67,7 +76,7 @@ class Run:
             not self.last or read_checkpoint(self.last).description.corpus.fingerprint == setup.corpus.fingerprint,
             f"Cannot resume {folder}: the data has changed since it began. Restore the data, or start a new run.",
         )
-        optimisation = build_optimisation(config, self.length)
+        optimisation = build_optimisation(config, setup, self.length)
         self.module = Seq2SeqModule(setup.predictor, optimisation, description, config.trainer.compile)
         self.callbacks = build_callbacks(config, folder, self.length)
 

@@ -9,6 +9,7 @@ from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.strategies import DDPStrategy
 
+from cipherseq.assembly.build import Setup
 from cipherseq.assembly.ranks import is_first_rank
 from cipherseq.config.components import instantiate, is_component, misspelling
 from cipherseq.config.schema import Config, TrainerSettings
@@ -18,6 +19,7 @@ from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from cipherseq.training.cost import Cost
 from cipherseq.training.decoding import DecodeMetrics
 from cipherseq.training.module import Optimisation
+from cipherseq.training.noise import InputNoise
 from cipherseq.training.progress import TrainingProgress
 
 
@@ -37,8 +39,11 @@ def run_length(trainer: TrainerSettings, sampler: Sampler) -> Length:
     return Length(per_epoch, min(by_epochs, trainer.max_steps or by_epochs), by_epochs)
 
 
-def build_optimisation(config: Config, length: Length) -> Optimisation:
-    recipe = config.recipe
+def build_optimisation(config: Config, setup: Setup, length: Length) -> Optimisation:
+    recipe, noise = config.recipe, None
+    if recipe.input_noise:
+        targets = (target for _, target in setup.corpus.train)
+        noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, targets)
     return Optimisation(
         instantiate(recipe.optimizer),
         instantiate(recipe.schedule, total_steps=length.steps, steps_per_epoch=length.steps_per_epoch),
@@ -46,6 +51,7 @@ def build_optimisation(config: Config, length: Length) -> Optimisation:
         recipe.label_smoothing,
         config.trainer.log_every_n_steps,
         config.seed,
+        noise,
     )
 
 

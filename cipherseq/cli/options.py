@@ -66,6 +66,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="most lines decoded at once (default: by their length)",
     )
+    add("--stepwise", action="store_true", help="decode a token at a time, even where whole-line passes are faster")
 
 
 def check_not_an_input(output: Path | None, *inputs: Path | None) -> None:

@@ -35,8 +35,8 @@ def check_crops(config: Config, crops: Crops) -> None:
     )
     require(crops.shortest <= crops.longest, "recipe.crops.shortest must not exceed recipe.crops.longest.")
     require(
-        crops.at_start + crops.at_end + crops.rare <= 1,
-        "recipe.crops.at_start, at_end and rare are shares of one batch. Lower them to a sum of at most 1.",
+        crops.at_start + crops.at_end <= 1,
+        "recipe.crops.at_start and at_end are shares of one batch. Lower them to a sum of at most 1.",
     )
     require(
         config.tokenizer.kind != "words",

@@ -92,6 +92,7 @@ class ModelSettings(Component, total=False):
 class DataSettings(Component, total=False):
     name: Any
     lines: CountOrNull
+    letters_only: Switch
     seed: Whole
     validation_size: CountOrNull
     test_size: CountOrNull
@@ -106,6 +107,7 @@ class OptimizerSettings(Component, total=False):
 
 class ScheduleSettings(Component, total=False):
     warmup_steps: Whole
+    decay_share: Share
     after_epochs: Number
     every_epochs: Positive
 
@@ -124,6 +126,7 @@ class Crops(Checked):
     at_start: Share
     at_end: Share
     rare: Share
+    spliced: Share
 
 
 class Recipe(Checked):
@@ -138,6 +141,7 @@ class Recipe(Checked):
     bucketed: Switch
     loss_per: Annotated[Literal["token", "sentence"], must_be("token or sentence")]
     label_smoothing: Rate
+    input_noise: Share
     monitor: Annotated[Monitor, must_be(f"one of {', '.join(get_args(Monitor))}")]
     patience: CountOrNull
     optimizer: OptimizerSettings
@@ -166,6 +170,7 @@ class DecodeSettings(Checked):
     validation_lines: WholeOrNull
     validation_beam: Switch
     beam: Beam
+    stepwise: Switch = False
     samples: Whole
 
 

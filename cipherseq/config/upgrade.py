@@ -8,7 +8,13 @@ from typing import Any
 # The `_target_` that runs have stored, and where that class is now.
 MOVED: dict[str, str] = {}
 # For a section's path or a component's `_target_`: its newer keys, with the values that mean "as before".
-ADDED: dict[str, dict[str, Any]] = {}
+ADDED: dict[str, dict[str, Any]] = {
+    "recipe": {"input_noise": 0.0},
+    "recipe.crops": {"spliced": 0.0},
+    "cipherseq.data.brown.brown": {"letters_only": True},
+    "cipherseq.data.builtin.builtin": {"letters_only": True},
+    "cipherseq.data.builtin.brown_or_builtin": {"letters_only": True},
+}
 
 
 def upgrade(node: Any, path: str = "") -> Any:

@@ -23,8 +23,15 @@ ADVICE = (
 )
 
 
-def letters_only(text: str) -> str:
+def letters_of(text: str) -> str:
     return re.sub("[^A-Za-z]+", " ", text).strip()
+
+
+def as_written(words: list[str]) -> str:
+    """Brown has a space around every mark, doubles some, and spells quotation marks as `` and ''."""
+    text = re.sub(r" ([;?!:]) \1", r" \1", " ".join(words))
+    text = re.sub(r"(?<=[(\[]) | (?=[,.;:?!)\]])|(?<=``) | (?='')", "", text)
+    return re.sub("``|''", '"', text)
 
 
 def brown_within(folder: Path) -> Path | None:
@@ -63,14 +70,15 @@ def tagged_texts(path: Path) -> Iterator[bytes]:
         raise CipherseqError(f"{path} is not a whole zip file ({error}). Delete it and fetch it again.") from error
 
 
-def brown_paragraphs(path: Path) -> list[str]:
-    """The distinct paragraphs of 350 to 2,670 characters, as letters and single spaces."""
+def brown_paragraphs(path: Path, letters_only: bool = True) -> list[str]:
+    """The distinct paragraphs of 350 to 2,670 characters."""
     paragraphs = (
-        letters_only(" ".join(token.rpartition("/")[0] for token in tagged.split()))
+        [token.rpartition("/")[0] for token in tagged.split()]
         for text in tagged_texts(path)
         for tagged in re.split(r"\n\s*\n", text.decode("latin-1"))
     )
-    kept = list(dict.fromkeys(text for text in paragraphs if SHORTEST <= len(text) <= LONGEST))
+    texts = (letters_of(" ".join(words)) if letters_only else as_written(words) for words in paragraphs)
+    kept = list(dict.fromkeys(text for text in texts if SHORTEST <= len(text) <= LONGEST))
     require(kept, f"{path} holds no Brown texts (files named ca01 to cr09).")
     return kept
 
@@ -84,6 +92,7 @@ def brown(
     seed: int,
     validation_size: int | None = None,
     test_size: int | None = None,
+    letters_only: bool = True,
 ) -> Corpus:
     found = find_brown(path) or download(url, SHA256, cache_folder() / "brown.zip", ADVICE)
-    return enciphered("brown", brown_paragraphs(found), key, seed, lines, validation_size, test_size)
+    return enciphered("brown", brown_paragraphs(found, letters_only), key, seed, lines, validation_size, test_size)

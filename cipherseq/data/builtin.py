@@ -11,7 +11,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
-from cipherseq.data.brown import ADVICE, LINES, LONGEST, brown, find_brown, letters_only
+from cipherseq.data.brown import ADVICE, LINES, LONGEST, brown, find_brown, letters_of
 from cipherseq.data.corpus import Corpus, enciphered
 from cipherseq.errors import require
 
@@ -50,26 +50,33 @@ def library_docstrings() -> Iterator[str]:
 
 def is_prose(paragraph: str) -> bool:
     words = " ".join(paragraph.split())
-    return ">>>" not in words and len(letters_only(words)) > 0.92 * len(words)
+    return ">>>" not in words and len(letters_of(words)) > 0.92 * len(words)
 
 
 @cache
-def builtin_paragraphs() -> list[str]:
+def builtin_paragraphs(letters_only: bool = True) -> list[str]:
     """Sentences recur between topics, so each is kept once. Otherwise test lines would leak into training."""
     seen: set[str] = set()
     paragraphs = []
     for text in [*(topics[name] for name in sorted(topics)), *library_docstrings()]:
         for paragraph in filter(is_prose, re.split(r"\n\s*\n", text)):
-            sentences = dict.fromkeys(letters_only(sentence) for sentence in re.split(r"(?<=[.!?])\s", paragraph))
+            written = (" ".join(sentence.split()) for sentence in re.split(r"(?<=[.!?])\s", paragraph))
+            sentences = dict.fromkeys(map(letters_of, written) if letters_only else written)
             paragraphs.append(" ".join(sentence for sentence in sentences if sentence and sentence not in seen))
             seen.update(sentences)
     return list(dict.fromkeys(text for text in paragraphs if SHORTEST <= len(text) <= LONGEST))
 
 
 def builtin(
-    lines: int | None = None, *, key: str, seed: int, validation_size: int | None = None, test_size: int | None = None
+    lines: int | None = None,
+    *,
+    key: str,
+    seed: int,
+    validation_size: int | None = None,
+    test_size: int | None = None,
+    letters_only: bool = True,
 ) -> Corpus:
-    return enciphered("builtin", builtin_paragraphs(), key, seed, lines, validation_size, test_size)
+    return enciphered("builtin", builtin_paragraphs(letters_only), key, seed, lines, validation_size, test_size)
 
 
 def brown_or_builtin(
@@ -81,10 +88,17 @@ def brown_or_builtin(
     seed: int,
     validation_size: int | None = None,
     test_size: int | None = None,
+    letters_only: bool = True,
 ) -> Corpus:
     """Brown if it is on this machine. `name` insists on one of the two. Never uses the network."""
     require(name in (None, "brown", "builtin"), f"data.name must be brown, builtin or null, not {name!r}.")
-    drawing: dict[str, Any] = {"key": key, "seed": seed, "validation_size": validation_size, "test_size": test_size}
+    drawing: dict[str, Any] = {
+        "key": key,
+        "seed": seed,
+        "validation_size": validation_size,
+        "test_size": test_size,
+        "letters_only": letters_only,
+    }
     if name == "builtin":
         return builtin(lines, **drawing)
     found = find_brown(path)

@@ -10,6 +10,7 @@ import numpy as np
 
 from cipherseq.data.batches import Example, count_characters
 from cipherseq.data.corpus import Pair
+from cipherseq.data.splicing import Splicer
 from cipherseq.protocol import BOS, MID_LINE
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -22,19 +23,16 @@ class CropSettings:
     at_start: float  # the share that begins its line
     at_end: float  # the share that ends its line
     rare: float  # the share placed over a (source byte, target byte) pair drawn evenly from all seen
+    spliced: float = 0.0  # the share that is mixed with the bytes of other lines
 
 
 class CropSampler:
     def __init__(
         self, pairs: Sequence[Pair], tokenizers: TokenizerPair, seed: int, tokens: int, settings: CropSettings
     ) -> None:
-        self.pairs, self.tokenizers, self.seed, self.tokens, self.settings = (
-            pairs,
-            tokenizers,
-            seed,
-            tokens,
-            settings,
-        )
+        self.pairs, self.tokenizers, self.settings = pairs, tokenizers, settings
+        self.seed, self.tokens = seed, tokens
+        self.splicer = Splicer.fit(pairs) if settings.spliced else None
         self.starts = [0, *accumulate(len(source) for source, _ in pairs)]
         self.batches_per_epoch = self.starts[-1] / tokens
         sources, targets = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*pairs, strict=True))
@@ -63,6 +61,8 @@ class CropSampler:
             source, target = self.pairs[line]
             start = max(0, min(place - self.starts[line] - rng.randrange(length), len(source) - length))
         source, target = source[start : start + length], target[start : start + length]
+        if self.splicer and rng.random() < settings.spliced:
+            source, target = self.splicer.splice((source, target), start, rng)
         return Example(
             self.tokenizers.source_ids(source, MID_LINE if start else BOS),
             self.tokenizers.target_ids(target),

@@ -9,3 +9,4 @@ class LineProtocol:
     piece_length: int | None = None  # lines are decoded in pieces of this many bytes, and stitched
     cut_at: int | None = None  # both sides were cut to this many bytes, in training and in scoring
     length_ratio: float = 2.0  # output tokens allowed for each source byte
+    aligned: bool = False  # every training target was as long as its source

@@ -59,9 +59,9 @@ class Evaluator:
             others[-1] = ordered[-2]
         return self.loss([(other[0], pair[1]) for pair, other in zip(ordered, others, strict=True)])["loss"]
 
-    def decode(self, pairs: Sequence[Pair], beam: int) -> list[Output]:
+    def decode(self, pairs: Sequence[Pair], beam: int, stepwise: bool = False) -> list[Output]:
         def best(sources: Sequence[bytes]) -> list[Output]:
-            found = self.predictor.decode(sources, beam, 1, self.length_penalty, self.batch_size)
+            found = self.predictor.decode(sources, beam, 1, self.length_penalty, self.batch_size, stepwise)
             return [outputs[0] for outputs in found]
 
         return self.spread(best, [source for source, _ in pairs])

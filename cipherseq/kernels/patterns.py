@@ -30,6 +30,7 @@ class BlockPattern(Pattern):
         blocks = F.pad(queries, (0, self.padding), value=ABSENT).view(batch, -1, self.block)
         lowest = blocks.amin(-1) - window
         highest = blocks.masked_fill(blocks == ABSENT, 0).amax(-1) + (0 if causal else window)
+        keys = keys.contiguous()
         first = torch.searchsorted(keys, lowest)  # [B, blocks]
         span = max(1, int((torch.searchsorted(keys, highest, right=True) - first).max()))
         first = first.clamp(max=keys.shape[1] - span)

@@ -11,6 +11,7 @@ Scores = dict[str, int | float]  # by the metric's name
 
 class Diagnostics(TypedDict):
     shuffled_source_loss: NotRequired[float]
+    wrong_length_outputs: NotRequired[int]
     unknown_symbols: dict[str, int]  # for each side
 
 
@@ -57,4 +58,6 @@ def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
             found.append(f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK.")
     if scores["cut_outputs"]:
         found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut.")
+    if count := diagnostics.get("wrong_length_outputs", 0):
+        found.append(f"{count:,} outputs end early or late: they are not as long as their sources.")
     return found

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import sacrebleu
@@ -62,13 +63,18 @@ class Levenshtein(LineMetric):
         return distance.Levenshtein.distance(prediction, reference), 1
 
 
+@lru_cache(maxsize=4096)  # greedy search, the beam and the key-recovery attack mostly give the same lines
+def sacre_statistics(scorer: sacrebleu.metrics.base.Metric, prediction: str, reference: str) -> Sequence[float]:
+    return tuple(scorer._extract_corpus_statistics([prediction], [[reference]])[0])
+
+
 class SacreMetric(LineMetric):
     """sacreBLEU's defaults, on 0 to 100, through the two calls that its own bootstrap test uses."""
 
     scorer: sacrebleu.metrics.base.Metric
 
     def statistics(self, prediction: str, reference: str) -> Sequence[float]:
-        return self.scorer._extract_corpus_statistics([prediction], [[reference]])[0]
+        return sacre_statistics(self.scorer, prediction, reference)
 
     def from_totals(self, totals: Sequence[float]) -> float:
         return self.scorer._compute_score_from_stats([round(total) for total in totals]).score

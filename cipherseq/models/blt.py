@@ -25,9 +25,11 @@ from cipherseq.patching.layout import PatchLayout, places_in_patch
 from cipherseq.patching.patcher import Patcher
 from cipherseq.protocol import PAD
 
+Encoded = tuple[Memory, Memory | None]  # the source as the global decoder reads it, and the local one if at all
 
-def byte_positions(ids: Tensor) -> Tensor:
-    return torch.arange(ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
+
+def byte_positions(ids: Tensor, start: int = 0) -> Tensor:
+    return torch.arange(start, start + ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
 
 
 class LocalEncoder(nn.Module):
@@ -48,9 +50,9 @@ class LocalEncoder(nn.Module):
     def embed(self, ids: Tensor) -> Tensor:
         return self.embedding(ids) + self.ngrams(ids) if self.ngrams else self.embedding(ids)
 
-    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, PatchLayout]:
+    def forward(self, ids: Tensor, start: int = 0) -> tuple[Tensor, Tensor, PatchLayout]:
         """ids [B, L] -> (byte states [B, L, d], patches [B, N, D], their layout)."""
-        states = self.stack(self.embed(ids), byte_positions(ids))
+        states = self.stack(self.embed(ids), byte_positions(ids, start))
         layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring)
         return states, self.pool(layout.group(states), layout.mask), layout
 
@@ -151,8 +153,7 @@ class ByteLatentTransformer(Model):
             offsets = torch.arange(offsets.shape[1], device=offsets.device).expand_as(offsets)
         return offsets.masked_fill(layout.lengths == 0, ABSENT)
 
-    def encode(self, source: Tensor) -> tuple[Memory, Memory | None]:
-        """The source as the global decoder reads it, and as the local decoder does, if at all."""
+    def encode(self, source: Tensor) -> Encoded:
         states, patches, layout = self.source(source)
         positions = self._patch_positions(layout.starts, layout)
         memory = self.decoder.read(self.encoder(patches, positions), positions)
@@ -166,13 +167,17 @@ class ByteLatentTransformer(Model):
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V]."""
-        memory, byte_memory = self.encode(source)
-        _, patches, layout = self.target(target_in)
+        return self.decode(self.encode(source), target_in)
+
+    def decode(self, encoded: Encoded, target_in: Tensor, start: int = 0) -> Tensor:
+        """The decoder's half of `forward`, for a target whose first byte stands at offset `start`."""
+        memory, byte_memory = encoded
+        _, patches, layout = self.target(target_in, start)
         # A target patch stands at its last byte, which is where the text that it predicts begins.
-        positions = self._patch_positions(layout.starts + layout.lengths - 1, layout)
+        positions = self._patch_positions(start + layout.starts + layout.lengths - 1, layout)
         context = self._context(self.decoder(patches, positions, memory), positions)
         x = self.byte_embedding(target_in) + layout.from_latest(context)
-        return self.head(self.local_decoder(x, byte_positions(target_in), byte_memory))
+        return self.head(self.local_decoder(x, byte_positions(target_in, start), byte_memory))
 
     def start(self, source: Tensor) -> Progress:
         rows, device, (memory, byte_memory) = len(source), source.device, self.encode(source)

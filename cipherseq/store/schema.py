@@ -19,14 +19,18 @@ class StoredProtocol(Checked):
     piece_length: int | None
     cut_at: int | None
     length_ratio: float
-
-    def for_decoding(self) -> LineProtocol:
-        return LineProtocol(self.source_format, self.piece_length, self.cut_at, self.length_ratio)
+    aligned: bool | None = None  # release 0.1 did not record it
 
 
 class ScoringProtocol(StoredProtocol):
     recipe: Any
     bleu_signature: str
+
+
+class StoredFamiliarity(Checked):
+    alphabets: list[str]
+    successors: list[list[int]]
+    tolerance: int
 
 
 class Description(Checked):
@@ -37,6 +41,16 @@ class Description(Checked):
     tokenizers: dict[str, Any]
     protocol: StoredProtocol
     corpus: CorpusFacts
+    familiarity: StoredFamiliarity | None = None
+
+    def line_protocol(self) -> LineProtocol:
+        stored, recipe = self.protocol, self.config.recipe
+        # Aligned pairs get a ratio of exactly 1. Text that is not aligned can have it by chance, but is never cropped.
+        inferred = stored.length_ratio == 1 and bool(
+            stored.source_format != "text" or recipe.crops or recipe.piece_length
+        )
+        aligned = inferred if stored.aligned is None else stored.aligned
+        return LineProtocol(**stored.model_copy(update={"aligned": aligned}).known())
 
 
 class Hardware(Checked):

@@ -15,9 +15,11 @@ from cipherseq.training.module import Seq2SeqModule
 class DecodeMetrics(Callback):
     """Greedy decoding always, and beam search as well if `beam` is above 1."""
 
-    def __init__(self, validation_lines: int | None, validation_beam: bool, beam: int, samples: int) -> None:
+    def __init__(
+        self, validation_lines: int | None, validation_beam: bool, beam: int, samples: int, stepwise: bool = False
+    ) -> None:
         self.validation_lines, self.validation_beam = validation_lines, validation_beam
-        self.beam, self.samples = beam, samples
+        self.beam, self.samples, self.stepwise = beam, samples, stepwise
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: HeldOut, *_: Any, **__: Any
@@ -26,10 +28,10 @@ class DecodeMetrics(Callback):
         pairs = batch.pairs[: self.validation_lines]
         if not pairs:
             return
-        greedy = module.evaluator.decode(pairs, 1)
+        greedy = module.evaluator.decode(pairs, 1, self.stepwise)
         scores = {"val": module.evaluator.score(pairs, greedy)}
         if self.validation_beam and self.beam > 1:
-            scores["val_beam"] = module.evaluator.score(pairs, module.evaluator.decode(pairs, self.beam))
+            scores["val_beam"] = module.evaluator.score(pairs, module.evaluator.decode(pairs, self.beam, self.stepwise))
         module.record({f"{stage}/{name}": value for stage in scores for name, value in scores[stage].items()})
         self._show(trainer, module, scores["val"], references_of(pairs), [output.text for output in greedy])
 
@@ -39,15 +41,16 @@ class DecodeMetrics(Callback):
         module = cast(Seq2SeqModule, pl_module)
         evaluator, results, references = module.evaluator, module.results, references_of(batch.pairs)
         started = time.perf_counter()
-        greedy = evaluator.decode(batch.pairs, 1)
+        greedy = evaluator.decode(batch.pairs, 1, self.stepwise)
         results.setdefault("cost", {})["decode_seconds"] = time.perf_counter() - started
         results["test"] |= evaluator.score(batch.pairs, greedy)
+        results["diagnostics"]["wrong_length_outputs"] = sum(output.wrong_length for output in greedy)
         results["predictions"] = [
             {"reference": reference, "prediction": output.text, "cut": output.cut}
             for reference, output in zip(references, greedy, strict=True)
         ]
         if self.beam > 1:
-            wide = evaluator.decode(batch.pairs, self.beam)
+            wide = evaluator.decode(batch.pairs, self.beam, self.stepwise)
             results["test_beam"] = {"beam": self.beam, **evaluator.score(batch.pairs, wide)}
             for row, output in zip(results["predictions"], wide, strict=True):
                 row["beam_prediction"] = output.text

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from lightning import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
 
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.predictor import Predictor
@@ -25,6 +25,7 @@ class Optimisation:
     label_smoothing: float = 0.0
     log_every: int = 50
     seed: int = 0
+    input_noise: nn.Module | None = None
 
 
 def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tuple[Tensor, Tensor]:
@@ -45,6 +46,7 @@ class Seq2SeqModule(LightningModule):
         self.model = predictor.model
         self.evaluator = Evaluator(predictor, self._spread)
         self.optimisation = optimisation
+        self.input_noise = optimisation.input_noise or nn.Identity()
         self.description = description
         self.logits = torch.compile(self.model.forward, dynamic=True) if compiled else self.model.forward
         self.curves: dict[int, dict[str, float]] = {}
@@ -69,15 +71,15 @@ class Seq2SeqModule(LightningModule):
             torch.nn.utils.clip_grad_norm_(parameters, gradient_clip_val, foreach=True)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        self._seed_dropout(batch_idx)
-        logits = self.logits(batch.source, batch.target[:, :-1])
+        self._seed_randomness(batch_idx)
+        logits = self.logits(batch.source, self.input_noise(batch.target[:, :-1]))
         loss, nats = summed_loss(logits, batch.target[:, 1:], self.optimisation.label_smoothing)
         self.latest_loss = nats.item()
         for index, amount in enumerate((self.latest_loss, batch.tokens, batch.characters)):
             self.window[index] += amount
         return loss * batch.share
 
-    def _seed_dropout(self, batch_idx: int) -> None:
+    def _seed_randomness(self, batch_idx: int) -> None:
         """Seeding each batch afresh leaves no random state to save, and none for validation to disturb."""
         trainer = self.trainer
         place = (

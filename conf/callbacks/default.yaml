@@ -3,6 +3,7 @@ decode:
   validation_lines: 32   # decoded at each validation; null is all of them
   validation_beam: true  # with the beam too, and not only greedily
   beam: 4                # scored beside greedy decoding; 1 turns it off
+  stepwise: false        # true decodes a token at a time, even where whole-line passes are faster
   samples: 1
 cost:
   sample_every: 10       # steps between two looks at memory

@@ -1,3 +1,3 @@
 # @package _global_
 model:
-  window: 12
+  window: 8

@@ -12,5 +12,6 @@ recipe:
   bucketed: false      # batch lines of similar length; always so under batch_tokens
   loss_per: token      # token or sentence
   label_smoothing: 0.0
+  input_noise: 0.0     # the share of the decoder's input tokens that training replaces with random ones
   monitor: val/loss    # chooses best.ckpt
   patience: null       # stop after this many validations without improvement

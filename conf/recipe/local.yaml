@@ -3,19 +3,27 @@
 # and it is built around RoPE, so it is no fair ground for an ablation.
 defaults:
   - base
-  - optimizer@recipe.optimizer: adamw
-  - schedule@recipe.schedule: cosine
+  - optimizer@recipe.optimizer: muon
+  - schedule@recipe.schedule: trapezoid
   - _self_
 
 recipe:
   name: local
   rope_base: 100
-  crops: {shortest: 16, longest: 40, ragged: 0.3, at_start: 0.2, at_end: 0.05, rare: 0.4}
+  crops:
+    shortest: 16   # bytes
+    longest: 40
+    ragged: 0.3    # the share that is shorter still
+    at_start: 0.1  # the share that begins its line
+    at_end: 0.05   # the share that ends its line
+    rare: 0.7      # the share placed over a pair of bytes drawn evenly from all seen, as far as those two leave room
+    spliced: 1.0   # the share mixed with other lines' bytes at the same offsets, if the training pairs allow it
+  input_noise: 0.3
   batch_tokens: 1024
   optimizer:
-    lr: 1.0e-2
-    weight_decay: 0.2
+    lr: 2.0e-2
+    weight_decay: 0.15
 
 trainer:
-  max_steps: 3000
-  val_check_interval: 1000
+  max_steps: 1000
+  val_check_interval: 500

@@ -1,0 +1,37 @@
+"""Counts what was unusual in the lines that a model has been given, and says it in sentences."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+MESSAGES = {
+    "unknown": "source symbols are not in the vocabulary, and were read as UNK.",
+    "unscored": "symbols of the scored pairs are not in the vocabulary, and were scored as UNK.",
+    "cut": "outputs reached the length limit and are cut.",
+    "long": "lines are longer than the {cut_at} bytes that this model was trained on.",
+    "wrong_length": "outputs end early or late: this model was trained on targets as long as their sources.",
+    "unfamiliar": "lines are unlike anything that this model was trained on, so their output cannot be trusted. "
+    "They may be under another key, or hold characters that training did not, such as digits or punctuation.",
+}
+
+
+@dataclass
+class Tally:
+    counts: Counter[str] = field(default_factory=Counter)
+    first_lines: dict[str, int] = field(default_factory=dict)
+    lines: int = 0  # decoded so far
+
+    def add_lines(self, flags: Iterable[dict[str, bool]]) -> None:
+        """For each further line, which of the kinds apply to it."""
+        for kinds in flags:
+            self.lines += 1
+            for kind in filter(kinds.get, kinds):
+                self.counts[kind] += 1
+                self.first_lines.setdefault(kind, self.lines)
+
+    def notice(self, kind: str, cut_at: int | None = None) -> str:
+        where = f" The first is line {self.first_lines[kind]}." if kind in self.first_lines else ""
+        return f"{self.counts[kind]:,} {MESSAGES[kind].format(cut_at=cut_at)}{where}"
+
+    def notices(self, cut_at: int | None, kinds: Iterable[str] = MESSAGES) -> list[str]:
+        return [self.notice(kind, cut_at) for kind in kinds if self.counts[kind]]

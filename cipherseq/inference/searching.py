@@ -1,0 +1,101 @@
+"""Sends each line through the cheapest search that gives its result: in parallel, by steps, or with a beam."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from cipherseq.data.batches import within_budget
+from cipherseq.kernels.checkers import checker_for
+from cipherseq.models.base import Model
+from cipherseq.protocol import SPECIALS, pad_rows
+from cipherseq.search.beam import beam_search
+from cipherseq.search.greedy import greedy_search
+from cipherseq.search.hypothesis import Hypothesis
+from cipherseq.search.parallel import Draft, first_draft, passes
+
+# Batches are sized by tokens, so memory stays level whatever the line length.
+STEPWISE_TOKENS = 65_536
+STEPWISE_ROWS = 2_048
+PARALLEL_TOKENS = 4_096
+
+# What steps cost, measured in tokens checked by a parallel pass. No clock is read, so a result can be repeated.
+COST_OF_A_TOKEN = 2.5
+COST_OF_A_STEP = 48
+STAKE = 0.03  # the share of that cost which may be lost in finding out that passes do not pay
+FEWEST_PASSES, MOST_PASSES = 3, 24
+
+
+class Line(NamedTuple):
+    ids: list[int]  # of the source
+    length: int  # of the source, in bytes
+    limit: int  # the most tokens of output
+
+
+@dataclass
+class Searcher:
+    model: Model
+    device: torch.device
+    beam: int
+    n_best: int
+    length_penalty: float
+    batch_size: int | None
+
+    def stepwise(self, lines: Sequence[Line]) -> list[list[Hypothesis]]:
+        found: dict[int, list[Hypothesis]] = {}
+        for batch in self._stepwise_batches(lines):
+            source = pad_rows([lines[index].ids for index in batch], self.device)
+            limits = [lines[index].limit for index in batch]
+            if self.beam == 1 and not self.model.fused:
+                searched = [[best] for best in greedy_search(self.model, source, limits)]
+            else:  # a beam of 1 is greedy search, and it drops the rows that have finished
+                searched = beam_search(self.model, source, limits, self.beam, self.n_best, self.length_penalty)
+            found.update(zip(batch, searched, strict=True))
+        return [found[index] for index in range(len(lines))]
+
+    def in_parallel(self, lines: Sequence[Line], widths: Sequence[int]) -> list[list[Hypothesis]]:
+        """For outputs as long as their sources, in tokens of these widths. What passes leave open goes by steps."""
+        found = {
+            index: [draft.hypothesis()]
+            for index, draft in self._drafts(lines, widths).items()
+            if draft.done and (self.beam == 1 or draft.beats_every_other_output(self.length_penalty))
+        }
+        rest = [index for index in range(len(lines)) if index not in found]
+        found.update(zip(rest, self.stepwise([lines[index] for index in rest]), strict=True))
+        return [found[index] for index in range(len(lines))]
+
+    def _stepwise_batches(self, lines: Sequence[Line]) -> list[list[int]]:
+        lengths = [len(line.ids) for line in lines]
+        order = sorted(range(len(lines)), key=lambda index: -lengths[index])
+        return within_budget(order, lengths, self.batch_size or max(1, STEPWISE_ROWS // self.beam), STEPWISE_TOKENS)
+
+    def _drafts(self, lines: Sequence[Line], widths: Sequence[int]) -> dict[int, Draft]:
+        """Keeps an account: a pass costs its tokens, and a settled line earns what its steps would have cost."""
+        checker, fillers = checker_for(self.model), [t for t in range(SPECIALS, len(widths)) if widths[t] == 1]
+        if checker is None or not fillers or not lines or self.n_best > 1:
+            return {}
+        uneven = widths if max(widths) > 1 else None
+        lengths = [line.length + 1 for line in lines]
+        steps = sum(lengths[batch[0]] for batch in self._stepwise_batches(lines))
+        worth = COST_OF_A_TOKEN + COST_OF_A_STEP * steps / sum(lengths)  # of one token
+        balance = STAKE * worth * sum(lengths)
+        order = sorted(range(len(lines)), key=lengths.__getitem__)
+        trial = within_budget(order, lengths, self.batch_size, min(PARALLEL_TOKENS, int(balance / 4) + 1))[0]
+        drafts: dict[int, Draft] = {}
+        for batch in [trial, *within_budget(order[len(trial) :], lengths, self.batch_size, PARALLEL_TOKENS)]:
+            own = [
+                first_draft(lines[index].length, lines[index].limit, fillers[len(fillers) // 2], uneven)
+                for index in batch
+            ]
+            source = pad_rows([lines[index].ids for index in batch], self.device)
+            for number, tokens in enumerate(passes(checker, source, own, rivals=self.beam > 1), start=1):
+                balance -= tokens
+                expected = balance + worth * sum(draft.settled for draft in own)
+                if number >= MOST_PASSES or (number >= FEWEST_PASSES and expected < 0):
+                    break
+            drafts.update(zip(batch, own, strict=True))
+            balance += worth * sum(draft.settled for draft in own if draft.done)
+            if balance < 0:
+                break
+        return drafts

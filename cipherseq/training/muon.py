@@ -1,0 +1,77 @@
+"""Muon (Jordan et al., 2024): momentum whose update is made orthogonal, so that no direction dominates a step.
+
+It suits the matrices inside a model. Embeddings, the output head, biases and norms stay on AdamW. An update is
+scaled to the size of AdamW's (Liu et al., 2025), so one rate and one weight decay serve both.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+NOT_HIDDEN = re.compile(r"embedding|ngrams|positional|(^|\.)head\.")
+ADAMW_UPDATE_SIZE = 0.2  # the typical root mean square of an AdamW update
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """[N, rows, columns] -> the same, with every singular value brought near 1 by five Newton-Schulz steps."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):  # x <- 3.4445 x - 4.775 (x x^T) x + 2.0315 (x x^T)^2 x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mT if tall else x
+
+
+class Muon(torch.optim.Optimizer):
+    """It works in fp32. `torch.optim.Muon` works in bf16, which most processors have to emulate."""
+
+    def __init__(
+        self,
+        named_parameters: Iterable[tuple[str, nn.Parameter]],
+        lr: float,
+        weight_decay: float = 0.0,
+        momentum: float = 0.9,
+        betas: tuple[float, float] = (0.9, 0.98),
+        eps: float = 1e-8,
+        amsgrad: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        """`betas` and the arguments after it are AdamW's."""
+        hidden: list[nn.Parameter] = []
+        others: list[nn.Parameter] = []
+        for name, parameter in named_parameters:
+            (hidden if parameter.ndim == 2 and not NOT_HIDDEN.search(name) else others).append(parameter)
+        self.adamw = torch.optim.AdamW(others, lr, betas, eps, weight_decay, amsgrad, fused=fused)
+        groups = [{"params": hidden, "momentum": momentum}, *self.adamw.param_groups]
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        hidden, others = self.param_groups
+        self._step_hidden(hidden)
+        # AdamW works on our group and our state, so that a checkpoint of this optimiser holds both.
+        self.adamw.param_groups, self.adamw.state = [others], self.state
+        self.adamw.step()
+        return loss
+
+    @torch.no_grad()
+    def _step_hidden(self, group: dict[str, Any]) -> None:
+        by_shape: defaultdict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is not None:
+                state = self.state[weight]
+                if not state:
+                    state["momentum"] = torch.zeros_like(weight)
+                average = state["momentum"].lerp_(weight.grad, 1 - group["momentum"])
+                by_shape[weight.shape].append((weight, weight.grad.lerp(average, group["momentum"])))  # Nesterov
+        for shape, members in by_shape.items():
+            weights, directions = zip(*members, strict=True)
+            size = group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(shape))
+            for weight, update in zip(weights, orthogonalised(torch.stack(directions)), strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=size)
