@@ -57,5 +57,5 @@ def every_kernel(monkeypatch):
     monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
     monkeypatch.setattr(streaming, "FEWEST_VALUES", 0)
     monkeypatch.setattr(stack, "CACHED_VALUES", 1)
-    for name in ("FEWEST_WEIGHTS", "FEWEST_PRODUCTS", "FEWEST_PACKED_PRODUCTS"):
+    for name in ("FEWEST_WEIGHTS", "FEWEST_TRAINED_WEIGHTS", "FEWEST_PRODUCTS", "FEWEST_PACKED_PRODUCTS"):
         monkeypatch.setattr(linear, name, 0)

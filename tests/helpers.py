@@ -36,6 +36,7 @@ STACK = {"width": 16, "heads": 4, "feedforward": 24, "encoder_layers": 1, "decod
 LOCAL = STACK | {"local_width": 8, "local_heads": 2, "local_feedforward": 12, "local_layers": 1}
 ARCHITECTURES = {
     "transformer": partial(Transformer, **BASE, **STACK, position_unit="token"),
+    "transformer-swapped": partial(Transformer, **SWAPPED, **STACK),
     "transformer-local": partial(Transformer, **SWAPPED, **STACK, window=5, tie_embeddings="all"),
     "blt-reference": partial(
         ByteLatentTransformer,

@@ -12,8 +12,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cipherseq.assembly.build import build_model
 from cipherseq.config.reading import config_from
-from cipherseq.kernels import fuse, linear, streaming
-from cipherseq.kernels.attention import fused_attention
+from cipherseq.kernels import attention, fuse, linear, streaming
+from cipherseq.kernels.attention import fused_attention, tiled_attention
 from cipherseq.kernels.dropout import dropout
 from cipherseq.kernels.patterns import BlockPattern, cheapest_pattern
 from cipherseq.nn.attention import written_attention
@@ -163,3 +163,36 @@ def test_dropout_has_the_right_rate_and_mean_and_follows_the_seed():
     assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.003)
     assert dropped.mean().item() == pytest.approx(1, abs=0.004)
     assert_close(torch.autograd.grad(dropped.sum(), x)[0], dropped)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("mask_shape", [None, (5, 1, 1, 21), (5, 1, 21, 21)])
+def test_attention_in_tiles_equals_the_formula_and_drops_the_right_share(causal, mask_shape, monkeypatch):
+    monkeypatch.setattr(attention, "TILE_QUERIES", 8)
+    monkeypatch.setattr(attention, "TILE_WEIGHTS", 1400)
+    q, k, v = (torch.randn(5, heads, 21, 6, requires_grad=True) for heads in (4, 2, 2))
+    mask = mask_shape and torch.rand(mask_shape) > 0.3
+    assert_same_with_gradients(
+        *(form(q, k, v, mask, causal) for form in (tiled_attention, written_attention)), (q, k, v)
+    )
+    identity = torch.eye(21).expand(5, 2, 21, 21)  # as values, so that the result is the weights
+    dropped, whole = (
+        tiled_attention(q, k, identity, mask, causal, 0.25),
+        written_attention(q, k, identity, mask, causal),
+    )
+    assert_close(dropped[dropped > 0], whole[dropped > 0] / 0.75)
+    assert (dropped > 0).sum() / (whole > 0).sum() == pytest.approx(0.75, abs=0.03)
+
+
+@torch.no_grad()
+def test_a_step_is_flattened_unless_a_hook_or_a_users_part_would_be_skipped():
+    def is_flat(model):
+        cache, _ = model.step(SOURCE[:, 0], model.start(SOURCE))[1]
+        return cache.flat_step is not None
+
+    model, calls = tiny_model("transformer"), []
+    assert is_flat(model)
+    with model.decoder.blocks[1].feedforward.register_forward_hook(lambda *_: calls.append(1)):
+        assert not is_flat(model) and calls == [1]
+    model.decoder.blocks[0].feedforward.dropout = nn.Tanh().eval()
+    assert not is_flat(model)

@@ -15,6 +15,7 @@ from cipherseq.nn.attention import ScaledDotProduct, repeat_heads, written_atten
 from cipherseq.nn.pattern import Pattern
 
 FEW_QUERIES = 16
+TILE_QUERIES, TILE_WEIGHTS = 128, 1 << 19
 
 
 def with_causality(mask: Tensor | None, q: Tensor, k: Tensor) -> Tensor:
@@ -45,6 +46,31 @@ def stacked_attention(
     return matmul(dropout(weights, rate).view(*v.shape[:2], -1, v.shape[2]), v).view(batch, heads, queries, -1)
 
 
+def tiled_attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False, rate: float = 0.0
+) -> Tensor:
+    """`stacked_attention` on tiles whose weights stay in the processor's cache. Causal tiles skip the later keys."""
+    batch, heads, queries, _ = q.shape
+    if batch * heads * queries * k.shape[2] <= 4 * TILE_WEIGHTS:
+        return stacked_attention(q, k, v, mask, causal, rate)
+    mask = with_causality(mask, q, k) if causal else mask
+    span = min(queries, TILE_QUERIES)
+    rows = max(1, TILE_WEIGHTS // (heads * span * k.shape[2]))
+    mixed = []
+    for row, (q_rows, k_rows, v_rows) in enumerate(zip(*(x.contiguous().split(rows) for x in (q, k, v)), strict=True)):
+        tiles = []
+        for column, q_tile in enumerate(q_rows.split(span, dim=2)):
+            seen = slice((column + 1) * span if causal else None)
+            part = (
+                None
+                if mask is None
+                else mask.expand(batch, 1, queries, -1)[row * rows :, :, column * span :][:rows, :, :span, seen]
+            )
+            tiles.append(stacked_attention(q_tile, k_rows[:, :, seen], v_rows[:, :, seen], part, rate=rate))
+        mixed.append(torch.cat(tiles, dim=2))
+    return torch.cat(mixed)
+
+
 def fused_attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False, rate: float = 0.0
 ) -> Tensor:
@@ -66,7 +92,7 @@ class FusedDotProduct(ScaledDotProduct):
         rate = self.rate if self.training else 0.0
         # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.
         if q.is_cpu and rate:
-            form = partial(stacked_attention, rate=rate)
+            form = partial(tiled_attention, rate=rate)
         elif q.is_cpu and not torch.is_grad_enabled() and (q.shape[2] <= FEW_QUERIES or k.stride(-1) != 1):
             form = partial(stacked_attention, matmul=streamed_matmul)
         else:

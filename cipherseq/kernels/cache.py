@@ -4,6 +4,7 @@ All hypotheses of one source write into one pool of columns. Each keeps only a t
 can see, so reordering a beam copies those tables and never a key or a value. B counts sources.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -55,6 +56,7 @@ class PooledCache(Cache):
     layers: list[LayerPool]  # type: ignore[assignment]
     sources: int
     packed: PackedWeights = field(default_factory=dict)
+    flat_step: Callable[..., Tensor] | None = None
 
     def admit(self, positions: Tensor, window: int | None) -> Tensor:
         """Give each hypothesis a column for its token at positions [B, beam] -> its mask [B, beam, filled]."""

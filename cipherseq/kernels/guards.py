@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def is_transformed() -> bool:
@@ -19,6 +19,15 @@ def is_transformed() -> bool:
             or torch.autograd.forward_ad._current_level >= 0
         )
     except AttributeError:  # these names are private. Without them, only the plain forms are sure to be right
+        return True
+
+
+def is_watched(module: nn.Module) -> bool:
+    """True if a forward hook or a patched `forward` would miss the calls that a fast form leaves out."""
+    try:
+        everywhere = nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
+        return bool(everywhere or module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+    except AttributeError:
         return True
 
 

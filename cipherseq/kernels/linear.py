@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from cipherseq.kernels.guards import is_transformed
 
 # Below these, the call costs more than it saves.
-FEWEST_WEIGHTS = 1 << 13
+FEWEST_WEIGHTS, FEWEST_TRAINED_WEIGHTS = 1 << 11, 1 << 13
 FEWEST_PRODUCTS = 1 << 22
 FEWEST_PACKED_PRODUCTS = 1 << 20
 FEW_ROWS = 32  # up to here there are few enough shapes to do without padding
@@ -79,7 +79,7 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def suits_onednn(x: Tensor, weight: Tensor, fewest_products: int) -> bool:
     return (
         HAS_ONEDNN
-        and weight.numel() >= FEWEST_WEIGHTS
+        and weight.numel() >= (FEWEST_TRAINED_WEIGHTS if torch.is_grad_enabled() else FEWEST_WEIGHTS)
         and not is_transformed()
         and x.numel() * len(weight) >= fewest_products
         and x.is_cpu

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from cipherseq.kernels.cache import LayerPool, PooledCache
+from cipherseq.kernels.flat import FlatStep, can_flatten
 from cipherseq.kernels.guards import is_transformed
 from cipherseq.kernels.linear import frozen_weights
 from cipherseq.kernels.patterns import cheapest_pattern, masked_pattern
@@ -41,7 +42,11 @@ class FastStack(Stack):
         """A source's hypotheses act as its queries, [B, beam, D], so they share its keys instead of copying them."""
         if not isinstance(cache, PooledCache):
             return super().step(x, positions, cache)
+        if cache.layers[0].keys is None and x.is_cpu and can_flatten(self):  # decided at the first step
+            cache.flat_step = FlatStep(self, x)
         x, positions = x.unflatten(0, (cache.sources, -1)), positions.view(cache.sources, -1)
-        pattern = masked_pattern(cache.admit(positions, self.window))
+        mask = cache.admit(positions, self.window)
+        if cache.flat_step:
+            return cache.flat_step(x, positions, mask, cache)
         with frozen_weights(cache.packed):
-            return self.run_blocks(x, positions, pattern, cache.memory, cache.layers).flatten(0, 1)
+            return self.run_blocks(x, positions, masked_pattern(mask), cache.memory, cache.layers).flatten(0, 1)

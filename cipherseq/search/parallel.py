@@ -61,7 +61,7 @@ class Draft:
             offset += self.widths[token]
         return guess
 
-    def revise(self, chosen: list[int], best: list[float], second: list[float] | None) -> None:
+    def revise(self, chosen: list[int], best: list[float], second: list[float] | None = None) -> None:
         """Take in a pass's choice for each unsettled token, its log-probability, and that of the runner-up."""
         start = self.settled
         if self.widths is None:
@@ -91,6 +91,11 @@ def first_draft(length: int, limit: int, filler: int, widths: Sequence[int] | No
     return Draft(choices, limit, widths)
 
 
+def likeliest(scores: Tensor) -> Tensor:
+    """[..., V] -> [...]. On a CPU, NumPy's argmax is four times as fast as torch's."""
+    return torch.from_numpy(scores.numpy().argmax(-1)) if scores.is_cpu else scores.argmax(-1)
+
+
 @torch.inference_mode()
 def passes(model: GuessChecker, source: Tensor, drafts: Sequence[Draft], rivals: bool = False) -> Iterator[int]:
     """Revise the drafts for source [B, S] until all are done. After each pass, yield how many tokens it checked."""
@@ -99,12 +104,12 @@ def passes(model: GuessChecker, source: Tensor, drafts: Sequence[Draft], rivals:
         first = min(draft.settled for draft in drafts)
         target_in = pad_rows([[BOS, *draft.guess[:-1]] for draft in drafts], source.device)
         log_probabilities = next_log_probabilities(model.logits_from(encoded, target_in, first))
-        best, chosen = log_probabilities.max(-1)
-        second = log_probabilities.scatter_(-1, chosen.unsqueeze(-1), -math.inf).amax(-1) if rivals else None
-        chosen = chosen.clamp(min=EOS)  # NaN scores choose PAD, which must not be fed in
-        for row, draft in enumerate(drafts):
-            own = row, slice(draft.settled - first, len(draft.guess) - first)
-            draft.revise(chosen[own].tolist(), best[own].tolist(), None if second is None else second[own].tolist())
+        chosen = likeliest(log_probabilities).clamp(min=EOS).unsqueeze(-1)  # NaN scores choose PAD, which is no input
+        columns = [chosen.squeeze(-1), log_probabilities.gather(-1, chosen).squeeze(-1)]
+        if rivals:
+            columns.append(log_probabilities.scatter_(-1, chosen, -math.inf).amax(-1))
+        for draft, *own in zip(drafts, *(column.tolist() for column in columns), strict=True):
+            draft.revise(*(column[draft.settled - first : len(draft.guess) - first] for column in own))
         yield chosen.numel()
         going = [row for row, draft in enumerate(drafts) if not draft.done]
         if 0 < len(going) < len(drafts):

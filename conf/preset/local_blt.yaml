@@ -4,4 +4,5 @@ model:
   source_layers: 2
 
 trainer:
-  max_steps: 1300
+  max_steps: 1600
+  val_check_interval: 800

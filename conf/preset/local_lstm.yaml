@@ -10,4 +10,8 @@ recipe:
   batch_tokens: null
   batch_size: 128
   optimizer:
-    weight_decay: 0.01
+    weight_decay: 0.1
+
+trainer:
+  max_steps: 3000
+  val_check_interval: 1000

@@ -25,5 +25,5 @@ recipe:
     weight_decay: 0.15
 
 trainer:
-  max_steps: 1000
-  val_check_interval: 500
+  max_steps: 1200
+  val_check_interval: 600
