@@ -41,4 +41,4 @@ ablation: install
 
 bench: install
 	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	set -e; for name in train decode blt overhead growth quality; do echo "== $$name"; $(RUN) -m benchmarks.$$name; done
+	set -e; for name in train decode parallel blt overhead growth quality; do echo "== $$name"; $(RUN) -m benchmarks.$$name; done

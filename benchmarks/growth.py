@@ -22,13 +22,13 @@ STORED_RUN = Path(__file__).parent.parent / "tests" / "fixtures" / "format1" / "
 LENGTHS = (300, 3_000)
 
 
-def line_growth(core: str, rounds: int) -> dict[str, float]:
+def line_growth(model_name: str, rounds: int) -> dict[str, float]:
     """The cost of a character in lines of 3,000, over that in lines of 300, four lines at a time."""
-    model: Any = build_model(config_from([f"model={core}"]).model, TokenizerPair.fit([], "bytes")).eval()
+    model: Any = build_model(config_from([f"model={model_name}"]).model, TokenizerPair.fit([], "bytes")).eval()
     model.head.bias.data[EOS] = -1e4
     work = {
         "training": lambda ids: model(ids, ids).sum().backward(),
-        "decoding": lambda ids: beam_search(model, ids, [ids.shape[1]] * len(ids)),
+        "stepwise_decoding": lambda ids: beam_search(model, ids, [ids.shape[1]] * len(ids)),
     }
     ratios = {}
     for name, job in work.items():
@@ -69,7 +69,7 @@ def prediction(folder: Path, lines: int) -> dict[str, float]:
 def measure(rounds: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         return {
-            "cost_per_character_ratio": {core: line_growth(core, rounds) for core in ("transformer", "blt")},
+            "cost_per_character_ratio": {name: line_growth(name, rounds) for name in ("transformer", "blt")},
             "prepare": {f"{lines} lines": preparation(Path(folder), lines) for lines in (2_000, 20_000)},
             "predict": {f"{lines} lines": prediction(Path(folder), lines) for lines in (1, 20_000, 200_000)},
             "help_seconds": {

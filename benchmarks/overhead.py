@@ -20,6 +20,7 @@ from cipherseq.store import records
 from cipherseq.train import run
 from cipherseq.training.datamodule import BatchStream
 from cipherseq.training.module import summed_loss
+from cipherseq.training.noise import InputNoise
 
 STEPS, TURN = 400, 20
 OVERRIDES = [f"trainer.max_steps={STEPS}", "data.validation_size=2", "data.test_size=2"]
@@ -30,6 +31,7 @@ def bare_step() -> Callable[[int], None]:
     config = config_from(OVERRIDES)
     setup, recipe = build(config), config.recipe
     model, batches = setup.predictor.model, list(BatchStream(setup.sampler, range(STEPS)))
+    noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, (pair[1] for pair in setup.corpus.train))
     parameters = list(model.parameters())
     optimizer = instantiate(recipe.optimizer)(list(model.named_parameters()))
     peak_rates = [group["lr"] for group in optimizer.param_groups]
@@ -39,7 +41,7 @@ def bare_step() -> Callable[[int], None]:
         batch = batches[number]
         for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
             group["lr"] = peak * schedule(number)
-        loss, _ = summed_loss(model(batch.source, batch.target[:, :-1]), batch.target[:, 1:], 0.0)
+        loss, _ = summed_loss(model(batch.source, noise(batch.target[:, :-1])), batch.target[:, 1:], 0.0)
         (loss * batch.share).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
         optimizer.step()

@@ -23,12 +23,14 @@ def copy_weights(spec: Any, *layers: Any) -> None:
 
 def save_for_ctranslate2(model: Any, folder: str) -> None:
     """Our own weights, so that its output also checks ours."""
-    spec = ctranslate2.specs.TransformerSpec.from_config(LAYERS, HEADS, activation=ctranslate2.specs.Activation.GELU)
+    layers = len(model.encoder.blocks), len(model.decoder.blocks)
+    heads = model.encoder.positional.width // model.encoder.positional.head_width
+    spec = ctranslate2.specs.TransformerSpec.from_config(layers, heads, activation=ctranslate2.specs.Activation.GELU)
     spec.encoder.embeddings[0].weight = model.source_embedding.weight.detach().numpy()
     spec.decoder.embeddings.weight = model.target_embedding.weight.detach().numpy()
     copy_weights(spec.decoder.projection, model.head)
     for theirs, ours in ((spec.encoder, model.encoder), (spec.decoder, model.decoder)):
-        theirs.position_encodings.encodings = ours.positional.add(torch.zeros(()), torch.arange(SOURCE_LENGTH)).numpy()
+        theirs.position_encodings.encodings = ours.positional.add(torch.zeros(()), torch.arange(1024)).numpy()
         copy_weights(theirs.layer_norm, ours.norm)
         for layer, block in zip(theirs.layer, ours.blocks, strict=True):
             own = block.self_attention
@@ -44,8 +46,8 @@ def save_for_ctranslate2(model: Any, folder: str) -> None:
             copy_weights(layer.ffn.layer_norm, block.feedforward_norm)
             copy_weights(layer.ffn.linear_0, block.feedforward.expand)
             copy_weights(layer.ffn.linear_1, block.feedforward.contract)
-    spec.register_source_vocabulary([str(token) for token in range(SOURCE_IDS)])
-    spec.register_target_vocabulary([str(token) for token in range(TARGET_IDS)])
+    spec.register_source_vocabulary([str(token) for token in range(len(model.source_advances))])
+    spec.register_target_vocabulary([str(token) for token in range(len(model.target_advances))])
     config = spec.config
     config.bos_token = config.decoder_start_token = str(BOS)
     config.eos_token, config.unk_token = str(EOS), str(UNK)
@@ -54,7 +56,10 @@ def save_for_ctranslate2(model: Any, folder: str) -> None:
     spec.save(folder)
 
 
-def ctranslate2_decoder(folder: str, workers: int, threads: int) -> Decoder:
+def ctranslate2_decoder(
+    folder: str, workers: int, threads: int, lengths: tuple[int, int] = (TARGET_LENGTH, TARGET_LENGTH)
+) -> Decoder:
+    """`lengths` are the fewest and the most tokens of an output."""
     translator = ctranslate2.Translator(folder, compute_type="float32", inter_threads=workers, intra_threads=threads)
 
     def decode(source: Tensor, beam: int) -> list[list[int]]:
@@ -62,8 +67,8 @@ def ctranslate2_decoder(folder: str, workers: int, threads: int) -> Decoder:
             [[str(token) for token in row] for row in source.tolist()],
             max_batch_size=-(-len(source) // workers),
             beam_size=beam,
-            max_decoding_length=TARGET_LENGTH,
-            min_decoding_length=TARGET_LENGTH,
+            max_decoding_length=lengths[1],
+            min_decoding_length=lengths[0],
         )
         return [[int(token) for token in result.hypotheses[0]] for result in results]
 
