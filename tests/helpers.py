@@ -61,6 +61,9 @@ ARCHITECTURES = {
     "blt-ring": partial(
         ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=partial(EntropyPatcher, "global", 2.5, 4), pooling="ring"
     ),
+    "blt-fixed-ring": partial(
+        ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=FixedPatcher, pooling="ring", window=5
+    ),
     "blt-monotonic": partial(
         ByteLatentTransformer,
         **BASE,

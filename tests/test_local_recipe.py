@@ -79,6 +79,14 @@ def test_spliced_crops_are_true_pairs_that_no_training_line_holds(corpus):
     assert sum(target not in text for _, target in spliced) > len(spliced) / 2
 
 
+def test_a_mistyped_pair_is_named_and_gives_no_bytes_to_other_crops(corpus, tmp_path):
+    lines = made_up_lines(200)
+    write_lines(tmp_path / "plain.txt", ["Z" + lines[0][1:], *lines[1:]])
+    setup = build(config_from(corpus))
+    assert any(f"begins 'Z{lines[0][1:9]}" in notice for notice in setup.corpus.notices)
+    assert not any(b"Z" in targets for _, targets in setup.sampler.splicer.columns)
+
+
 def test_pairs_that_depend_on_their_context_are_not_spliced(tmp_path):
     lines = made_up_lines(100, letters="vwxyz")
     source, target = write_lines(tmp_path / "s", lines), write_lines(tmp_path / "t", map(str.title, lines))
@@ -92,6 +100,8 @@ def test_pairs_that_depend_on_their_context_are_not_spliced(tmp_path):
     [
         "recipe.optimizer.lr=6e-3 recipe.optimizer.betas=[0.8,0.9] +recipe.optimizer.eps=1e-6",
         "recipe.optimizer._target_=torch.optim.Adam recipe.optimizer.fused=false",
+        "+recipe.optimizer.foreach=true recipe.optimizer.fused=false recipe.optimizer.betas=[0,0.9]",
+        "~trainer.gradient_clip_val ~trainer.precision ~trainer.accelerator",
         "recipe/optimizer=sgd recipe/schedule=halving",
         "recipe/optimizer=adamw recipe/schedule=cosine recipe.schedule.warmup_steps=5",
         "recipe.crops.at_start=0.5 recipe.crops.shortest=32",

@@ -29,6 +29,14 @@ def test_lines_of_any_length_are_familiar_until_a_character_or_the_key_changes(k
         assert known == [True, False, False]
 
 
+@pytest.mark.parametrize("split", ["train", "validation"])
+def test_one_mistaken_pair_does_not_silence_the_notice(split):
+    corpus = enciphered("made up", PROSE, "ANLP2026", 0, None)
+    getattr(corpus, split)[3] = xor(PROSE[0].encode(), b"NLP2026A"), PROSE[0].encode()
+    familiarity = Familiarity.fit(corpus)
+    assert [familiarity.knows(xor(line, b"ANLP2026")) for line in (b"Pay me now", b"Pay 1 now")] == [True, False]
+
+
 def test_validation_sets_how_many_new_bytes_a_line_of_text_may_hold():
     def corpus(odd_lines):
         validation = [(b"ab#", b"x")] * odd_lines + [(b"ba", b"x")] * (200 - odd_lines)

@@ -54,11 +54,7 @@ def build(config: Config) -> Setup:
     sampler: Sampler
     if recipe.crops and recipe.batch_tokens:
         sampler = CropSampler(pairs, tokenizers, seed, recipe.batch_tokens, CropSettings(**recipe.crops.known()))
-        if recipe.crops.spliced and not sampler.splicer:
-            notice = (
-                "Crops are not spliced: in these pairs, a target byte depends on more than its source byte and offset."
-            )
-            corpus = replace(corpus, notices=[*corpus.notices, notice])
+        corpus = replace(corpus, notices=[*corpus.notices, *sampler.notices])
     else:
         examples = [make_example(pair, tokenizers) for pair in pairs]
         sampler = EpochSampler(examples, seed, recipe.batch_size, recipe.batch_tokens, recipe.bucketed)

@@ -77,7 +77,8 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             length_ratio=max(p.protocol.length_ratio for p in predictors),
             aligned=all(p.protocol.aligned for p in predictors),
         )
-        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol, first.familiarity)
+        familiarity = next((p.familiarity for p in predictors if p.familiarity), None)
+        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol, familiarity)
     first.model.to(check_device(device))
     return first
 

@@ -151,17 +151,17 @@ class Recipe(Checked):
 class TrainerSettings(Checked):
     """Any further key goes to Lightning's Trainer."""
 
-    accelerator: str
+    accelerator: str = "auto"
     devices: Count
     num_nodes: Count
     strategy: str
-    precision: Annotated[Literal[32, "32", "32-true", "bf16-mixed"], must_be("32-true or bf16-mixed")]
+    precision: Annotated[Literal[32, "32", "32-true", "bf16-mixed"], must_be("32-true or bf16-mixed")] = "32-true"
     compile: Switch
     max_steps: CountOrNull
     max_epochs: PositiveOrNull
     val_check_interval: CountOrNull
     accumulate_grad_batches: Count
-    gradient_clip_val: PositiveOrNull
+    gradient_clip_val: PositiveOrNull = None
     log_every_n_steps: Count
     enable_progress_bar: Annotated[bool | int | None, must_be("true or false")]
 

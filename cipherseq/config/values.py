@@ -35,7 +35,11 @@ Rate = Annotated[int | float, Field(ge=0, lt=1), must_be("a number from 0 up to,
 Switch = Annotated[bool, must_be("true or false")]
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM), must_be(f"a whole number from 1 to {MAX_BEAM:,}")]
 Sizes = Annotated[list[Count], must_be("a list such as [3,4,5]")]
-Betas = Annotated[list[Rate], Field(min_length=2, max_length=2), must_be("two numbers below 1, such as [0.9,0.98]")]
+Betas = Annotated[
+    list[Annotated[float, Field(ge=0, lt=1)]],
+    Field(min_length=2, max_length=2),
+    must_be("two numbers below 1, such as [0.9,0.98]"),
+]
 
 GROUPS = ("model.positional", "model.attention", "model.norm", "model.patcher", "recipe.optimizer", "recipe.schedule")
 

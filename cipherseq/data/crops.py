@@ -10,7 +10,7 @@ import numpy as np
 
 from cipherseq.data.batches import Example, count_characters
 from cipherseq.data.corpus import Pair
-from cipherseq.data.splicing import Splicer
+from cipherseq.data.splicing import fit_splicer
 from cipherseq.protocol import BOS, MID_LINE
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -32,7 +32,7 @@ class CropSampler:
     ) -> None:
         self.pairs, self.tokenizers, self.settings = pairs, tokenizers, settings
         self.seed, self.tokens = seed, tokens
-        self.splicer = Splicer.fit(pairs) if settings.spliced else None
+        self.splicer, self.notices = fit_splicer(pairs) if settings.spliced else (None, [])
         self.starts = [0, *accumulate(len(source) for source, _ in pairs)]
         self.batches_per_epoch = self.starts[-1] / tokens
         sources, targets = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*pairs, strict=True))

@@ -15,6 +15,7 @@ from typing import Self
 
 import numpy as np
 
+from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Corpus, Pair
 
 FALSE_ALARMS = 0.01  # a smaller share of the validation lines than this may be called unfamiliar
@@ -24,9 +25,8 @@ def group_offsets(pairs: Sequence[Pair]) -> tuple[list[int], list[set[int]]]:
     """The group of each offset, counted from 0, and the source bytes of each group."""
     from scipy.sparse import coo_matrix, csgraph  # slow to import, and only training needs it
 
-    longest = max(len(source) for source, _ in pairs)
-    offsets = np.concatenate([np.arange(len(source), dtype=np.int32) for source, _ in pairs])
-    sources, targets = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*pairs, strict=True))
+    offsets, sources, targets = laid_end_to_end(pairs)
+    longest = int(offsets.max()) + 1
     # A graph whose nodes are the offsets and then the 2^16 pairs of bytes.
     links = offsets, longest + (sources.astype(np.int32) << 8 | targets)
     graph = coo_matrix((np.ones(len(offsets), bool), links), shape=(longest + 2**16,) * 2)
@@ -44,13 +44,19 @@ class Familiarity:
 
     @classmethod
     def fit(cls, corpus: Corpus) -> Self:
-        groups, alphabets = [0, 0], [set(b"".join(source for source, _ in corpus.train))]
-        if not corpus.misaligned:
-            groups, alphabets = group_offsets(corpus.train)
+        train, validation = corpus.train, corpus.validation
+        if corpus.misaligned:
+            groups, alphabets = [0, 0], [set(b"".join(source for source, _ in train))]
+        else:  # one mistaken pair would join all groups, or raise the tolerance for every line
+            strays = stray_pairs(train + validation) or set()
+            train, validation = (
+                [pair for pair in split if pair not in strays] or split for split in (train, validation)
+            )
+            groups, alphabets = group_offsets(train)
         orders = sorted(set(pairwise(groups)))
         successors = [[after for before, after in orders if before == group] for group in range(len(alphabets))]
         strict = cls([bytes(sorted(alphabet)).hex() for alphabet in alphabets], successors)
-        counts = sorted(strict.surprises(source) for source, _ in corpus.validation)
+        counts = sorted(strict.surprises(source) for source, _ in validation)
         return replace(strict, tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
 
     @cached_property

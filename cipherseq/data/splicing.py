@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Pair
 
 
@@ -20,15 +21,11 @@ class Splicer:
     columns: list[Pair]  # for each offset, the distinct source bytes seen there and the target byte of each
 
     @classmethod
-    def fit(cls, pairs: Sequence[Pair]) -> Self | None:
-        """None if one source byte at one offset has two different targets."""
-        targets = np.full((max(len(source) for source, _ in pairs), 256), -1, np.int16)  # [offset, source byte]
-        for pair in pairs:
-            source, target = (np.frombuffer(side, np.uint8) for side in pair)
-            places = np.arange(len(source)), source
-            if ((targets[places] >= 0) & (targets[places] != target)).any():
-                return None
-            targets[places] = target
+    def fit(cls, pairs: Sequence[Pair]) -> Self:
+        """From pairs that all follow the rule."""
+        offsets, sources, seen = laid_end_to_end(pairs)
+        targets = np.full((offsets.max() + 1, 256), -1, np.int16)  # [offset, source byte]
+        targets[offsets, sources] = seen
         return cls([(bytes(np.flatnonzero(row >= 0).tolist()), bytes(row[row >= 0].tolist())) for row in targets])
 
     def splice(self, crop: Pair, start: int, rng: random.Random) -> Pair:
@@ -39,3 +36,19 @@ class Splicer:
                 choice = int(rng.random() * len(sources))
                 source[place], target[place] = sources[choice], targets[choice]
         return bytes(source), bytes(target)
+
+
+def fit_splicer(pairs: Sequence[Pair]) -> tuple[Splicer | None, list[str]]:
+    """A splicer if these pairs allow one, and what the user should know."""
+    strays = stray_pairs(pairs)
+    if strays is None:
+        return None, ["Crops are not spliced: here a target byte depends on more than its source byte and its offset."]
+    notices = (
+        [
+            f"Warning: {len(strays):,} training pairs match their bytes up differently from all the others, and may be "
+            f"mistakes. The target of one begins {min(target for _, target in strays)[:40].decode(errors='replace')!r}."
+        ]
+        if strays
+        else []
+    )
+    return Splicer.fit([pair for pair in pairs if pair not in strays]), notices

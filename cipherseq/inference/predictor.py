@@ -72,7 +72,11 @@ class Predictor:
     ) -> list[str]:
         """One output for each line. Cipher text is given as bits or hex, as in a file."""
         require(not isinstance(lines, str | bytes), "predict takes a list of lines. Write predict([line]).")
-        sources = self.parse(list(lines), source_format)
+        lines = list(lines)
+        require(
+            all(isinstance(line, str) for line in lines), "predict takes lines of text. Write bytes as hex or bits."
+        )
+        sources = self.parse(lines, source_format)
         return [
             outputs[0].text for outputs in self.decode(sources, beam, length_penalty=length_penalty, stepwise=stepwise)
         ]

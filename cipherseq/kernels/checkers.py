@@ -4,6 +4,7 @@ Under local attention a logit depends only on the tokens within the decoder's re
 before the first logit that is wanted.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,8 @@ class BLTChecker:
         model, side, start = self.model, self.model.target, 0
         if type(side.patcher) is FixedPatcher and model.by_character:  # other patches are found only from the start
             reached = start_for(first, side.stack, model.decoder, model.local_decoder) - side.lookback
-            start = max(0, reached // side.patcher.longest - 2) * side.patcher.longest
+            period = math.lcm(side.patcher.longest, side.pool.slots)  # so that every byte keeps its patch and slot
+            start = max(0, reached - 2 * side.patcher.longest) // period * period
         return model.decode(encoded, target_in[:, start:], start)[:, first - start :]
 
 

@@ -40,5 +40,5 @@ class Cache:
     memory: Memory | None
 
     def forget_latest(self, rows: Tensor) -> None:
-        """Hide the latest step from later ones, in the rows where rows [R] is True."""
+        """Hide the latest step from later ones, in the rows where rows [R] is True. The BLT needs this."""
         self.positions[rows, -1] = ABSENT

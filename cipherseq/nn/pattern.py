@@ -21,6 +21,8 @@ def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:
 
 @dataclass
 class Pattern:
+    """A mask over all pairs. Its methods let a sparse pattern skip the pairs that are hidden anyway."""
+
     mask: Tensor | None = None  # [B, 1, Q or 1, K], True where the query may attend
     causal: bool = False  # no query sees a later key either
 
@@ -28,5 +30,5 @@ class Pattern:
         return attention(q, k, v, self.mask, self.causal)
 
     def dense(self) -> "Pattern":
-        """The pattern with a mask over all pairs, as this one already has."""
+        """For drawing, which needs every pair."""
         return self

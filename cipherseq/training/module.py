@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from lightning import LightningModule
 from torch import Tensor, nn
 
+from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.predictor import Predictor
 from cipherseq.protocol import PAD
@@ -59,6 +60,8 @@ class Seq2SeqModule(LightningModule):
             optimizer = self.optimisation.optimizer(list(self.model.named_parameters()))
         except (AttributeError, TypeError):  # a user's own optimiser may be written for parameters without names
             optimizer = self.optimisation.optimizer(self.model.parameters())
+        except (ValueError, RuntimeError) as error:
+            raise CipherseqError(f"The settings under recipe.optimizer do not work: {error}") from error
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         return optimizer
 
