@@ -109,3 +109,13 @@ def test_errors_are_placed_and_marked():
     assert [place >= 8 for place in places] == [rate > 0 for rate in rates]
     assert error_by_length(variant) == ([4, 10], [0, 0.1])
     assert marked("abc", "axc") == [("same", "a"), ("missing", "b"), ("wrong", "x"), ("same", "c")]
+
+
+def test_a_damaged_run_is_left_out_and_named(tmp_path):
+    for seed in (1, 2, 3):
+        imitate(tmp_path / str(seed), [], seed)
+    (tmp_path / "1" / "config.yaml").write_text((tmp_path / "1" / "config.yaml").read_text()[:200])
+    metrics = json.loads((tmp_path / "2" / "metrics.json").read_text())
+    (tmp_path / "2" / "metrics.json").write_text(json.dumps({k: v for k, v in metrics.items() if k != "hardware"}))
+    runs, notes = find_runs([tmp_path])
+    assert len(runs) == 1 and "config.yaml is" in notes[0] and "hardware is missing" in notes[1]

@@ -41,6 +41,8 @@ def caveats(variants: list[Variant]) -> Iterator[str]:
         yield f"A hint: if the key's length divides {length}, every piece starts at the same place in the key."
     if any(run.config.recipe.crops for run in runs):
         yield "A hint: training on crops assumes that source and target align byte for byte."
+    if any(run.config.recipe.crops and run.config.recipe.crops.spliced for run in runs):
+        yield "A hint: crops are spliced if each training target byte follows from its source byte and its offset."
     for variant in variants:
         for run in variant.runs:
             for warning in warnings_about(run.metrics.test, run.metrics.diagnostics):

@@ -47,6 +47,8 @@ def model_card(description: Description, metrics: Metrics | None) -> str:
             ]
         )
     leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
+    if recipe.crops and recipe.crops.spliced:
+        leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."
     return f"""---
 library_name: cipherseq
 pipeline_tag: translation
