@@ -5,6 +5,7 @@ RUN := $(VENV)/bin/python
 ARGS ?=
 JOBS ?= -1
 NAME ?= ablation
+MINUTES ?= 29
 
 .PHONY: install test lint demo ablation bench
 
@@ -33,10 +34,10 @@ demo: install
 	printf '\nCipher text: %s...\nDeciphered:  ' "$$(cut -c1-56 $$run/line.txt)"; \
 	$(RUN) -m cipherseq.predict $$run --input $$run/line.txt
 
-# The report is written even if some jobs failed, and make still fails.
+# The report is written even if a job failed, and make still fails.
 ablation: install
-	$(RUN) -m cipherseq.train --multirun experiment=c1,c2,c3,c4,c5 seed=1,2,3 $(ARGS) \
-		hydra/launcher=joblib hydra.launcher.n_jobs=$(JOBS) hydra.sweep.dir=runs/$(NAME); status=$$?; \
+	$(RUN) -m cipherseq.study experiment=c1,c2,c3,c4,c5 $(ARGS) --jobs $(JOBS) --minutes $(MINUTES) \
+		--output runs/$(NAME); status=$$?; \
 	$(RUN) -m cipherseq.report runs/$(NAME) --output reports/$(NAME) && exit $$status
 
 bench: install

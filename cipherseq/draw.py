@@ -76,9 +76,9 @@ def main() -> None:
             if args.what == "patches"
             else attention(model, found[0], args.layer, args.piece)
         )
-    from cipherseq.analysis.figures import to_png
+    from cipherseq.analysis.figures import to_image
 
-    write_file(args.output, to_png(figure))
+    write_file(args.output, to_image(figure))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ MAX_LINE_BYTES = 100_000
 MAX_BEAM = 1_000
 MAX_CROP_TOKENS = 2**24
 MAX_EPOCHS = 10**15
+MAX_LISTED_VALUES = 10_000
+MAX_STUDY_CONFIGS = 64
 MAX_MODEL_SIZES = (
     dict.fromkeys(("width", "local_width", "cells"), 16_384)
     | dict.fromkeys(("feedforward", "local_feedforward"), 131_072)

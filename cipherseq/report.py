@@ -1,4 +1,4 @@
-"""Turn run folders into a report: Markdown, one HTML page, CSV, LaTeX tables and PNG plots."""
+"""Turn run folders into a report: Markdown, one HTML page, CSV, LaTeX tables and plots."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -13,24 +13,22 @@ __all__ = ["write"]
 
 def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], base: str | None = None) -> Path:
     """Report on every finished run under `folders`, and return the HTML page's path."""
-    from cipherseq.analysis.runs import find_runs, group_runs
+    from cipherseq.analysis.reporting import findings_in, write_report
 
     require(not isinstance(folders, str | PathLike), "write takes a list of folders. Write write([folder], output).")
-    runs, notes = find_runs([Path(folder) for folder in folders])
-    comparisons = group_runs(runs, base, notes)
-    notify(*notes)
-    from cipherseq.analysis.outline import outline
-    from cipherseq.analysis.render import write_report
-
-    write_report(outline(comparisons, notes), Path(output))
+    findings = findings_in([Path(folder) for folder in folders], base)
+    notify(*findings.notes)
+    write_report(findings, Path(output))
     return Path(output) / "report.html"
 
 
 def main() -> None:
     parser = options.command("report", __doc__)
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="run folders, or folders that hold them")
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="runs, studies, or folders that hold them")
     parser.add_argument("--output", required=True, metavar="DIR")
-    parser.add_argument("--base", metavar="LABEL", help="the config that the others are compared with (default: C1)")
+    parser.add_argument(
+        "--base", metavar="LABEL", help="the config that the others are compared with (default: the first)"
+    )
     args = parser.parse_args()
     print(f"Open {write(args.folders, args.output, args.base)}")
 

@@ -16,6 +16,7 @@ defaults:
 seed: 1          # weights, batches and dropout; data.seed decides the split
 resume: null     # a run folder to go on with
 dry_run: false   # build everything, record the parameter count, and stop
+score_test: all  # all decodes and scores the test split, loss only measures its loss, and none leaves it unseen
 threads: null    # CPU threads; null leaves it to torch
 
 hydra:
@@ -24,7 +25,7 @@ hydra:
     dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: runs/sweep
-    subdir: ${job_name:${hydra.overrides.task}}
+    subdir: ${job_name:${hydra.overrides.task},${hydra.sweep.dir}}
   callbacks:
     summary:
       _target_: cipherseq.launch.sweep.SweepSummary

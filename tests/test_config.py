@@ -1,5 +1,7 @@
 """Every config composes, the experiments differ in one thing each, and nonsense is refused."""
 
+import hashlib
+import importlib
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,8 +17,9 @@ from cipherseq import CipherseqError
 from cipherseq.assembly.build import build, build_model
 from cipherseq.config.checks import check_config
 from cipherseq.config.components import OWN_TARGETS, targets_in
-from cipherseq.config.compose import config_folder, job_name
+from cipherseq.config.compose import config_folder
 from cipherseq.config.reading import config_from
+from cipherseq.config.sweeps import job_name
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
@@ -193,3 +196,25 @@ def test_a_dry_run_takes_awkward_paths_and_records_the_parameters(command, tmp_p
     metrics = json.loads((folder / "été" / "metrics.json").read_text())
     assert result.status == 0 and metrics["parameters"] > 0 and metrics["format"] == 1
     assert "test" not in metrics and not (folder / "été" / "checkpoints").exists()
+
+
+def test_long_paths_leave_the_swept_value_in_a_jobs_name_and_an_older_folder_is_found(tmp_path):
+    overrides = ["data=files", *(f"data.{side}='/{'long/' * 30}{side}.txt'" for side in ("source", "target"))]
+    overrides += ["model/norm=rmsnorm", "seed=2"]
+    assert job_name(overrides, str(tmp_path)).startswith("norm=rmsnorm,seed=2,source=source.txt,target=target.txt")
+    older = f"data.source=_{'long_' * 19}lo-{hashlib.sha256(','.join(sorted(overrides)).encode()).hexdigest()[:8]}"
+    (tmp_path / older).mkdir()
+    assert job_name(overrides, str(tmp_path)) == older
+
+
+def test_the_digest_follows_the_users_imports_and_leaves_out_libraries(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_norms.py").write_text("import math\nimport torch\nfrom my_helpers import eps\nimport cipherseq\n")
+    digests = []
+    for source in (b"eps = 1\n", b"eps = 1\r\n", b"eps = 2\n"):
+        (tmp_path / "my_helpers.py").write_bytes(source)
+        importlib.invalidate_caches()
+        digests.append(
+            config_from(["model.norm._target_=my_norms.Mine", "+callbacks.a._target_=lightning.Callback"]).code
+        )
+    assert list(digests[0]) == ["my_helpers", "my_norms"] and digests[0] == digests[1] != digests[2]

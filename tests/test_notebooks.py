@@ -15,6 +15,8 @@ def test_the_notebook_runs_and_shows_a_picture(path, corpus, tmp_path, monkeypat
         for seed, name in enumerate(SHA256):
             write_lines(tmp_path / name, made_up_lines(8, seed, "xyz"))
         data = [f"data.path={tmp_path}"]
+    if path.stem == "study":
+        data += ["recipe.optimizer.lr=0.01", "--minutes=0.3"]
     monkeypatch.setenv(
         "CIPHERSEQ_NOTEBOOK_OVERRIDES", " ".join([*data, *QUIET, "trainer.max_steps=2", "recipe.monitor=val/loss"])
     )

@@ -102,6 +102,9 @@ def test_the_documented_component_trains_from_outside_the_package(corpus, tmp_pa
     assert "my_parts.ScaleNorm" in command("predict", folder).err
     monkeypatch.syspath_prepend(tmp_path)
     assert command("predict", folder, "--trust-code", stdin=bits_of("a").encode()).out.count("\n") == 1
+    with (tmp_path / "my_parts.py").open("a") as source:
+        source.write("\nEDITED = True\n")
+    assert "other code in my_parts" in finish(train("--config-dir", "my_conf", "-m", *overrides, cwd=tmp_path), 1)
 
 
 def test_the_wheel_holds_every_file_and_trains_from_any_folder(corpus, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from helpers import RELEASES, ROOT
 
 import cipherseq
-from cipherseq.analysis.runs import find_runs, group_runs
+from cipherseq.analysis.reporting import findings_in
 from cipherseq.assembly.loading import read_stored
 from cipherseq.config import upgrade
 from cipherseq.config.components import OWN_TARGETS, targets_in
@@ -59,8 +59,8 @@ def test_the_fixed_recipes_train_as_they_did_and_pool_with_stored_runs(folder, t
     overrides = read_config(folder).overrides
     again = run(overrides, tmp_path / "again")
     assert read_metrics(again).test["loss"] == pytest.approx(read_metrics(folder).test["loss"], abs=2e-3)
-    runs, notes = find_runs([folder, run([*overrides, "seed=7"], tmp_path / "other")])
-    (comparison,) = group_runs(runs, None, notes)
+    found = findings_in([folder, run([*overrides, "seed=7"], tmp_path / "other")])
+    (comparison,), notes = found.comparisons, found.notes
     assert [len(variant.runs) for variant in comparison.variants] == [2] and not notes
 
 

@@ -11,8 +11,13 @@ from scipy.special import expit
 
 from cipherseq.analysis.breakdowns import error_by_length, error_by_position
 from cipherseq.analysis.intervals import Difference, difference
+from cipherseq.analysis.learning import steps_to
 from cipherseq.analysis.outline import marked
-from cipherseq.analysis.runs import Run, Variant, find_runs, group_runs
+from cipherseq.analysis.reporting import findings_in
+from cipherseq.analysis.runs import Run, find_runs
+from cipherseq.analysis.variants import Variant
+from cipherseq.config.labels import labels_of
+from cipherseq.config.reading import config_from
 from cipherseq.metrics.text import score_text
 from cipherseq.store import records
 
@@ -45,36 +50,43 @@ def test_verdicts():
     ours, base = simulated(rng, (2, -1), 0.1, 0.1)
     assert difference(ours, base, ratio).verdict(True) == "better"
     assert difference(ours, base, ratio).verdict(False) == "worse"
-    assert difference(ours[:1], base, ratio).verdict(True) == "not distinguishable"
+    assert difference(ours[:1], base, ratio).verdict(True) == "not tested"
     assert difference(np.ones((3, 9, 2)), np.ones((3, 9, 2)), ratio) == Difference(0, 0)
 
 
-def imitate(folder, overrides, seed, wrong=0, fingerprint=None):
+def imitate(folder, overrides, seed, wrong=0, fingerprint=None, bits=None, **settings):
     """A copy of a stored run, with other settings and its first `wrong` lines spoiled."""
     shutil.copytree(STORED / "transformer", folder, ignore=shutil.ignore_patterns("checkpoints"))
     config, metrics = (records.read_record(folder / name) for name in ("config.yaml", "metrics.json"))
-    config["model"]["marker"] = overrides
+    typed = config_from(overrides).model_dump(include={"model", "callbacks"})
+    config |= typed | {"model": typed["model"] | settings}
     records.write_record(folder / "config.yaml", config | {"seed": seed, "overrides": [*overrides, f"seed={seed}"]})
     rows = records.read_predictions(folder / "predictions.jsonl")
     for index, row in enumerate(rows):
         row["prediction"] = NASTY if index < wrong else row["reference"]
     records.write_predictions(folder / "predictions.jsonl", rows)
     metrics["test"] |= score_text([row["prediction"] for row in rows], [row["reference"] for row in rows])
+    metrics["test"]["bits_per_char"] = bits or 1 + wrong + seed / 100
     metrics["corpus"]["fingerprint"] = fingerprint or metrics["corpus"]["fingerprint"]
     (folder / "metrics.json").write_text(json.dumps(metrics))
+
+
+def rewrite_overrides(folder, overrides):
+    records.write_record(folder / "config.yaml", records.read_record(folder / "config.yaml") | {"overrides": overrides})
 
 
 def test_the_report_has_every_format_and_keeps_text_as_text(tmp_path, command):
     for seed in (1, 2, 3):
         imitate(tmp_path / f"runs/c1-{seed}", ["experiment=c1"], seed)
-        imitate(tmp_path / f"runs/odd-{seed}", [NASTY], seed, wrong=7 + seed)
+        imitate(tmp_path / f"runs/odd-{seed}", ["experiment=c1"], seed, wrong=7 + seed, **{NASTY: 1})
+        rewrite_overrides(tmp_path / f"runs/odd-{seed}", ["some=thing"])
     assert command("report", tmp_path / "runs", "--output", tmp_path).status == 0
     quality, differences = (
         list(csv.DictReader((tmp_path / f"{n}.csv").read_text().splitlines())) for n in ("quality", "differences")
     )
     assert [row["Config"] for row in quality] == [
         "C1 base",
-        f"'{NASTY}",
+        f"'{NASTY}=1",
         "Only spaces (floor)",
         "Key recovery (ceiling)",
     ]
@@ -82,7 +94,10 @@ def test_the_report_has_every_format_and_keeps_text_as_text(tmp_path, command):
     assert {row["Verdict"] for row in differences} == {"worse"}
     page, markdown, latex = ((tmp_path / name).read_text() for name in ("report.html", "report.md", "quality.tex"))
     assert "<script" not in page + markdown and "&lt;script&gt;" in page and r"\|" in markdown
-    assert page.count('src="data:image/png') == page.count("src=") == len(list(tmp_path.glob("*.png"))) == 5
+    assert page.count('src="data:image/png') == page.count("src=") == 7
+    assert page.index("is worse than C1 base") < page.index("<img") < page.index("Warnings") < page.index("Setup")
+    assert {path.read_bytes()[:4] for path in tmp_path.glob("bars-*")} == {b"%PDF", b"\x89PNG"}
+    assert len(list(tmp_path.glob("bars-*"))) == 12
     assert r"\textbackslash{}input\{x\}\$\textasciicircum{}\$\%" in latex
 
 
@@ -91,20 +106,23 @@ def test_other_corpora_and_repeats_are_never_pooled_and_missing_runs_are_named(t
         imitate(tmp_path / name, ["experiment=c1"], seed, fingerprint=fingerprint)
     (tmp_path / "e" / "metrics.json").unlink()
     (tmp_path / "e" / "failure.txt").write_text("it broke")
-    runs, notes = find_runs([tmp_path, tmp_path / "a"])
-    assert [[len(v.runs) for v in comparison.variants] for comparison in group_runs(runs, None, notes)] == [[2], [1]]
-    assert "it broke" in notes[0] and "not counted again" in notes[1]
+    found = findings_in([tmp_path, tmp_path / "a"])
+    assert [[len(v.runs) for v in comparison.variants] for comparison in found.comparisons] == [[2], [1]]
+    assert "it broke" in found.notes[0] and "not counted again" in found.notes[1]
 
 
 def test_the_report_reads_stored_runs_and_exports(tmp_path, command):
     assert command("report", STORED / "export", STORED / "lstm", "--output", tmp_path).status == 0
     assert "has no predictions.jsonl" in (tmp_path / "report.md").read_text() and (tmp_path / "2-bleu.png").exists()
+    (tmp_path / "mine.csv").touch()
+    assert command("report", STORED / "export", "--output", tmp_path).status == 0
+    assert not list(tmp_path.glob("[12]-*")) and (tmp_path / "mine.csv").exists() and (tmp_path / "cost.csv").exists()
     assert "No finished run" in command("report", tmp_path, "--output", tmp_path).err
 
 
 def test_errors_are_placed_and_marked():
     rows = [{"reference": "a" * 8 + "bc", "prediction": "a" * 8 + "xc"}, {"reference": "aaaa", "prediction": "aaaa"}]
-    variant = Variant("", [Run(None, {}, {}, rows, [])])
+    variant = Variant("", None, [Run(None, None, None, None, rows, [])])
     places, rates = error_by_position(variant)
     assert [place >= 8 for place in places] == [rate > 0 for rate in rates]
     assert error_by_length(variant) == ([4, 10], [0, 0.1])
@@ -117,5 +135,72 @@ def test_a_damaged_run_is_left_out_and_named(tmp_path):
     (tmp_path / "1" / "config.yaml").write_text((tmp_path / "1" / "config.yaml").read_text()[:200])
     metrics = json.loads((tmp_path / "2" / "metrics.json").read_text())
     (tmp_path / "2" / "metrics.json").write_text(json.dumps({k: v for k, v in metrics.items() if k != "hardware"}))
-    runs, notes = find_runs([tmp_path])
-    assert len(runs) == 1 and "config.yaml is" in notes[0] and "hardware is missing" in notes[1]
+    found = find_runs([tmp_path])
+    assert len(found.runs) == 1 and "config.yaml is" in found.notes[0] and "hardware is missing" in found.notes[1]
+
+
+def labels_in(folder, base=None):
+    (comparison,) = findings_in([folder], base).comparisons
+    return [variant.label for variant in comparison.variants]
+
+
+@pytest.mark.parametrize(
+    "typed, labels",
+    [
+        ([f"experiment=c{n}" for n in range(1, 6)], ["C1 base", "C2 RoPE", "C3 GQA", "C4 RMSNorm", "C5 BLT"]),
+        ([f"experiment=c{n} model/norm=rmsnorm" for n in (1, 2)], ["positional=sinusoidal", "positional=rope"]),
+        (["experiment=c1", "experiment=c1 tokenizer=bytes"], ["C1 base", "C1 base, tokenizer.kind=bytes"]),
+        (["model.window=8", "model.window=null"], ["window=8", "window=null"]),
+        (["model/attention=mha", "model/attention=gqa"], ["attention=mha", "attention=gqa"]),
+        (
+            ["", *(f"model/attention=gqa model.attention.kv_heads={n}" for n in (1, 2))],
+            ["attention=mha", "attention=gqa, attention.kv_heads=1", "attention=gqa, attention.kv_heads=2"],
+        ),
+    ],
+)
+def test_labels_say_what_was_resolved(typed, labels):
+    assert labels_of([config_from(overrides.split()) for overrides in typed]) == labels
+
+
+def test_an_edited_file_and_other_callbacks_make_configs_of_their_own(tmp_path):
+    imitate(tmp_path / "a", ["experiment=c1"], 1)
+    imitate(tmp_path / "b", ["experiment=c1"], 2, width=128)
+    imitate(tmp_path / "c", ["experiment=c1", "callbacks.decode.beam=2"], 3)
+    imitate(tmp_path / "d", ["experiment=c1", "+callbacks.mean._target_=mine.Mean"], 4)
+    imitate(tmp_path / "e", ["experiment=c1", "callbacks.decode.samples=3"], 5)
+    changes = ["", ", width=128", ", callbacks.decode.beam=2", ", callbacks.mean=mine.Mean"]
+    assert labels_in(tmp_path) == [f"C1 base{change}" for change in changes]
+
+
+def test_the_base_is_the_first_value_of_the_sweep_unless_another_is_named(tmp_path):
+    for norm in ("layernorm", "rmsnorm"):
+        imitate(tmp_path / norm, [f"model/norm={norm}", f"model.heads={len(norm)}"], 1)
+    task = ["model/norm=rmsnorm,layernorm", "seed=1,2"]
+    (tmp_path / "multirun.yaml").write_text(json.dumps({"hydra": {"overrides": {"task": task}}}))
+    first, second = "norm=rmsnorm, heads=7", "norm=layernorm, heads=9"
+    assert labels_in(tmp_path) == [first, second] and labels_in(tmp_path, second) == [second, first]
+
+
+def test_a_label_of_the_first_release_still_names_a_base(tmp_path):
+    imitate(tmp_path / "a", ["experiment=c1"], 1)
+    imitate(tmp_path / "b", ["experiment=c1", "model/norm=rmsnorm"], 1)
+    assert labels_in(tmp_path, "C1 base, norm=rmsnorm") == ["norm=rmsnorm", "C1 base"]
+
+
+def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_config(tmp_path):
+    for name, bits in (("c1", 1.0), ("c2", 0.1)):
+        imitate(tmp_path / f"{name}-1", [f"experiment={name}"], 1, bits=bits)
+    assert "was not tested" in findings_in([tmp_path]).answers[0]
+    for seed in (2, 3):
+        imitate(tmp_path / f"c1-{seed}", ["experiment=c1"], seed, bits=1.0)
+        imitate(tmp_path / f"c2-{seed}", ["experiment=c2"], seed, bits=0.1 + seed / 1000)
+    assert "C2 RoPE is better" in findings_in([tmp_path]).answers[0]
+    (tmp_path / "c2-3" / "metrics.json").unlink()
+    (tmp_path / "c2-3" / "failure.txt").write_text(f"{records.DIVERGED} at step 3.")
+    assert "is unresolved" in findings_in([tmp_path]).answers[0] and "3 seeds" in findings_in([tmp_path]).answers[0]
+
+
+def test_steps_to_a_loss_lie_between_the_logged_points():
+    curves = [{"step": step, "train/bits_per_char": bits} for step, bits in ((10, 4), (20, 1), (30, 3), (40, 0.5))]
+    run = Run(None, None, None, None, [], curves)
+    assert [steps_to(loss, run) for loss in (2, 1, 0.1)] == [pytest.approx(15), 20, None]

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from cipherseq.analysis.runs import Variant
+from cipherseq.analysis.variants import Curve, Variant
 from cipherseq.metrics.text import LineMetric
 
-Curve = tuple[Sequence[float], Sequence[float]]
 BINS = 8
 
 

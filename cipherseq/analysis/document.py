@@ -17,6 +17,11 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Bullets:
+    items: list[str]
+
+
+@dataclass(frozen=True)
 class Number:
     """A mean, and its spread if there is one. CSV gets both in full."""
 
@@ -44,12 +49,14 @@ class Plot:
     name: str
     caption: str
     figure: Figure
+    shown: bool = True  # or else it is only saved
 
 
 @dataclass(frozen=True)
 class Sample:
     label: str
+    prediction: str
     spans: list[tuple[str, str]]  # (same, missing or wrong; the text)
 
 
-Block = Heading | Paragraph | Table | Plot | Sample
+Block = Heading | Paragraph | Bullets | Table | Plot | Sample

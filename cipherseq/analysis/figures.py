@@ -13,7 +13,7 @@ COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#5
 
 class Picture(Figure):
     def _repr_png_(self) -> bytes:  # a notebook shows it without a pyplot backend
-        return to_png(self)
+        return to_image(self)
 
 
 def colour(index: int) -> str | tuple[float, float, float, float]:
@@ -34,10 +34,10 @@ def panels(count: int, height: float = 3.4, width: float = 4.0, share_y: bool = 
     return figure, axes
 
 
-def to_png(figure: Figure) -> bytes:
+def to_image(figure: Figure, form: str = "png") -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # long labels; the box still fits them
-        figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
+        figure.savefig(buffer, format=form, dpi=130, bbox_inches="tight")
     return buffer.getvalue()

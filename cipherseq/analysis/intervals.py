@@ -17,6 +17,8 @@ class Difference:
     margin: float  # infinite when a side has one seed, which says nothing about seed noise
 
     def verdict(self, higher_is_better: bool) -> str:
+        if math.isinf(self.margin):
+            return "not tested"
         if abs(self.estimate) <= self.margin:
             return "not distinguishable"
         return "better" if (self.estimate > 0) == higher_is_better else "worse"

@@ -1,13 +1,19 @@
 """What the report says, in order."""
 
+import math
 from collections.abc import Iterator
 
 from rapidfuzz.distance import Levenshtein
 
 from cipherseq.analysis import plots, tables
-from cipherseq.analysis.document import Block, Heading, Paragraph, Plot, Sample
-from cipherseq.analysis.runs import Comparison, Variant
-from cipherseq.metrics.summary import warnings_about
+from cipherseq.analysis.caveats import warnings_on
+from cipherseq.analysis.comparisons import Comparison
+from cipherseq.analysis.document import Block, Bullets, Heading, Paragraph, Plot, Sample
+from cipherseq.analysis.forest import forest_plot, rate_plot
+from cipherseq.analysis.learning import milestones
+from cipherseq.analysis.setup import setup
+from cipherseq.analysis.variants import Variant
+from cipherseq.studies.verdicts import ERROR_RATE
 
 SAMPLE_LINES = 2
 SAMPLE_CHARACTERS = 240
@@ -26,74 +32,108 @@ def marked(reference: str, prediction: str) -> list[tuple[str, str]]:
     return spans
 
 
-def caveats(variants: list[Variant]) -> Iterator[str]:
-    runs = [run for variant in variants for run in variant.runs]
-    first = runs[0]
-    machines = {"{device}, threads: {threads}".format(**dict(run.metrics.hardware)) for run in runs}
-    yield (
-        f"Greedy decoding of {first.metrics.test['lines']:,} test lines. Figures are the mean ± the standard "
-        f"deviation over seeds. BLEU is {first.metrics.protocol.bleu_signature}. "
-        f"Hardware: {'; '.join(sorted(machines))}."
+def answer(comparison: Comparison) -> Iterator[Block]:
+    yield Bullets(comparison.answers)
+    if any(verdict.ratio for verdict in comparison.verdicts):
+        yield Plot("forest", "Each ratio and its interval. The grey band is the margin.", forest_plot(comparison))
+        yield tables.verdict_table(comparison)
+    over = "over all comparisons and all stages" if comparison.staged else "over all comparisons"
+    yield Paragraph(
+        "The deciding figure is the test loss in bits a character, as a ratio between runs with the same seed. The "
+        f"intervals cover both seeds and test lines, and {over} the chance that any of them misses is at most "
+        f"{ERROR_RATE:.0%}. A verdict holds for the corpus, size, optimiser and budget below."
     )
-    if len(machines) > 1:
-        yield "These runs used different hardware, so their costs do not compare."
-    if length := first.metrics.protocol.piece_length:
-        yield f"A hint: if the key's length divides {length}, every piece starts at the same place in the key."
-    if any(run.config.recipe.crops for run in runs):
-        yield "A hint: training on crops assumes that source and target align byte for byte."
-    if any(run.config.recipe.crops and run.config.recipe.crops.spliced for run in runs):
-        yield "A hint: crops are spliced if each training target byte follows from its source byte and its offset."
-    for variant in variants:
-        for run in variant.runs:
-            for warning in warnings_about(run.metrics.test, run.metrics.diagnostics):
-                yield f"{variant.label}, seed {run.config.seed}: {warning}"
-        if not variant.has_predictions:
-            yield f"{variant.label} has no predictions.jsonl, so it has no intervals, breakdowns or samples."
 
 
-def section(comparison: Comparison) -> Iterator[Block]:
-    variants = comparison.variants
-    base, decoded = variants[0], [variant for variant in variants if variant.has_predictions]
-    yield Heading(comparison.title[0].upper() + comparison.title[1:])
-    yield from map(Paragraph, caveats(variants))
+def quality(variants: list[Variant]) -> Iterator[Block]:
+    """Of the runs that were decoded."""
     yield Heading("Quality", 3)
+    yield Paragraph(
+        f"Greedy decoding of {variants[0].runs[0].metrics.test['lines']:,} test lines. Here and below, figures are the "
+        "mean ± the standard deviation over seeds."
+    )
     yield tables.quality_table(variants)
-    yield Plot("quality", "Bars are means, and dots are seeds.", plots.quality_bars(variants))
-    if base.has_predictions and len(decoded) > 1:
-        yield Heading(f"Difference from {base.label}", 3)
-        yield Paragraph(
-            "Each interval covers both seeds and test lines. They are not corrected for their number, so about one "
-            "in twenty can miss. Not distinguishable does not mean equal: more seeds narrow an interval."
-        )
-        yield tables.difference_table(base, decoded[1:])
+    yield Plot("quality", "Bars are means, and dots are seeds.", plots.reference_bars(variants, *plots.QUALITY_PLOTS))
+    yield from (Plot(f"bars-{name}", "", plots.reference_bars(variants, name), False) for name in plots.QUALITY_PLOTS)
     if searched := [variant for variant in variants if variant.values("test_beam")]:
         yield Heading("Greedy against beam", 3)
         yield tables.search_table(searched)
-    yield Heading("Cost", 3)
-    yield tables.cost_table(variants)
-    yield Plot("cost", "Memory, speed and epoch time of training.", plots.cost_bars(variants))
+
+
+def learning(variants: list[Variant]) -> Iterator[Block]:
     yield Heading("Learning", 3)
     yield Paragraph("Losses are nats a token, so only bits a character compare across tokenizers.")
     yield tables.loss_table(variants)
-    yield Plot("curves", "Means over seeds.", plots.learning_curves(variants))
-    if not decoded:
-        return
+    if losses := milestones(variants):
+        yield tables.steps_table(variants, losses)
+    yield Plot("curves", "Loss by step, as a mean over seeds.", plots.learning_curves(variants, "step"))
+    yield Plot("epochs", "Loss by epoch, as a mean over seeds.", plots.learning_curves(variants, "epoch"))
+
+
+def cost(variants: list[Variant]) -> Iterator[Block]:
+    yield Heading("Cost", 3)
+    yield Paragraph(
+        "Tensor memory is the weights, their gradients, the optimiser's state and what a step keeps for its backward "
+        "pass. Peak memory is all that torch allocated on a GPU, or the whole process on a CPU, which is mostly "
+        "libraries."
+    )
+    yield tables.cost_table(variants)
+    yield Plot("cost", "Memory, speed and epoch time of training.", plots.reference_bars(variants, *plots.COST_PLOTS))
+    yield from (Plot(f"bars-{name}", "", plots.reference_bars(variants, name), False) for name in plots.COST_PLOTS)
+
+
+def errors(variants: list[Variant], base: Variant) -> Iterator[Block]:
+    """Of the configs that have predictions."""
     yield Heading("Errors", 3)
-    yield Plot("errors", "Error by position and by line length.", plots.error_plot(decoded))
-    yield Plot("bleu", "BLEU by sentence length and by word rarity.", plots.bleu_plot(decoded))
+    yield Plot("errors", "Error by position and by line length.", plots.error_plot(variants))
+    yield Plot("bleu", "BLEU by sentence length and by word rarity.", plots.bleu_plot(variants))
     yield Heading("Samples", 3)
     yield Paragraph(
-        "The first test lines, from each config's first seed. Missing text is struck out, and wrong text is marked."
+        "The first test lines, from each config's first seed. The prediction is on the left. On the right it is marked "
+        "against the reference: missing text is struck out, and wrong text is coloured."
     )
-    for index in range(min(SAMPLE_LINES, len(decoded[0].runs[0].predictions))):
-        for variant in decoded:
-            row = variant.runs[0].predictions[index]
-            yield Sample(f"Line {index + 1}, {variant.label}", marked(row["reference"], row["prediction"]))
+    for index in range(min(SAMPLE_LINES, len(variants[0].runs[0].predictions))):
+        for variant in variants:
+            reference, prediction = (variant.runs[0].predictions[index][key] for key in ("reference", "prediction"))
+            start = prediction[:SAMPLE_CHARACTERS] + " …" * (len(prediction) > SAMPLE_CHARACTERS)
+            yield Sample(f"Line {index + 1}, {variant.label}", start, marked(reference, prediction))
+    if variants[0].label == base.label and len(variants) > 1:
+        yield Heading(f"Other metrics against {base.label}", 3)
+        yield Paragraph(
+            "These describe the decoded seeds, and decide nothing. They are much noisier than the loss, and are not "
+            "corrected for their number, so about one in twenty can miss. Not distinguishable does not mean equal."
+        )
+        yield tables.difference_table(variants[0], variants[1:])
+
+
+def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
+    trained = [variant for variant in comparison.variants if variant.runs]
+    decoded = [variant.decoded for variant in trained if variant.decoded.runs]
+    yield Heading(comparison.title[0].upper() + comparison.title[1:])
+    if comparison.verdicts:
+        yield from answer(comparison)
+    if warnings := [*warnings_on(comparison), *notes]:
+        yield from (Heading("Warnings", 3), Bullets(warnings))
+    if comparison.variants[0].runs:
+        yield from (Heading("Setup", 3), *setup(trained))
+    if any(0 < bits < math.inf for _, scores in comparison.tuning for bits in scores):
+        yield Heading("Learning rates", 3)
+        yield Paragraph("Every config got the same number of rates, on a seed that counts towards no verdict.")
+        caption = "A ring marks the chosen rate. A rate that diverged has no point."
+        yield Plot("rates", caption, rate_plot(comparison))
+    if decoded:
+        yield from quality(decoded)
+    if trained:
+        yield from (*learning(trained), *cost(trained))
+    if predicted := [variant for variant in decoded if variant.has_predictions]:
+        yield from errors(predicted, comparison.variants[0])
 
 
 def outline(comparisons: list[Comparison], notes: list[str]) -> list[list[Block]]:
-    """The opening, and then one list of blocks for each comparison."""
-    opening: list[Block] = [Heading("cipherseq report", 1), *map(Paragraph, notes)]
+    """The opening, and then one list of blocks for each comparison. The notes go with the first one's warnings."""
+    opening: list[Block] = [Heading("cipherseq report", 1)]
     if len(comparisons) > 1:
-        opening.append(Paragraph("These runs differ in corpus, split or protocol, so each group stands by itself."))
-    return [opening, *(list(section(comparison)) for comparison in comparisons)]
+        opening.append(
+            Paragraph("These runs differ in study, corpus, split or protocol, so each group stands by itself.")
+        )
+    return [opening, *(list(section(one, notes if one is comparisons[0] else [])) for one in comparisons)]

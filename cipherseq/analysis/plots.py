@@ -1,22 +1,27 @@
 """The report's plots."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from statistics import fmean
 from textwrap import fill
 
 from matplotlib.figure import Figure
 
-from cipherseq.analysis.breakdowns import Curve, error_by_length, error_by_position, score_by
+from cipherseq.analysis.breakdowns import error_by_length, error_by_position, score_by
 from cipherseq.analysis.figures import colour, literal, panels
-from cipherseq.analysis.runs import Variant
+from cipherseq.analysis.learning import TRAINING, mean_curve
 from cipherseq.analysis.tables import COST, QUALITY, Columns
+from cipherseq.analysis.variants import Curve, Variant
 from cipherseq.metrics.text import BLEU
+
+QUALITY_PLOTS = ("bit_accuracy", "levenshtein", "bleu")
+COST_PLOTS = ("memory", "speed", "epoch_time")
 
 
 def bars(variants: list[Variant], columns: Columns) -> Figure:
     """A bar for each config's mean, and a dot for each seed."""
-    figure, axes = panels(len(columns), height=1.1 + 0.45 * len(variants), width=3.8, share_y=True)
+    figure, axes = panels(
+        len(columns), height=1.1 + 0.45 * len(variants), width=3.8 if len(columns) > 1 else 5.5, share_y=True
+    )
     for axis, (keys, (title, style)) in zip(axes, columns.items(), strict=True):
         for row, variant in enumerate(variants):
             values = variant.values(*keys)
@@ -37,18 +42,31 @@ def bars(variants: list[Variant], columns: Columns) -> Figure:
     return figure
 
 
-def quality_bars(variants: list[Variant]) -> Figure:
-    figure = bars(variants, {("test", name): QUALITY[name] for name in ("bit_accuracy", "levenshtein", "bleu")})
-    floor = variants[0].runs[0].metrics.baselines["spaces"]["bit_accuracy"]
-    figure.axes[0].axvline(floor, color="black", linestyle=":")
-    figure.axes[0].set_xlabel(f"dotted: only spaces, {floor:.3f}")
-    figure.axes[1].set_xlabel("edits a line; lower is better")
+def reference_columns(variants: list[Variant]) -> dict[str, Columns]:
+    """The six plots of the reference report, by the names of their files."""
+    on_cpu = all(run.config.trainer.accelerator == "cpu" for variant in variants for run in variant.runs)
+    counted = on_cpu and all(variant.values("cost", "tensor_memory_mb") for variant in variants)
+    memory = ("tensor_memory_mb", "Tensor memory, MB") if counted else ("peak_memory_mb", "Peak memory, MB")
+    costs = {
+        "memory": memory,
+        "speed": ("characters_per_second", "Characters a second"),
+        "epoch_time": ("seconds_per_epoch", "Seconds an epoch"),
+    }
+    columns: dict[str, Columns] = {name: {("test", name): QUALITY[name]} for name in QUALITY_PLOTS}
+    return columns | {name: {("cost", key): (title, COST["cost", key][1])} for name, (key, title) in costs.items()}
+
+
+def reference_bars(variants: list[Variant], *names: str) -> Figure:
+    columns = reference_columns(variants)
+    figure = bars(variants, {keys: column for name in names for keys, column in columns[name].items()})
+    for axis, name in zip(figure.axes, names, strict=True):
+        if name == "bit_accuracy":
+            floor = variants[0].decoded.runs[0].metrics.baselines["spaces"]["bit_accuracy"]
+            axis.axvline(floor, color="black", linestyle=":")
+            axis.set_xlabel(f"dotted: only spaces, {floor:.3f}")
+        elif name == "levenshtein":
+            axis.set_xlabel("edits a line; lower is better")
     return figure
-
-
-def cost_bars(variants: list[Variant]) -> Figure:
-    names = ("peak_memory_mb", "characters_per_second", "seconds_per_epoch")
-    return bars(variants, {("cost", name): COST["cost", name] for name in names})
 
 
 def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Variant], Curve]]) -> Figure:
@@ -64,20 +82,14 @@ def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Var
     return figure
 
 
-def mean_curve(variant: Variant, name: str) -> Curve:
-    by_step = defaultdict(list)
-    for point in (point for run in variant.runs for point in run.curves if name in point):
-        by_step[point["step"]].append(point[name])
-    return sorted(by_step), [fmean(by_step[step]) for step in sorted(by_step)]
-
-
-def learning_curves(variants: list[Variant]) -> Figure:
+def learning_curves(variants: list[Variant], along: str) -> Figure:
     curves: dict[str, Callable[[Variant], Curve]] = {
-        "Step (training)": lambda variant: mean_curve(variant, "train/bits_per_char"),
-        "Step (validation)": lambda variant: mean_curve(variant, "val/bits_per_char"),
+        f"{along.title()} (training)": lambda variant: mean_curve(variant, TRAINING, along),
+        f"{along.title()} (validation)": lambda variant: mean_curve(variant, "val/bits_per_char", along),
     }
     figure = lines(variants, "Bits per character", curves)
     figure.axes[0].set_yscale("log")
+    figure.axes[1].sharex(figure.axes[0])
     return figure
 
 

@@ -5,20 +5,28 @@ import csv
 import html
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from cipherseq.analysis.document import Block, Cell, Heading, Number, Paragraph, Plot, Sample, Table
-from cipherseq.analysis.figures import to_png
+from cipherseq.analysis.document import Block, Bullets, Cell, Heading, Number, Paragraph, Plot, Sample, Table
+from cipherseq.analysis.figures import to_image
 from cipherseq.storage import write_file
 
+# Every file that a report can hold. A later report into the same folder removes those that it does not write.
+TABLES = "verdicts|setup|changes|settings|quality|differences|search|cost|loss|steps"
+PLOTS = (
+    "forest|rates|quality|cost|curves|epochs|errors|bleu|bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
+)
+OWN_FILE = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")
 TAGS = {"same": "{}", "missing": "<del>{}</del>", "wrong": "<ins>{}</ins>"}
 STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:76rem;margin:2rem auto;padding:0 1rem;color:#1c1c1c}
 table{border-collapse:collapse;display:block;overflow-x:auto;font-variant-numeric:tabular-nums;font-size:14px}
 th,td{padding:.25rem .6rem;border-bottom:1px solid #ddd;text-align:left}.number{text-align:right;white-space:nowrap}
 figure{margin:1.5rem 0}figcaption{color:#555}img{max-width:100%}samp{white-space:pre-wrap;overflow-wrap:anywhere}
-del{background:#d9ecff}ins{background:#ffd2c2;text-decoration:none}"""
+del{background:#d9ecff}ins{background:#ffd2c2;text-decoration:none}
+.sides{display:grid;grid-template-columns:1fr 1fr;gap:1.5rem;margin-top:0}table{margin:1rem 0}"""
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " "}
 LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
@@ -38,24 +46,28 @@ def to_markdown(block: Block) -> str:
             return f"{'#' * level} {markdown_text(text)}"
         case Paragraph(text):
             return markdown_text(text)
+        case Bullets(items):
+            return "\n".join(f"- {markdown_text(item)}" for item in items)
         case Table(_, header, rows):
             rule = ["--:" if numeric else "---" for numeric in numeric_columns(block)]
             lines = [map(markdown_text, header), rule, *(map(markdown_text, row) for row in rows)]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
         case Plot(name, caption):
             return f"![{caption}]({name}.png)\n\n{caption}"
-        case Sample(label, spans):
-            return f"**{markdown_text(label)}:** " + "".join(
-                TAGS[kind].format(markdown_text(text)) for kind, text in spans
-            )
+        case Sample(label, prediction, spans):
+            marked = "".join(TAGS[kind].format(markdown_text(text)) for kind, text in spans)
+            top = f"| {markdown_text(label)} | Marked against the reference |"
+            return f"{top}\n| --- | --- |\n| {markdown_text(prediction)} | {marked} |"
 
 
-def to_html(block: Block, images: dict[str, bytes]) -> str:
+def to_html(block: Block, files: Mapping[str, Any]) -> str:
     match block:
         case Heading(text, level):
             return f"<h{level}>{html.escape(text)}</h{level}>"
         case Paragraph(text):
             return f"<p>{html.escape(text)}</p>"
+        case Bullets(items):
+            return f"<ul>{''.join(f'<li>{html.escape(item)}</li>' for item in items)}</ul>"
         case Table(_, header, rows):
             classes = [' class="number"' * numeric for numeric in numeric_columns(block)]
 
@@ -67,11 +79,12 @@ def to_html(block: Block, images: dict[str, bytes]) -> str:
 
             return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
         case Plot(name, caption):
-            source = f"data:image/png;base64,{base64.b64encode(images[name]).decode()}"
+            source = f"data:image/png;base64,{base64.b64encode(files[f'{name}.png']).decode()}"
             return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
-        case Sample(label, spans):
-            text = "".join(TAGS[kind].format(html.escape(text)) for kind, text in spans)
-            return f"<p><b>{html.escape(label)}</b><br><samp>{text}</samp></p>"
+        case Sample(label, prediction, spans):
+            marked = "".join(TAGS[kind].format(html.escape(text)) for kind, text in spans)
+            sides = f"<samp>{html.escape(prediction)}</samp><samp>{marked}</samp>"
+            return f'<b>{html.escape(label)}</b><p class="sides">{sides}</p>'
 
 
 def to_latex(table: Table) -> str:
@@ -109,7 +122,7 @@ def to_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def write_report(sections: list[list[Block]], folder: Path) -> None:
+def write_files(sections: list[list[Block]], folder: Path) -> None:
     """With several comparisons, each one's files are numbered."""
     blocks = [
         replace(block, name=f"{number}-{block.name}")
@@ -118,15 +131,21 @@ def write_report(sections: list[list[Block]], folder: Path) -> None:
         for number, section in enumerate(sections)
         for block in section
     ]
-    images = {block.name: to_png(block.figure) for block in blocks if isinstance(block, Plot)}
-    for name, image in images.items():
-        write_file(folder / f"{name}.png", image)
-    for table in (block for block in blocks if isinstance(block, Table)):
-        write_file(folder / f"{table.name}.csv", to_csv(table))
-        write_file(folder / f"{table.name}.tex", to_latex(table))
+    files: dict[str, str | bytes] = {}
+    for block in blocks:
+        if isinstance(block, Plot):
+            files |= {f"{block.name}.{form}": to_image(block.figure, form) for form in ("png", "pdf")}
+        elif isinstance(block, Table):
+            files |= {f"{block.name}.csv": to_csv(block), f"{block.name}.tex": to_latex(block)}
+    for earlier in list(folder.iterdir()) if (folder / "report.html").exists() else []:
+        if OWN_FILE.fullmatch(earlier.name) and earlier.name not in files:
+            earlier.unlink()
+    for name, content in files.items():
+        write_file(folder / name, content)
+    blocks = [block for block in blocks if not isinstance(block, Plot) or block.shown]
     write_file(folder / "report.md", "\n\n".join(map(to_markdown, blocks)) + "\n")
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>cipherseq report</title>'
-    body = "\n".join(to_html(block, images) for block in blocks)
+    body = "\n".join(to_html(block, files) for block in blocks)
     write_file(
         folder / "report.html",
         f'<!doctype html>\n<html lang="en">{head}<style>{STYLE}</style>\n{body}\n</html>\n',

@@ -4,9 +4,11 @@ import math
 from statistics import fmean, stdev
 
 from cipherseq.analysis.breakdowns import line_statistics
+from cipherseq.analysis.comparisons import Comparison
 from cipherseq.analysis.document import Cell, Number, Table
 from cipherseq.analysis.intervals import difference
-from cipherseq.analysis.runs import Variant
+from cipherseq.analysis.learning import steps_to
+from cipherseq.analysis.variants import Variant
 from cipherseq.metrics.text import text_metrics
 
 Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> heading and number format
@@ -26,6 +28,7 @@ COST: Columns = {
     ("cost", "seconds_per_epoch"): ("s/epoch", ",.1f"),
     ("cost", "tokens_per_second"): ("Tokens/s", ",.0f"),
     ("cost", "characters_per_second"): ("Characters/s", ",.0f"),
+    ("cost", "tensor_memory_mb"): ("Tensor MB", ",.1f"),
     ("cost", "peak_memory_mb"): ("Peak MB", ",.0f"),
     ("cost", "decode_seconds"): ("Decode s", ",.1f"),
     ("train_seconds",): ("Train s", ",.0f"),
@@ -34,6 +37,7 @@ LOSSES: Columns = {
     ("validation", "loss"): ("Validation loss", ".4f"),
     ("validation", "bits_per_char"): ("Validation bits/char", ".4f"),
     ("test", "loss"): ("Test loss", ".4f"),
+    ("test", "bits_per_char"): ("Test bits/char", ".4f"),
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
 BASELINES = {"spaces": "Only spaces (floor)", "key_recovery": "Key recovery (ceiling)"}
@@ -77,6 +81,29 @@ def loss_table(variants: list[Variant]) -> Table:
     return over_seeds("loss", variants, LOSSES)
 
 
+def steps_table(variants: list[Variant], losses: list[float]) -> Table:
+    def steps(variant: Variant, loss: float) -> Cell:
+        reached = [step for run in variant.runs if (step := steps_to(loss, run))]
+        seeds = len(variant.runs) + len(variant.diverged)
+        return summarise(reached, ",.0f") if len(reached) == seeds else f"reached in {len(reached)} of {seeds} seeds"
+
+    rows: list[list[Cell]] = [[variant.label, *(steps(variant, loss) for loss in losses)] for variant in variants]
+    return Table("steps", ["Config", *(f"Steps to {loss:g} bits/char" for loss in losses)], rows)
+
+
+def verdict_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            variant.label,
+            *(Number(ratio, None, "#.3g") if ratio else "" for ratio in (found.ratio, found.low, found.high)),
+            Number(found.seeds, None, "d"),
+            "not tested" if found.seeds == 1 else found.verdict,
+        ]
+        for variant, found in comparison.judged
+    ]
+    return Table("verdicts", ["Config", "Ratio", "From", "To", "Seeds", "Verdict"], rows)
+
+
 def search_table(variants: list[Variant]) -> Table:
     columns: Columns = {
         (part, name): (f"{QUALITY[name][0]}, {search}", QUALITY[name][1])
@@ -102,6 +129,6 @@ def difference_table(base: Variant, others: list[Variant]) -> Table:
             ends = [
                 Number(found.estimate + sign * found.margin, None, f"+{style}") if known else "" for sign in (-1, 1)
             ]
-            verdict = found.verdict(bool(metric.higher_is_better)) + ("" if known else " (needs two seeds)")
+            verdict = found.verdict(bool(metric.higher_is_better))
             rows.append([variant.label, label, Number(found.estimate, None, f"+{style}"), *ends, verdict])
     return Table("differences", ["Config", "Metric", "Difference", "95% from", "95% to", "Verdict"], rows)

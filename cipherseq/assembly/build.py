@@ -1,14 +1,16 @@
 """From a config to a corpus, a model and a sampler."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.assembly.hardware import within_memory
+from cipherseq.assembly.pairing import build_paired
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, ModelSettings
-from cipherseq.data.batches import EpochSampler, Sampler, make_example
+from cipherseq.data.batches import EpochSampler, Examples, Sampler
 from cipherseq.data.corpus import Corpus
 from cipherseq.data.crops import CropSampler, CropSettings
 from cipherseq.data.familiarity import Familiarity
@@ -44,7 +46,8 @@ def build(config: Config) -> Setup:
     tokenizers = TokenizerPair.fit(corpus.train, **config.tokenizer.known())
     torch.default_generator.manual_seed(seed)
     with within_memory():
-        model = build_model(config.model, tokenizers)
+        plainly = partial(build_model, config.model, tokenizers)
+        model = build_paired(plainly, seed) if recipe.paired_init else plainly()
     pairs = all_pieces(corpus.train, recipe.piece_length)
     model.fit(
         (tokenizers.source_ids(source) for source, _ in pairs),
@@ -56,7 +59,7 @@ def build(config: Config) -> Setup:
         sampler = CropSampler(pairs, tokenizers, seed, recipe.batch_tokens, CropSettings(**recipe.crops.known()))
         corpus = replace(corpus, notices=[*corpus.notices, *sampler.notices])
     else:
-        examples = [make_example(pair, tokenizers) for pair in pairs]
+        examples = Examples(pairs, tokenizers)
         sampler = EpochSampler(examples, seed, recipe.batch_size, recipe.batch_tokens, recipe.bucketed)
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes

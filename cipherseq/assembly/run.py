@@ -2,7 +2,7 @@
 
 import platform
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from cipherseq.config.components import instantiate, is_component
 from cipherseq.config.schema import Config
 from cipherseq.errors import require
 from cipherseq.inference.evaluator import references_of
-from cipherseq.metrics.baselines import baselines
+from cipherseq.metrics.baselines import baselines, recover_key
 from cipherseq.metrics.rarity import mean_word_ranks
 from cipherseq.metrics.summary import score_table, warnings_about
 from cipherseq.metrics.text import bleu_signature
@@ -54,6 +54,7 @@ def describe(config: Config, setup: Setup) -> Description:
 def facts_of(description: Description, setup: Setup) -> RunFacts:
     return RunFacts(
         parameters=sum(parameter.numel() for parameter in setup.predictor.model.parameters()),
+        vocabulary={side: len(getattr(setup.predictor.tokenizers, side).widths) for side in ("source", "target")},
         corpus=description.corpus,
         protocol=ScoringProtocol(
             **description.protocol.model_dump(), recipe=description.config.recipe.name, bleu_signature=bleu_signature()
@@ -100,13 +101,15 @@ class Run:
             if first and is_component(config.logger):
                 trainer.logger = tracker = stack.enter_context(instantiate(config.logger, folder))
                 tracker.log_hyperparams(config.model_dump(include={"seed", "model", "tokenizer", "recipe", "trainer"}))
-            data = CorpusDataModule(corpus, self.setup.sampler, config.recipe.loss_per)
+            validated = replace(corpus, validation=corpus.validation[: config.recipe.validation_lines])
+            data = CorpusDataModule(validated, self.setup.sampler, config.recipe.loss_per)
             trainer.fit(self.module, datamodule=data, ckpt_path=self.last, weights_only=True)
             steps = trainer.global_step
-            trainer.test(self.module, datamodule=data, verbose=False)
+            if config.score_test != "none":
+                trainer.test(self.module, datamodule=data, verbose=False)
             if not first:
                 return
-            self._write_predictions()
+            self._write_lines()
             metrics = self._metrics(trainer, steps)
             if tracker:
                 parts = {"test": metrics.test, "cost": metrics.cost}
@@ -114,17 +117,22 @@ class Run:
             records.write_record(folder / records.METRICS, metrics.model_dump(exclude_unset=True))
         show_results(metrics, folder)
 
-    def _write_predictions(self) -> None:
-        corpus, rows = self.setup.corpus, self.module.results.pop("predictions")
-        ranks = mean_word_ranks(references_of(corpus.train), references_of(corpus.test))
-        ranked = (row | {"word_rank": rank} for row, rank in zip(rows, ranks, strict=True))
-        records.write_predictions(self.folder / records.PREDICTIONS, ranked)
+    def _write_lines(self) -> None:
+        corpus, results = self.setup.corpus, self.module.results
+        if nats := results.pop("line_losses", None):
+            records.write_record(self.folder / records.LINE_LOSSES, {"nats": nats})
+        if rows := results.pop("predictions", None):
+            ranks = mean_word_ranks(references_of(corpus.train), references_of(corpus.test))
+            ranked = (row | {"word_rank": rank} for row, rank in zip(rows, ranks, strict=True))
+            records.write_predictions(self.folder / records.PREDICTIONS, ranked)
 
     def _metrics(self, trainer: Trainer, steps: int) -> Metrics:
         corpus, results, cost = self.setup.corpus, self.module.results, self.callbacks.cost
         results["cost"] |= cost.figures(steps / self.length.steps_per_epoch)
         best_step = int(self.callbacks.checkpoints.state["best_step"])
         best = self.module.curves[best_step]
+        decoded = self.config.score_test == "all"
+        key = recover_key(corpus.train) if decoded else None
         return Metrics(
             **dict(self.facts),
             **results,
@@ -132,23 +140,28 @@ class Run:
             steps=steps,
             validation={"step": best_step}
             | {name.removeprefix("val/"): value for name, value in best.items() if name.startswith("val/")},
-            baselines=baselines(corpus.train, corpus.test),
+            baselines=baselines(corpus.train, corpus.test) if decoded else {},
+            recovered_key=key.hex() if key else None,
             hardware=hardware(trainer.strategy.root_device, trainer.world_size),
         )
 
 
 def show_results(metrics: Metrics, folder: Path) -> None:
-    columns = {"Greedy": metrics.test}
+    columns = {"Greedy" if metrics.decoded else "Teacher-forced": metrics.test}
     if metrics.test_beam:
         columns[f"Beam {metrics.test_beam['beam']}"] = metrics.test_beam
-    columns["Only spaces"] = metrics.baselines["spaces"]
-    get_console().print(score_table(f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}", columns))
+    if metrics.decoded:
+        columns["Only spaces"] = metrics.baselines["spaces"]
+    if metrics.test:
+        get_console().print(score_table(f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}", columns))
+    else:
+        say(f"Validation: {metrics.validation['bits_per_char']:.4g} bits a character. The test split is unseen.")
     cost = metrics.cost
     say(
         f"Trained for {metrics.train_seconds:.0f} s: {cost['seconds_per_epoch']:.1f} s an epoch, "
-        f"{cost['tokens_per_second']:,.0f} tokens a second, peak {cost['peak_memory_mb']:,.0f} MB. "
-        f"Decoded in {cost['decode_seconds']:.1f} s.",
-        f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}",
-        *warnings_about(metrics.test, metrics.diagnostics),
-        f"Saved in {folder}",
+        f"{cost['tokens_per_second']:,.0f} tokens a second, peak {cost['peak_memory_mb']:,.0f} MB."
+        + (f" Decoded in {cost['decode_seconds']:.1f} s." if metrics.decoded else "")
     )
+    if metrics.decoded:
+        say(f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}")
+    say(*warnings_about(metrics.test, metrics.diagnostics), f"Saved in {folder}")

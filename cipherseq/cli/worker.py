@@ -3,14 +3,14 @@
 import json
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from omegaconf import DictConfig
 
 from cipherseq.assembly.ranks import is_first_rank
-from cipherseq.cli.exits import clean_exit
+from cipherseq.cli.exits import clean_exit, on_stop_signals
 from cipherseq.config.checks import check_config, check_new_run
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
@@ -20,24 +20,13 @@ from cipherseq.store import records
 from cipherseq.store.folders import check_unused
 
 
-@contextmanager
-def stopping_on_signals(folder: Path) -> Iterator[None]:
-    """Covers the time before and after the training loop, when there is nothing new to save."""
-
+def work(config: Config, folder: Path) -> None:
     def stop(number: int, frame: object) -> None:
+        """For the time before and after the training loop, when there is nothing new to save."""
         advice = f" To go on:\n{records.resume_command(folder)}" if (folder / records.CONFIG).exists() else ""
         raise Interrupted(f"Stopped by {signal.Signals(number).name}.{advice}", number)
 
-    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-
-def work(config: Config, folder: Path) -> None:
-    with stopping_on_signals(folder):
+    with on_stop_signals(stop):
         from cipherseq.launch.machine import tune_process
         from cipherseq.launch.training import train
 

@@ -19,7 +19,7 @@ def check_config(config: Config) -> None:
         "model.tie_embeddings=all needs one vocabulary. Set tokenizer.shared=true or model.tie_embeddings=output.",
     )
     require(
-        recipe.monitor in ("val/loss", "val/bits_per_char") or config.callbacks.decode.validation_lines != 0,
+        not recipe.monitors_decoding or config.callbacks.decode.validation_lines != 0,
         f"recipe.monitor={recipe.monitor} needs decoded lines. Raise callbacks.decode.validation_lines.",
     )
     if recipe.crops:

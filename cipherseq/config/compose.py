@@ -1,16 +1,18 @@
 """From Hydra's command line to a config of plain data."""
 
-import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from cipherseq.config.sweeps import choices_of, job_name
 from cipherseq.errors import CipherseqError
 
 DATA_PATHS = (
@@ -33,19 +35,19 @@ def config_folder() -> str:
 
 
 def unquoted(value: str) -> str:
-    quoted = len(value) >= 2 and value[0] == value[-1] and value[0] in "'\""
-    return value[1:-1].replace(f"\\{value[0]}", value[0]) if quoted else value
+    in_quotes = len(value) >= 2 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1].replace(f"\\{value[0]}", value[0]) if in_quotes else value
+
+
+def quoted(value: str, interpolates: bool = False) -> str:
+    if not interpolates:
+        value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
 
 
 def quote_literals(arguments: Sequence[str]) -> list[str]:
     """Quote paths and keys. Hydra's grammar rejects accents and brackets, and reads the key 007 as 7."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
-
-    def quote(value: str, interpolates: bool) -> str:
-        value = unquoted(value)
-        if not interpolates:
-            value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-        return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
 
     def rewrite(argument: str) -> str:
         key, equals, value = argument.partition("=")
@@ -54,18 +56,9 @@ def quote_literals(arguments: Sequence[str]) -> list[str]:
             return argument
         many = sweeping and name in LITERAL_KEYS
         values = re.findall(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+""", value) if many else [value]
-        return f"{key}={','.join(quote(one, name in FOLDER_KEYS) for one in values)}"
+        return f"{key}={','.join(quoted(unquoted(one), name in FOLDER_KEYS) for one in values)}"
 
     return [rewrite(argument) for argument in arguments]
-
-
-def job_name(overrides: Sequence[str]) -> str:
-    """A folder name that depends only on a job's own overrides, so that a repeated sweep finds it again."""
-    whole = ",".join(sorted(overrides)) or "default"
-    readable = re.sub(r"[^\w=,.+-]+", "_", whole.replace("model/", "").replace("'", ""))
-    if readable == whole.replace("model/", "") and len(readable) <= 120:
-        return readable
-    return f"{readable[:110]}-{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
 
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
@@ -83,11 +76,29 @@ def to_plain(composed: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     return config | {"overrides": [override for override in overrides if not override.startswith("hydra")]}
 
 
-def compose(overrides: Sequence[str], name: str = "config") -> tuple[DictConfig, list[str]]:
-    """What Hydra's command line would give for these overrides, and the overrides as it would quote them."""
-    quoted = quote_literals(overrides)
+@contextmanager
+def hydra_over(config_dir: Path | None) -> Iterator[list[str]]:
+    """Gives the override that adds a user's own folder of configs."""
     try:
         with hydra.initialize_config_dir(config_folder(), version_base="1.3"):
-            return hydra.compose(name, quoted), quoted
+            yield [f"hydra.searchpath=[{quoted(f'file://{config_dir.absolute()}')}]"] if config_dir else []
     except HydraException as error:
         raise CipherseqError(str(error)) from error
+
+
+def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, name: str = "config") -> DictConfig:
+    with hydra_over(config_dir) as search:
+        return hydra.compose(name, [*search, *overrides])
+
+
+def compose(overrides: Sequence[str], name: str = "config") -> tuple[DictConfig, list[str]]:
+    """What Hydra's command line would give for these overrides, and the overrides as it would quote them."""
+    overrides = quote_literals(overrides)
+    return compose_quoted(overrides, name=name), overrides
+
+
+def sweep_choices(overrides: Sequence[str], config_dir: Path | None) -> list[list[str]]:
+    """The values of each of a multirun's overrides, quoted."""
+    with hydra_over(config_dir) as search:
+        hydra.compose("config", search)  # it tells the loader where to look, for glob(...)
+        return choices_of(quote_literals(["-m", *overrides])[1:], GlobalHydra.instance().config_loader())

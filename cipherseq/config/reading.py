@@ -9,14 +9,16 @@ from omegaconf import DictConfig, OmegaConf
 from cipherseq.config.compose import compose, to_plain
 from cipherseq.config.schema import Config
 from cipherseq.config.unread import unread_warnings
+from cipherseq.config.user_code import code_digests
 from cipherseq.config.values import Checked
 
 Schema = TypeVar("Schema", bound=Checked)
 
 
-def typed(schema: type[Schema], composed: DictConfig, overrides: Sequence[str]) -> Schema:
-    config = schema.parse(to_plain(composed, overrides))
-    for warning in unread_warnings(config, str(OmegaConf.to_container(composed))):
+def typed(schema: type[Schema], composed: DictConfig, overrides: Sequence[str], warn: bool = True) -> Schema:
+    plain = to_plain(composed, overrides)
+    config = schema.parse(plain | {"code": code_digests(plain)} if schema is Config else plain)
+    for warning in unread_warnings(config, str(OmegaConf.to_container(composed))) if warn else []:
         print(warning, file=sys.stderr)
     return config
 

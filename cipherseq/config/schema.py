@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import model_validator
 from typing_extensions import TypedDict
 
+from cipherseq.config.components import is_component
 from cipherseq.config.upgrade import upgrade
 from cipherseq.config.values import (
     Beam,
@@ -142,10 +143,16 @@ class Recipe(Checked):
     loss_per: Annotated[Literal["token", "sentence"], must_be("token or sentence")]
     label_smoothing: Rate
     input_noise: Share
+    paired_init: Switch
+    validation_lines: CountOrNull
     monitor: Annotated[Monitor, must_be(f"one of {', '.join(get_args(Monitor))}")]
     patience: CountOrNull
     optimizer: OptimizerSettings
     schedule: ScheduleSettings
+
+    @property
+    def monitors_decoding(self) -> bool:
+        return self.monitor not in ("val/loss", "val/bits_per_char")
 
 
 class TrainerSettings(Checked):
@@ -194,6 +201,7 @@ class Config(Checked):
     seed: Whole
     resume: Any
     dry_run: Switch
+    score_test: Annotated[Literal["all", "loss", "none"], must_be("all, loss or none")] = "all"
     threads: CountOrNull
     tokenizer: TokenizerSettings
     model: ModelSettings
@@ -203,6 +211,7 @@ class Config(Checked):
     callbacks: Callbacks
     recipe: Recipe
     overrides: list[str]  # as they were typed
+    code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
 
     @model_validator(mode="before")
     @classmethod
@@ -210,9 +219,14 @@ class Config(Checked):
         return upgrade(data)
 
     def learning_settings(self) -> dict[str, Any]:
-        """The part that decides what is learned, apart from the seed and the data."""
+        """The part that decides what is learned and how it is scored, apart from the seed and the data."""
         cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}
-        return self.model_dump(include={"model", "tokenizer", "recipe", "trainer"}, exclude={"trainer": cosmetic})
+        sections = {"model", "tokenizer", "recipe", "trainer", "code"}
+        decode = self.callbacks.decode.model_dump(
+            include={"beam", "validation_lines"} if self.recipe.monitors_decoding else {"beam"}
+        )
+        callbacks = {"decode": decode} | {name: node for name, node in self.callbacks if is_component(node)}
+        return self.model_dump(include=sections, exclude={"trainer": cosmetic}) | {"callbacks": callbacks}
 
 
 class PrepareConfig(Checked):

@@ -6,7 +6,8 @@ draw exactly the batch that they need.
 
 import random
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 from cipherseq.data.corpus import Pair
 from cipherseq.tokenizers.pair import TokenizerPair
@@ -30,6 +31,20 @@ def count_characters(line: bytes) -> int:
 
 def make_example(pair: Pair, tokenizers: TokenizerPair) -> Example:
     return Example(tokenizers.source_ids(pair[0]), tokenizers.target_ids(pair[1]), count_characters(pair[1]))
+
+
+@dataclass(frozen=True)
+class Examples(Sequence[Example]):
+    """Tokenized as they are drawn, since a short run sees only a few of them."""
+
+    pairs: Sequence[Pair]
+    tokenizers: TokenizerPair
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return make_example(self.pairs[index], self.tokenizers)
 
 
 def within_budget(
@@ -56,7 +71,10 @@ class EpochSampler:
         self.examples, self.seed, self.size, self.tokens = examples, seed, size, tokens
         # Sorting also gives every epoch the same number of batches under a token budget.
         self.bucketed = bucketed or tokens is not None
-        self.lengths = [max(len(example.source), len(example.target)) for example in examples]
+        self.lengths = [0] * len(examples)  # only buckets need them
+        if self.bucketed:
+            self.examples = list(examples)
+            self.lengths = [max(len(example.source), len(example.target)) for example in self.examples]
         self.epoch, self.plan = 0, self._plan(0)
         self.batches_per_epoch: float = len(self.plan)
 

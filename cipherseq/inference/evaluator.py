@@ -39,7 +39,12 @@ class Evaluator:
 
     def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
         """The teacher-forced loss in nats a token, EOS included, and the same in bits a character."""
-        outputs: list[Output] = self.spread(self.predictor.force, pairs)
+        return self.loss_of(pairs, self.force(pairs))
+
+    def force(self, pairs: Sequence[Pair]) -> list[Output]:
+        return self.spread(self.predictor.force, pairs)
+
+    def loss_of(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
         nats = -sum(output.log_probability for output in outputs)
         bits = BitsPerCharacter(sync_on_compute=False)
         bits.update(nats, sum(count_characters(target) for _, target in pairs))

@@ -15,6 +15,7 @@ from omegaconf import DictConfig
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.assembly.ranks import is_first_rank
 from cipherseq.config.checks import check_new_run
+from cipherseq.config.labels import difference
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
@@ -23,7 +24,6 @@ from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.folders import read_config, read_metrics
 
-LOG = "train.log"
 STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
@@ -43,10 +43,8 @@ def train_in_worker(config: Config, folder: Path) -> str:
     """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
     check_new_run(config)
     if records.is_finished(folder) or (folder / records.LAST).exists():
-        require(
-            not config.dry_run and identity(read_config(folder)) == identity(config),
-            "This folder holds a run with other settings. Choose another hydra.sweep.dir.",
-        )
+        changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder))
+        require(not changed, f"This folder holds a run with other settings: {changed}. Choose another hydra.sweep.dir.")
     if records.is_finished(folder):
         require(
             read_metrics(folder).corpus.fingerprint == build_corpus(config).fingerprint,
@@ -54,7 +52,7 @@ def train_in_worker(config: Config, folder: Path) -> str:
         )
         return "finished earlier, skipped"
     print(f"{folder}: started", flush=True)
-    with (folder / LOG).open("ab") as log:
+    with (folder / records.LOG).open("ab") as log:
         worker = start_worker(config, folder, log=log)
         try:
             status = worker.wait()
@@ -62,14 +60,10 @@ def train_in_worker(config: Config, folder: Path) -> str:
             status = worker.wait() or STOPPED[0]
     if status in STOPPED:
         sys.exit(status)
-    last_line = (folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+    last_line = (folder / records.LOG).read_text(errors="replace").strip().rpartition("\n")[2]
     require(status >= 0, f"Killed by signal {-status}, perhaps for want of memory.")
-    require(status == 0, f"{last_line.removeprefix('Error: ')} (see {folder / LOG})")
+    require(status == 0, f"{last_line.removeprefix('Error: ')} (see {folder / records.LOG})")
     return "done"
-
-
-def identity(config: Config) -> tuple[Any, ...]:
-    return config.learning_settings(), config.seed
 
 
 def stop_jobs(number: int, frame: object) -> None:

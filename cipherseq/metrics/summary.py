@@ -41,14 +41,15 @@ def score_table(title: str, columns: dict[str, Scores]) -> Table:
         for scores in columns.values()
     ]
     for name, (label, style) in ROWS.items():
-        table.add_row(label, *(style.format(scores[name]) if name in scores else "" for scores in filled))
+        if any(name in scores for scores in filled):
+            table.add_row(label, *(style.format(scores[name]) if name in scores else "" for scores in filled))
     return table
 
 
 def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
     found = []
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)
-    if scores["lines"] > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
+    if scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
         found.append(
             f"Warning: the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with "
             "the sources shuffled. Train for longer."
@@ -56,7 +57,7 @@ def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
     for side, count in diagnostics["unknown_symbols"].items():
         if count:
             found.append(f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK.")
-    if scores["cut_outputs"]:
+    if scores.get("cut_outputs"):
         found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut.")
     if count := diagnostics.get("wrong_length_outputs", 0):
         found.append(f"{count:,} outputs end early or late: they are not as long as their sources.")

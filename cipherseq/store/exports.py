@@ -27,11 +27,12 @@ def scored_folder(stored: Stored) -> Path | None:
     return folder if stored.path.is_dir() or stored.path.name == Path(records.BEST).name else None
 
 
-def model_card(description: Description, metrics: Metrics | None) -> str:
+def model_card(description: Description, metrics: Metrics | None, title: str = "", about: str = "") -> str:
+    """`title` and `about` are Markdown, and say which config of a study this is."""
     config, corpus = description.config, description.corpus
     model, recipe = config.model["_target_"].rpartition(".")[2], config.recipe
     scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
-    if metrics:
+    if metrics and metrics.decoded:
         test, floor = metrics.test, metrics.baselines["spaces"]
         rows = [
             f"| {label} | {style.format(test[name])} | {style.format(floor[name]) if name in floor else ''} |"
@@ -55,9 +56,9 @@ pipeline_tag: translation
 tags: [cipherseq, seq2seq]
 ---
 
-# {model} trained on {corpus.name}
+# {title}{model} trained on {corpus.name}
 
-Trained with cipherseq's `{recipe.name}` recipe and seed {config.seed}, on {corpus.lines["train"]:,} lines \
+{about}Trained with cipherseq's `{recipe.name}` recipe and seed {config.seed}, on {corpus.lines["train"]:,} lines \
 (fingerprint `{corpus.fingerprint}`). It reads {description.protocol.source_format}.{leakage} \
 The corpus's own terms of use still apply.
 
@@ -85,21 +86,32 @@ def read_export(folder: Path) -> Stored:
         raise CipherseqError(f"{weights} is missing, truncated or damaged: {error}") from error
 
 
-def write_export(stored: Stored, output: Path, with_predictions: bool) -> list[str]:
-    """Returns what the user should know before publishing the folder."""
+def check_empty(output: Path) -> None:
     require(
         not output.exists() or (output.is_dir() and not any(output.iterdir())),
         f"{output} exists and is not an empty folder. Choose another --output.",
     )
+
+
+def write_export(stored: Stored, output: Path, with_predictions: bool, title: str = "", about: str = "") -> list[str]:
+    """Returns what the user should know before publishing the folder."""
+    check_empty(output)
     description, scored = stored.description.model_dump(), scored_folder(stored)
     # Tied matrices are stored once for each use, because safetensors refuses shared memory.
     weights = {name: tensor.contiguous().clone() for name, tensor in stored.weights.items()}
     write_file(output / records.EXPORT_WEIGHTS, safetensors.torch.save(weights, {"format": "pt"}))
     records.write_record(output / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
-    write_file(output / "README.md", model_card(stored.description, read_metrics(scored) if scored else None))
-    for name in (records.METRICS, records.CURVES, *[records.PREDICTIONS] * with_predictions):
+    metrics = read_metrics(scored) if scored else None
+    write_file(output / "README.md", model_card(stored.description, metrics, title, about))
+    if metrics:
+        records.write_record(
+            output / records.METRICS, metrics.model_dump(exclude_unset=True, exclude={"recovered_key"})
+        )
+    for name in (records.CURVES, records.LINE_LOSSES, *[records.PREDICTIONS] * with_predictions):
         if scored and (scored / name).exists():
             write_file(output / name, (scored / name).read_bytes())
     records.write_record(output / records.EXPORT_CONFIG, description)  # last: it marks the export as whole
     notice = f"{records.EXPORT_CONFIG} holds the data settings for `evaluate`: the key, if any, and file paths."
-    return [notice] + ["No test scores exist for these weights, so the model card has none."] * (not scored)
+    return [notice] + ["No test scores exist for these weights, so the model card has none."] * (
+        not (metrics and metrics.decoded)
+    )

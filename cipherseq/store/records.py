@@ -20,12 +20,18 @@ CONFIG = "config.yaml"
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
 CURVES = "curves.csv"
+LINE_LOSSES = "line_losses.json"
 FAILURE = "failure.txt"
+LOG = "train.log"
+LAUNCHER_LOG = "launcher.log"
+LOCK = ".lock"
+STUDY = "study.json"
 BEST = "checkpoints/best.ckpt"
 LAST = "checkpoints/last.ckpt"
 EXPORT_CONFIG = "config.json"
 EXPORT_TOKENIZERS = "tokenizers.json"
 EXPORT_WEIGHTS = "model.safetensors"
+DIVERGED = "The loss or the weights are not finite"  # a failure that begins so is a result, and not an accident
 
 
 def check_format(record: object, path: Path) -> dict[str, Any]:
@@ -64,6 +70,10 @@ def resume_command(folder: Path) -> str:
 def is_finished(folder: Path) -> bool:
     """Test scores are written last, so they mark a finished run."""
     return (folder / METRICS).is_file() and "test" in read_record(folder / METRICS)
+
+
+def has_diverged(folder: Path) -> bool:
+    return (folder / FAILURE).is_file() and (folder / FAILURE).read_text(errors="replace").startswith(DIVERGED)
 
 
 def write_predictions(path: Path, rows: Iterable[dict[str, Any]]) -> None:

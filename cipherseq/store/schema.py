@@ -64,6 +64,7 @@ class RunFacts(Checked):
     """What is known before the first step. A dry run's metrics.json holds only this."""
 
     parameters: int
+    vocabulary: dict[str, int] | None = None  # of each side; release 0.1 did not record it
     corpus: CorpusFacts
     protocol: ScoringProtocol
     versions: dict[str, str]
@@ -72,7 +73,7 @@ class RunFacts(Checked):
 class Metrics(RunFacts):
     """A finished run's metrics.json. A callback may add keys of its own."""
 
-    test: Scores
+    test: Scores  # as much as score_test asked for
     test_beam: Scores | None = None
     validation: Scores
     baselines: dict[str, Scores]
@@ -81,3 +82,8 @@ class Metrics(RunFacts):
     train_seconds: float
     steps: int
     hardware: Hardware
+    recovered_key: str | None = None  # in hex, by the classical attack; an export leaves it out
+
+    @property
+    def decoded(self) -> bool:
+        return "sequence_accuracy" in self.test

@@ -139,7 +139,7 @@ class Checkpoints(Callback):
         last = self.folder / records.LAST
         kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
         return CipherseqError(
-            f"The loss or the weights are not finite at step {trainer.global_step}, so training stopped. "
+            f"{records.DIVERGED} at step {trainer.global_step}, so training stopped. "
             f"{kept} Try a lower recipe.optimizer.lr."
         )
 

@@ -39,10 +39,12 @@ class DecodeMetrics(Callback):
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: HeldOut, *_: Any, **__: Any
     ) -> None:
         module = cast(Seq2SeqModule, pl_module)
+        if module.description.config.score_test != "all":
+            return
         evaluator, results, references = module.evaluator, module.results, references_of(batch.pairs)
         started = time.perf_counter()
         greedy = evaluator.decode(batch.pairs, 1, self.stepwise)
-        results.setdefault("cost", {})["decode_seconds"] = time.perf_counter() - started
+        results["cost"]["decode_seconds"] = time.perf_counter() - started
         results["test"] |= evaluator.score(batch.pairs, greedy)
         results["diagnostics"]["wrong_length_outputs"] = sum(output.wrong_length for output in greedy)
         results["predictions"] = [

@@ -51,7 +51,8 @@ class Seq2SeqModule(LightningModule):
         self.description = description
         self.logits = torch.compile(self.model.forward, dynamic=True) if compiled else self.model.forward
         self.curves: dict[int, dict[str, float]] = {}
-        self.results: dict[str, Any] = {}  # what the test pass and the callbacks add to metrics.json
+        # What the test pass and the callbacks add to metrics.json.
+        self.results: dict[str, Any] = {"test": {}, "diagnostics": {"unknown_symbols": {}}, "cost": {}}
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
         self.latest_loss = 0.0
 
@@ -116,12 +117,13 @@ class Seq2SeqModule(LightningModule):
         self.record({f"val/{name}": value for name, value in self.evaluator.loss(split.pairs).items()})
 
     def test_step(self, split: HeldOut) -> None:
-        self.results["test"] = self.evaluator.loss(split.pairs)
-        self.results["diagnostics"] = {
-            "shuffled_source_loss": self.evaluator.shuffled_loss(split.pairs),
-            "unknown_symbols": self.evaluator.unknown_symbols(split.pairs),
-            **self.model.facts(),
-        }
+        forced = self.evaluator.force(split.pairs)
+        self.results["test"] = self.evaluator.loss_of(split.pairs, forced) | {"lines": len(forced)}
+        self.results["line_losses"] = [-output.log_probability for output in forced]
+        diagnostics = {"unknown_symbols": self.evaluator.unknown_symbols(split.pairs), **self.model.facts()}
+        if self.description.config.score_test == "all":
+            diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs)
+        self.results["diagnostics"] = diagnostics
 
     def _spread(self, work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
         """Each rank takes every n-th item. It works in fp32, so that scores match those of `evaluate`."""

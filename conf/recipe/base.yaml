@@ -13,5 +13,7 @@ recipe:
   loss_per: token      # token or sentence
   label_smoothing: 0.0
   input_noise: 0.0     # the share of the decoder's input tokens that training replaces with random ones
+  paired_init: false   # draw each parameter from the seed and its name, so that configs share their initial weights
+  validation_lines: null  # validate on only the first of the validation lines; null is all of them
   monitor: val/loss    # chooses best.ckpt
   patience: null       # stop after this many validations without improvement

@@ -1,10 +1,10 @@
 # @package _global_
-# Favours no component: full attention, token positions, one budget and one learning rate.
+# Favours no component: full attention, token positions, one budget, and the same initial weights where they can be.
 # A hint: pieces of 32 bytes all start at the same place in a key of 8.
 defaults:
   - base
-  - optimizer@recipe.optimizer: adamw
-  - schedule@recipe.schedule: cosine
+  - optimizer@recipe.optimizer: muon
+  - schedule@recipe.schedule: trapezoid
   - _self_
 
 recipe:
@@ -12,10 +12,15 @@ recipe:
   tokenizer: bpe
   piece_length: 32
   batch_size: 32
+  paired_init: true
+  validation_lines: 200
+  optimizer:
+    lr: 2.0e-2
 
 trainer:
-  max_steps: 2000
-  val_check_interval: 500
+  max_steps: 500
+  val_check_interval: 250
+  log_every_n_steps: 10
 
 callbacks:
   decode:

@@ -1,0 +1,59 @@
+"""Configs side by side, with their runs and their verdicts. A study's come from its planner."""
+
+from dataclasses import dataclass, field
+
+from cipherseq.analysis.runs import read_run, why_left_out
+from cipherseq.analysis.variants import Curve, Variant
+from cipherseq.config.labels import labels_of
+from cipherseq.store import records
+from cipherseq.store.studies import Study
+from cipherseq.studies import planner
+from cipherseq.studies.verdicts import MARGIN, Verdict
+from cipherseq.studies.wording import sentence
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    variants: list[Variant]  # the base first
+    verdicts: list[Verdict]  # on each of the others
+    margin: float = MARGIN
+    staged: bool = False  # its seeds were added in stages, by a study
+    tuning: list[Curve] = field(default_factory=list)  # each config's rates, and their validation bits a character
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def judged(self) -> list[tuple[Variant, Verdict]]:
+        return list(zip(self.variants[1:], self.verdicts, strict=True))
+
+    @property
+    def answers(self) -> list[str]:
+        return [sentence(other.label, self.variants[0].label, verdict, self.margin) for other, verdict in self.judged]
+
+
+def comparison_of(study: Study) -> Comparison:
+    design, results, labels = study.design, study.results(), labels_of(study.configs)
+    rates, grid, notes = planner.chosen_rates(design, results), planner.rate_grid(design, results), []
+    variants = []
+    tuning: list[Curve] = []
+    for index, (name, config) in enumerate(study.record.configs.items()):
+        trials = [job for job in design.trials(grid) if job.config == index and job in results]
+        tuning.append(([job.rate for job in trials], [results[job].bits for job in trials]))
+        variant = Variant(labels[index], config, name=name, rate=rates[index] if rates else None)
+        for job in sorted(results):
+            if (job.config, job.rate) == (index, variant.rate) and job.seed != design.tuning_seed:
+                if records.is_finished(study.folder_of(job)):
+                    variant.runs.append(read_run(study.folder_of(job)))
+                else:
+                    variant.diverged.append(job.seed)
+        if rates and trials and variant.rate in (trials[0].rate, trials[-1].rate) and len(grid) == planner.MOST_RATES:
+            notes.append(
+                f"The best rate of {variant.label} is at the edge of the widest grid, so a better one may exist."
+            )
+        variants.append(variant)
+    for job in planner.next_jobs(design, results):
+        if (study.folder_of(job) / records.FAILURE).exists():
+            notes.append(why_left_out(study.folder_of(job)))
+    title = f"a study of {len(variants)} configs"
+    verdicts = planner.verdicts(design, results)
+    return Comparison(title, variants, verdicts, design.margin, True, tuning if design.tuned else [], notes)

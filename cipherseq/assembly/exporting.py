@@ -1,0 +1,58 @@
+"""Exports one model, or one model for each config of a study or a sweep."""
+
+from pathlib import Path
+
+from cipherseq.analysis.comparisons import Comparison
+from cipherseq.analysis.render import markdown_text
+from cipherseq.analysis.reporting import findings_in
+from cipherseq.analysis.runs import folders_with
+from cipherseq.analysis.setup import settings_used
+from cipherseq.assembly.loading import read_stored, to_predictor
+from cipherseq.config.labels import changed_keys, shown
+from cipherseq.errors import require
+from cipherseq.storage import write_file
+from cipherseq.store import records
+from cipherseq.store.checkpoints import Stored
+from cipherseq.store.exports import check_empty, write_export
+
+
+def checked(path: Path, trust_code: bool) -> Stored:
+    stored = read_stored(path)
+    to_predictor(stored, trust_code)  # what does not load here must not be handed on
+    return stored
+
+
+def place_in_study(comparison: Comparison, index: int) -> str:
+    variant, base = comparison.variants[index], comparison.variants[0]
+    if index == 0:
+        return f"{base.label} is the base of a comparison of {len(comparison.variants)} configs."
+    ours = settings_used(variant)
+    changes = ", ".join(f"{key}={shown(ours[key])}" for key in changed_keys(ours, settings_used(base)) if key in ours)
+    return f"{comparison.answers[index - 1]} Its own settings are {changes or 'those of the base'}."
+
+
+def export_study(folder: Path, output: Path, with_predictions: bool, trust_code: bool) -> list[str]:
+    """Each config's first seed, since its best one would be chosen on the test split."""
+    check_empty(output)
+    findings = findings_in([folder])
+    require(len(findings.comparisons) == 1, f"{folder} holds runs that do not compare. Export each group by itself.")
+    (comparison,), notices, index = findings.comparisons, list(findings.notes), []
+    models = {n: checked(one.runs[0].folder, trust_code) for n, one in enumerate(comparison.variants) if one.runs}
+    require(models, f"{folder} has no finished run beyond its tuning. Run the study again to go on.")
+    for number, variant in enumerate(comparison.variants):
+        if number not in models:
+            notices.append(f"{variant.label} has no finished run, and is left out.")
+            continue
+        title, about = markdown_text(variant.label), markdown_text(place_in_study(comparison, number))
+        notices += write_export(models[number], output / variant.name, with_predictions, f"{title}: ", f"{about}\n\n")
+        index.append(f"- [{title}](<{variant.name}>): {about}\n")
+    write_file(output / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
+    return list(dict.fromkeys(notices))
+
+
+def export(path: Path, output: Path, with_predictions: bool, trust_code: bool) -> list[str]:
+    """Returns what the user should know before publishing the folder."""
+    is_one = any((path / name).exists() for name in (records.CONFIG, records.EXPORT_CONFIG, records.BEST))
+    if path.is_dir() and not is_one and folders_with([path], records.STUDY, records.METRICS):
+        return export_study(path, output, with_predictions, trust_code)
+    return write_export(checked(path, trust_code), output, with_predictions)

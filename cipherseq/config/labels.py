@@ -1,0 +1,115 @@
+"""Names for configs, and what sets one apart from another. They come from resolved settings, so they cannot lie."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cipherseq.config.components import OWN_TARGETS
+from cipherseq.config.schema import Config
+
+Settings = dict[str, Any]  # by dotted key; a component's own key holds its name
+
+SHORT_NAMES = {
+    "MultiHeadAttention": "mha",
+    "GroupedQueryAttention": "gqa",
+    "ByteLatentTransformer": "blt",
+    "LSTMSeq2Seq": "lstm",
+    "FixedPatcher": "fixed",
+    "EntropyPatcher": "entropy",
+    "warmup_cosine": "cosine",
+}
+C1 = {"model": "transformer", "model.positional": "sinusoidal", "model.attention": "mha", "model.norm": "layernorm"}
+EXPERIMENTS: dict[str, tuple[str, Settings]] = {
+    "c1": ("C1 base", C1),
+    "c2": ("C2 RoPE", C1 | {"model.positional": "rope"}),
+    "c3": ("C3 GQA", C1 | {"model.attention": "gqa"}),
+    "c4": ("C4 RMSNorm", C1 | {"model.norm": "rmsnorm"}),
+    "c5": ("C5 BLT", C1 | {"model": "blt", "tokenizer.kind": "bytes"}),
+}
+READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base")
+MOST_IN_A_LABEL = 3
+
+
+def flattened(node: Any, path: str = "") -> Settings:
+    if not isinstance(node, dict):
+        return {path: node}
+    found: Settings = {}
+    if target := node.get("_target_"):
+        name = target.rpartition(".")[2]
+        found[path] = SHORT_NAMES.get(name, name.lower()) if target in OWN_TARGETS else target
+    for key, child in node.items():
+        if key not in ("_target_", "_partial_"):
+            found |= flattened(child, f"{path}.{key}".lstrip("."))
+    return found
+
+
+def settings_of(config: Config) -> Settings:
+    """Only those that have an effect."""
+    settings = flattened(config.learning_settings())
+    unused = ("tokenizer.source_size", "tokenizer.target_size", "tokenizer.shared") * (config.tokenizer.kind == "bytes")
+    return {key: value for key, value in settings.items() if key not in (*READ_THROUGH_OTHERS, *unused)}
+
+
+def shown(value: Any) -> str:
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def changed_keys(ours: Settings, base: Settings) -> list[str]:
+    """Components come first, since they explain the most."""
+    keys = [key for key in ours | base if ours.get(key) != base.get(key)]
+    return sorted(keys, key=lambda key: (not isinstance(ours.get(key) or base.get(key), str), key[:5] != "model"))
+
+
+def difference(config: Config, earlier: Config) -> str:
+    """What a stored run had in place of one of this config's settings, or nothing if it is the same run."""
+    ours, theirs = (settings_of(one) | {"seed": one.seed, "score_test": one.score_test} for one in (config, earlier))
+    for key in changed_keys(ours, theirs):
+        if not key.startswith("code."):
+            return f"{key}={shown(theirs.get(key))}"
+        if earlier.code:  # release 0.1 kept no digests
+            return f"other code in {key.removeprefix('code.')}"
+    return ""
+
+
+def experiment_of(config: Config) -> tuple[str, Settings]:
+    """Its experiment's name and components, unless an override has replaced one of those."""
+    settings = settings_of(config)
+    for name, (label, components) in EXPERIMENTS.items():
+        if f"experiment={name}" in config.overrides and components.items() <= settings.items():
+            return label, components
+    return "", {}
+
+
+def label_from(name: str, keys: Sequence[str], settings: Settings) -> str:
+    parts = [f"{key.removeprefix('model.')}={shown(settings.get(key))}" for key in keys[:MOST_IN_A_LABEL]]
+    more = [f"and {len(keys) - MOST_IN_A_LABEL} more"] * (len(keys) > MOST_IN_A_LABEL)
+    return ", ".join([name] * bool(name) + parts + more) or "default"
+
+
+def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
+    """Those that differ from the base's, without the ones that merely come with another component."""
+    ours, base = settings[index], settings[0]
+    changed = changed_keys(ours, base)
+
+    def comes_with_another(key: str) -> bool:
+        if key in ours and key in base:
+            return False
+        owner = key.removeprefix("code.").rpartition(".")[0]
+        alike = [other for other in settings if other.get(owner) == ours.get(owner)]
+        follows = key.startswith(("code.", "tokenizer.")) or any(key.startswith(f"{other}.") for other in changed)
+        return follows and len(changed) > 1 and len({shown(other[key]) for other in alike if key in other}) < 2
+
+    return [key for key in changed if not comes_with_another(key)]
+
+
+def labels_of(configs: Sequence[Config]) -> list[str]:
+    """The base is first. Each other config is named by what it changes, and the base by what those replace."""
+    settings, experiments = list(map(settings_of, configs)), list(map(experiment_of, configs))
+    keys = [telling_keys(index, settings) for index in range(len(configs))]
+    if not experiments[0][0]:
+        every = list(dict.fromkeys(key for own in keys for key in own))
+        keys[0] = [key for key in every if key in settings[0]] or every
+    labels: list[str] = []
+    for (name, components), own, values in zip(experiments, keys, settings, strict=True):
+        label = label_from(name, [key for key in own if key not in components], values)
+        labels.append(label if label not in labels else f"{label} ({len(labels) + 1})")
+    return labels

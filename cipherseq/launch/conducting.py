@@ -1,0 +1,109 @@
+"""Keeps the workers busy with what the planner asks for, until it asks for nothing or the time is up."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from joblib import effective_n_jobs
+
+from cipherseq.config.sweeps import key_of
+from cipherseq.errors import CipherseqError, require
+from cipherseq.launch.planning import Request, job_config
+from cipherseq.launch.sweep import STOPPED
+from cipherseq.launch.workers import LocalWorker, SubmittedWorker, Worker
+from cipherseq.store import records
+from cipherseq.store.studies import Study
+from cipherseq.studies.planner import Job, next_jobs
+from cipherseq.studies.verdicts import Score
+
+SUBMITTED_AT_ONCE = 16
+POLL_SECONDS = 0.05
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / records.LOCK).acquire(blocking=False)
+    except Timeout:
+        raise CipherseqError(
+            f"Another study is running in {folder}. Wait for it, or choose another --output."
+        ) from None
+    with lock:
+        yield
+
+
+def cause_of_failure(folder: Path, status: int) -> str:
+    if (folder / records.FAILURE).exists():
+        return (folder / records.FAILURE).read_text(errors="replace").strip()
+    if status < 0 or status in STOPPED:
+        return f"It was killed by signal {abs(status) % 128}, perhaps for want of memory."
+    log = next((folder / name for name in (records.LOG, records.LAUNCHER_LOG) if (folder / name).exists()), None)
+    lines = log.read_text(errors="replace").strip().splitlines() if log else []
+    return f"{lines[-1]} (see {log})" if lines else f"It ended with status {status}."
+
+
+@dataclass
+class Conductor:
+    request: Request
+    study: Study
+    at_once: int | None  # jobs; -1 is all cores, and None whatever suits the device or the launcher
+    results: dict[Job, Score] = field(init=False)
+    running: dict[Job, Worker] = field(default_factory=dict)
+    killed_once: set[Job] = field(default_factory=set)
+    failures: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.results = self.study.results()
+        given = {key_of(override): override.partition("=")[2] for override in self.request.launcher}
+        self.submits = given.get("hydra/launcher", "basic") not in ("basic", "joblib")
+        jobs = given.get("hydra.launcher.array_parallelism" if self.submits else "hydra.launcher.n_jobs", "0")
+        require(jobs.removeprefix("-").isdecimal(), f"The number of jobs at once must be a whole number, not {jobs}.")
+        on_cpu = all(config.trainer.accelerator == "cpu" for config in self.study.configs)
+        suited = SUBMITTED_AT_ONCE if self.submits else -1 if on_cpu else 1
+        self.slots: int = effective_n_jobs(self.at_once or int(jobs) or suited)
+
+    def run(self, seconds: float) -> Iterator[Job | None]:
+        """Yields each job as it ends, and None while it waits. Jobs that are running at the end are stopped."""
+        deadline, wanted = time.monotonic() + seconds, next_jobs(self.study.design, self.results)
+        try:
+            while time.monotonic() < deadline and (self.running or (wanted and not self.failures)):
+                for job in wanted:
+                    if job not in self.running and len(self.running) < self.slots and not self.failures:
+                        self._start(job)
+                time.sleep(POLL_SECONDS)
+                yield None
+                for job, worker in list(self.running.items()):
+                    if (status := worker.poll()) is not None and self._collect(job, status):
+                        wanted = next_jobs(self.study.design, self.results)
+                        yield job
+        finally:
+            for worker in self.running.values():
+                worker.stop()
+            while self.running:
+                self.running.popitem()[1].wait()
+
+    def _start(self, job: Job) -> None:
+        threads = None if self.submits else max(1, effective_n_jobs(-1) // self.slots)
+        config, folder = job_config(self.request, self.study, job, threads), self.study.folder_of(job)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / records.FAILURE).unlink(missing_ok=True)
+        if self.submits:
+            self.running[job] = SubmittedWorker.submit(config, folder, self.request.launcher, self.request.config_dir)
+        else:
+            self.running[job] = LocalWorker(config, folder)
+
+    def _collect(self, job: Job, status: int) -> bool:
+        """Whether the job has a result. One that was killed is started once more, from its last checkpoint."""
+        del self.running[job]
+        if score := self.study.result(job):
+            self.results[job] = score
+        elif (status < 0 or status in STOPPED) and job not in self.killed_once:
+            self.killed_once.add(job)
+        else:
+            folder = self.study.folder_of(job)
+            self.failures.append(f"{folder}: {cause_of_failure(folder, status)}")
+        return score is not None

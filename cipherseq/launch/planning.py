@@ -1,0 +1,124 @@
+"""From a study's command line to its configs, and from one of its jobs to that job's config."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cipherseq.assembly.corpora import build_corpus
+from cipherseq.config.checks import check_new_run
+from cipherseq.config.compose import compose_quoted, sweep_choices
+from cipherseq.config.labels import difference
+from cipherseq.config.reading import typed
+from cipherseq.config.schema import Config
+from cipherseq.config.sweeps import job_name, jobs_of, key_of
+from cipherseq.errors import require
+from cipherseq.limits import MAX_STUDY_CONFIGS
+from cipherseq.store import records
+from cipherseq.store.studies import Study, StudyRecord
+from cipherseq.studies.planner import LOOKS, Job
+from cipherseq.studies.verdicts import MARGIN
+
+RATE = "recipe.optimizer.lr"
+# They come first, so that the user's own overrides win.
+DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
+NO_DECODING_IN_TRAINING = "++callbacks.decode.validation_lines=0"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user typed."""
+
+    choices: list[list[str]]  # the values of each override
+    launcher: list[str]  # the overrides that are for Hydra
+    config_dir: Path | None
+
+    @classmethod
+    def parse(cls, overrides: Sequence[str], config_dir: Path | None) -> "Request":
+        require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir} is not a folder.")
+        launcher = [override for override in overrides if key_of(override).startswith("hydra")]
+        for key in map(key_of, launcher):
+            require(key.startswith(("hydra/launcher", "hydra.launcher.")), f"A study takes no {key}. Use --output.")
+        choices = sweep_choices([override for override in overrides if override not in launcher], config_dir)
+        count = math.prod(map(len, choices))
+        require(
+            all(len(values) == 1 or key_of(values[0]) != "seed" for values in choices),
+            "A study chooses its own seeds, as many as each comparison needs. Leave out the list of seeds.",
+        )
+        require(count > 1, "A study compares configs, so it needs a list of values, as in experiment=c1,c2.")
+        require(
+            count <= MAX_STUDY_CONFIGS, f"These lists make {count:,} configs, and the limit is {MAX_STUDY_CONFIGS}."
+        )
+        return cls(choices, launcher, config_dir)
+
+    def config_of(self, overrides: Sequence[str], warn: bool = False) -> Config:
+        return typed(Config, compose_quoted(overrides, self.config_dir), overrides, warn)
+
+
+def configs_of(request: Request) -> dict[str, Config]:
+    configs: dict[str, Config] = {}
+    for overrides in jobs_of(request.choices):
+        listed = [override for override, values in zip(overrides, request.choices, strict=True) if len(values) > 1]
+        name, config = job_name(listed).replace("experiment=", ""), request.config_of([*DEFAULTS, *overrides], True)
+        if not config.recipe.monitors_decoding:
+            config = request.config_of([NO_DECODING_IN_TRAINING, *config.overrides])
+        check_new_run(config)
+        require(not config.dry_run and config.score_test == "all", "A study cannot take dry_run or score_test.")
+        require("lr" in config.recipe.optimizer, f"A study needs a learning rate. Set {RATE}.")
+        for other, earlier in configs.items():
+            require(
+                difference(config, earlier) or config.data != earlier.data,
+                f"{other} and {name} train the same model in the same way, so there is nothing to compare.",
+            )
+        configs[name] = config
+    return configs
+
+
+def common_fingerprint(configs: dict[str, Config]) -> str:
+    """Losses compare only on the same test lines, cut in the same way."""
+    (first, base), *others = configs.items()
+    fingerprint = build_corpus(base).fingerprint
+    for name, config in others:
+        require(
+            (config.recipe.piece_length, config.recipe.cut_at) == (base.recipe.piece_length, base.recipe.cut_at),
+            f"{first} and {name} differ in recipe.piece_length or recipe.cut_at, so their losses do not compare.",
+        )
+        require(
+            config.data == base.data or build_corpus(config).fingerprint == fingerprint,
+            f"{first} and {name} have different data, so their losses do not compare. Run a study for each corpus.",
+        )
+        require(config.seed == base.seed, f"{first} and {name} set different seeds, so their runs cannot be paired.")
+    return fingerprint
+
+
+def plan_study(request: Request) -> StudyRecord:
+    configs = configs_of(request)
+    tuned = not any(len(values) > 1 and key_of(values[0]) == RATE for values in request.choices)
+    return StudyRecord(configs=configs, fingerprint=common_fingerprint(configs), tuned=tuned, margin=MARGIN)
+
+
+def open_study(record: StudyRecord, folder: Path, margin: float | None) -> Study:
+    """Begin it, or go on with it. The margin may change, because no interval depends on it."""
+    earlier = Study.read(folder).record if (folder / records.STUDY).exists() else record
+    advice = "Run the command that began it, or choose another --output."
+    names = list(earlier.configs)
+    require(names == list(record.configs), f"{folder} holds a study of {'; '.join(names)}. {advice}")
+    require(earlier.fingerprint == record.fingerprint, f"{folder} holds a study on other data. {advice}")
+    for name, config in record.configs.items():
+        changed = difference(config, earlier.configs[name])
+        require(not changed, f"{folder} holds a study in which {name} has {changed}. {advice}")
+    record = record.model_copy(update={"margin": margin or earlier.margin})
+    records.write_record(folder / records.STUDY, record.model_dump())
+    return Study(folder, record)
+
+
+def job_config(request: Request, study: Study, job: Job, threads: int | None) -> Config:
+    """Tuning never touches the test split. The first stage is decoded, and later ones need only their loss."""
+    planned, stage = study.configs[job.config], job.seed - study.design.tuning_seed
+    changed = difference(request.config_of(planned.overrides), planned)
+    require(not changed, f"A file was edited while the study ran. It began with {changed}.")
+    score_test = "none" if stage == 0 else "all" if stage <= LOOKS[0] else "loss"
+    own = [f"++{RATE}={job.rate}", f"++seed={job.seed}", f"++score_test={score_test}"]
+    return request.config_of(
+        [*planned.overrides, *own, *[f"++threads={threads}"] * bool(threads and not planned.threads)]
+    )

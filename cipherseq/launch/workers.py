@@ -1,0 +1,107 @@
+"""Where a study's jobs run: in processes on this machine, or through a Hydra launcher."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from filelock import FileLock
+
+from cipherseq.config.compose import quote_literals
+from cipherseq.config.schema import Config
+from cipherseq.errors import CipherseqError, Interrupted
+from cipherseq.storage import write_file
+from cipherseq.store import records
+
+
+class Worker(Protocol):
+    def poll(self) -> int | None:
+        """The exit status, once it has ended."""
+
+    def stop(self) -> None: ...
+
+    def wait(self) -> None: ...
+
+
+def stop_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def train_job(config: dict[str, Any], folder: Path) -> None:
+    """The whole life of a local worker."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study gets it too, and stops its workers
+    threading.Thread(target=stop_with_parent, daemon=True).start()
+    # After a kill, the worker of the earlier study may still be saving here.
+    with FileLock(folder / records.LOCK), (folder / records.LOG).open("ab") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+        from cipherseq.launch.machine import tune_process
+        from cipherseq.launch.training import train
+
+        tune_process()
+        try:
+            if not records.is_finished(folder):
+                train(Config.parse(config), folder)
+        except Interrupted as stop:
+            sys.exit(128 + stop.signal_number)
+        except CipherseqError as error:
+            write_file(folder / records.FAILURE, f"{error}\n")
+            sys.exit(1)
+
+
+class LocalWorker:
+    """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+        context.set_forkserver_preload(["cipherseq.launch.preloaded"])
+        self.process = context.Process(target=train_job, args=(config.model_dump(), folder))
+        self.process.start()
+
+    def poll(self) -> int | None:
+        return self.process.exitcode
+
+    def stop(self) -> None:
+        self.process.terminate()
+
+    def wait(self) -> None:
+        self.process.join()
+
+
+@dataclass
+class SubmittedWorker:
+    """A multirun of one job. It outlives the study, as a cluster's job does, and holds the job's lock meanwhile."""
+
+    process: subprocess.Popen[bytes]
+
+    @classmethod
+    def submit(cls, config: Config, folder: Path, launcher: list[str], config_dir: Path | None) -> "SubmittedWorker":
+        place = quote_literals([f"hydra.sweep.dir={folder}", "hydra.sweep.subdir=."])
+        search = [f"--config-dir={config_dir}"] * bool(config_dir)
+        train = [sys.executable, "-m", "cipherseq.train", *search, "-m", *config.overrides, *launcher, *place]
+        with (folder / records.LAUNCHER_LOG).open("ab") as log:
+            command = [sys.executable, "-m", __name__, str(folder / records.LOCK), *train]
+            return cls(
+                subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+            )
+
+    def poll(self) -> int | None:
+        return self.process.poll()
+
+    def stop(self) -> None:
+        """It is left to run, and the study's next start collects it."""
+
+    def wait(self) -> None:
+        """See `stop`."""
+
+
+if __name__ == "__main__":  # LOCK COMMAND ...
+    with FileLock(sys.argv[1]):
+        sys.exit(subprocess.call(sys.argv[2:]))
