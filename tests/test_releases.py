@@ -13,6 +13,8 @@ from cipherseq.config import upgrade
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.store import records
 from cipherseq.store.folders import read_config, read_metrics
+from cipherseq.store.studies import Study
+from cipherseq.studies.planner import next_jobs
 from cipherseq.train import run
 
 
@@ -69,6 +71,19 @@ def test_a_repeated_sweep_skips_a_stored_run(folder, tmp_path, command):
     shutil.copytree(folder, tmp_path / "job")
     arguments = ["-m", *read_config(folder).overrides, f"hydra.sweep.dir={tmp_path}", "hydra.sweep.subdir=job"]
     assert "finished earlier, skipped" in command("train", *arguments).out
+
+
+@stored("study")
+def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_path, command):
+    copy = shutil.copytree(folder, tmp_path / "study")
+    (copy / "verdicts.json").unlink()
+    assert command("report", copy, "--output", tmp_path / "report").status == 0
+    (before,), (after,) = (
+        json.loads((place / "verdicts.json").read_text())["comparisons"] for place in (folder, tmp_path / "report")
+    )
+    assert after == pytest.approx(before) and after["verdict"] == "better"
+    study = Study.read(copy)
+    assert not next_jobs(study.design, study.results())
 
 
 def test_every_reader_renames_moved_classes_and_fills_in_newer_keys(monkeypatch):

@@ -25,7 +25,7 @@ EXPERIMENTS: dict[str, tuple[str, Settings]] = {
     "c4": ("C4 RMSNorm", C1 | {"model.norm": "rmsnorm"}),
     "c5": ("C5 BLT", C1 | {"model": "blt", "tokenizer.kind": "bytes"}),
 }
-READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base")
+READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base", "recipe.kv_heads")
 MOST_IN_A_LABEL = 3
 
 

@@ -132,8 +132,9 @@ class Crops(Checked):
 
 class Recipe(Checked):
     name: Any
-    tokenizer: Any = None  # this and rope_base are read by other files of conf/
+    tokenizer: Any = None  # this and the next two are read by other files of conf/
     rope_base: Any = None
+    kv_heads: Any = None
     crops: Crops | None
     piece_length: CountOrNull
     cut_at: CountOrNull

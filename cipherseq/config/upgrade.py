@@ -9,7 +9,7 @@ from typing import Any
 MOVED: dict[str, str] = {}
 # For a section's path or a component's `_target_`: its newer keys, with the values that mean "as before".
 ADDED: dict[str, dict[str, Any]] = {
-    "recipe": {"input_noise": 0.0, "paired_init": False, "validation_lines": None},
+    "recipe": {"kv_heads": 2, "input_noise": 0.0, "paired_init": False, "validation_lines": None},
     "recipe.crops": {"spliced": 0.0},
     "cipherseq.data.brown.brown": {"letters_only": True},
     "cipherseq.data.builtin.builtin": {"letters_only": True},

@@ -4,6 +4,7 @@ recipe:
   name: base
   tokenizer: bytes     # what tokenizer=auto stands for
   rope_base: 10000
+  kv_heads: 2          # of model/attention=gqa
   crops: null          # train on random crops of aligned pairs
   piece_length: null   # or cut every line into pieces of this many bytes, also to decode it
   cut_at: null         # keep only this many bytes of each line, also to score it

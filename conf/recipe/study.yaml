@@ -1,6 +1,6 @@
 # @package _global_
 # Favours no component: full attention, token positions, one budget, and the same initial weights where they can be.
-# A hint: pieces of 32 bytes all start at the same place in a key of 8.
+# A hint: pieces of 24 bytes all start at the same place in a key of 8.
 defaults:
   - base
   - optimizer@recipe.optimizer: muon
@@ -10,16 +10,18 @@ defaults:
 recipe:
   name: study
   tokenizer: bpe
-  piece_length: 32
+  kv_heads: 1  # four query heads share it, as in the reference report
+  piece_length: 24
   batch_size: 32
   paired_init: true
   validation_lines: 200
   optimizer:
     lr: 2.0e-2
+    weight_decay: 0.15
 
 trainer:
-  max_steps: 500
-  val_check_interval: 250
+  max_steps: 400
+  val_check_interval: 200
   log_every_n_steps: 10
 
 callbacks:
