@@ -3,7 +3,7 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python
 # Extra overrides for `make ablation`, for example ARGS="recipe=reference trainer=gpu" JOBS=1 NAME=reference
 ARGS ?=
-JOBS ?= -1
+JOBS ?=
 NAME ?= ablation
 MINUTES ?= 29
 
@@ -36,7 +36,7 @@ demo: install
 
 # The report is written even if a job failed, and make still fails.
 ablation: install
-	$(RUN) -m cipherseq.study experiment=c1,c2,c3,c4,c5 $(ARGS) --jobs $(JOBS) --minutes $(MINUTES) \
+	$(RUN) -m cipherseq.study experiment=c1,c2,c3,c4,c5 $(ARGS) $(if $(JOBS),--jobs $(JOBS)) --minutes $(MINUTES) \
 		--output runs/$(NAME); status=$$?; \
 	$(RUN) -m cipherseq.report runs/$(NAME) --output reports/$(NAME) && exit $$status
 

@@ -71,6 +71,7 @@ def test_a_sweep_runs_through_submitit(corpus, tmp_path):
     finish(train("-m", *overrides, "hydra/launcher=slurm_local"))
     (metrics,) = tmp_path.glob("sweep/*/metrics.json")
     assert records.is_finished(metrics.parent)
+    assert "trainer.max_steps=2" in records.read_record(tmp_path / "sweep" / records.SWEEPS)["sweeps"][0]
     assert "SlurmLauncher" in finish(train("hydra/launcher=slurm", "--cfg", "hydra"))
 
 

@@ -40,7 +40,7 @@ def test_training_equals_a_loop_written_by_hand(optimizer, head_share, loss_per,
     overrides = [*corpus, *PIECES, "recipe/optimizer=sgd", f"recipe.optimizer._target_=test_recipes.{optimizer}"]
     overrides += ["recipe.optimizer.lr=0.02", "recipe.schedule.warmup_steps=2", "recipe.label_smoothing=0.2"]
     overrides += [f"recipe.loss_per={loss_per}", f"trainer.gradient_clip_val={clip or 'null'}"]
-    overrides += ["trainer.max_steps=4", "trainer.val_check_interval=2"]
+    overrides += ["recipe/schedule=cosine", "trainer.max_steps=4", "trainer.val_check_interval=2"]
     setup = build(config_from(overrides))
     model = setup.predictor.model
     for step, share in enumerate([0.5, 1, 1, 0.5]):

@@ -81,7 +81,7 @@ def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_p
     (before,), (after,) = (
         json.loads((place / "verdicts.json").read_text())["comparisons"] for place in (folder, tmp_path / "report")
     )
-    assert after == pytest.approx(before) and after["verdict"] == "better"
+    assert {key: after[key] for key in before} == pytest.approx(before) and after["verdict"] == "better"
     study = Study.read(copy)
     assert not next_jobs(study.design, study.results())
 

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import STORED
+from helpers import RELEASES, STORED
 from scipy.special import expit
 
 from cipherseq.analysis.breakdowns import error_by_length, error_by_position
@@ -18,6 +18,7 @@ from cipherseq.analysis.runs import Run, find_runs
 from cipherseq.analysis.variants import Variant
 from cipherseq.config.labels import labels_of
 from cipherseq.config.reading import config_from
+from cipherseq.launch.sweep import note_sweep
 from cipherseq.metrics.text import score_text
 from cipherseq.store import records
 
@@ -150,6 +151,7 @@ def labels_in(folder, base=None):
         ([f"experiment=c{n}" for n in range(1, 6)], ["C1 base", "C2 RoPE", "C3 GQA", "C4 RMSNorm", "C5 BLT"]),
         ([f"experiment=c{n} model/norm=rmsnorm" for n in (1, 2)], ["positional=sinusoidal", "positional=rope"]),
         (["experiment=c1", "experiment=c1 tokenizer=bytes"], ["C1 base", "C1 base, tokenizer.kind=bytes"]),
+        ([f"experiment=c1 model.dropout={n}" for n in (0.3, 0.0)], ["C1 base, dropout=0.3", "C1 base, dropout=0.0"]),
         (["model.window=8", "model.window=null"], ["window=8", "window=null"]),
         (["model/attention=mha", "model/attention=gqa"], ["attention=mha", "attention=gqa"]),
         (
@@ -179,6 +181,34 @@ def test_the_base_is_the_first_value_of_the_sweep_unless_another_is_named(tmp_pa
     (tmp_path / "multirun.yaml").write_text(json.dumps({"hydra": {"overrides": {"task": task}}}))
     first, second = "norm=rmsnorm, heads=7", "norm=layernorm, heads=9"
     assert labels_in(tmp_path) == [first, second] and labels_in(tmp_path, second) == [second, first]
+
+
+def test_a_later_sweep_into_the_folder_leaves_the_base_as_it_was(tmp_path):
+    for heads in (8, 4, 2):
+        imitate(tmp_path / str(heads), [f"model.heads={heads}"], 1)
+    for task in (["model.heads=8,4"], ["model.heads=2", "seed=1,2"], ["model.heads=4"]):
+        note_sweep(tmp_path / records.SWEEPS, task)
+    assert labels_in(tmp_path) == ["heads=8", "heads=4", "heads=2"]
+
+
+def test_a_loss_on_whole_words_gets_no_verdict_against_another_vocabulary(tmp_path):
+    for seed in (1, 2, 3):
+        imitate(tmp_path / f"bytes-{seed}", [], seed)
+        imitate(tmp_path / f"words-{seed}", ["tokenizer=words"], seed, bits=0.01)
+        path = tmp_path / f"words-{seed}" / records.CONFIG
+        records.write_record(path, records.read_record(path) | {"tokenizer": {"kind": "words", "target_size": 5}})
+    assert "only under the same vocabulary" in findings_in([tmp_path]).answers[0]
+
+
+def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
+    whole, damaged = (shutil.copytree(RELEASES[-1] / "study", tmp_path / name) for name in ("a", "b"))
+    first, *_, last = sorted(whole.glob("runs/*"))
+    for path in (first / records.CONFIG, last / records.METRICS, damaged / records.STUDY):
+        path.write_text(path.read_text()[:200])
+    found = findings_in([tmp_path])
+    (comparison,), (note,) = found.comparisons, found.notes
+    assert "study.json is truncated" in note and [len(variant.runs) for variant in comparison.variants] == [2, 2]
+    assert f"Delete {last}" in comparison.notes[0] and comparison.verdicts[0].verdict == "unresolved"
 
 
 def test_a_label_of_the_first_release_still_names_a_base(tmp_path):

@@ -13,10 +13,13 @@ from torch import nn
 import cipherseq
 from cipherseq.assembly.build import build
 from cipherseq.assembly.pairing import build_paired
+from cipherseq.config.labels import labels_of
 from cipherseq.config.reading import config_from
 from cipherseq.launch.conducting import sole_writer
+from cipherseq.launch.planning import Request, open_study, plan_study
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
+from cipherseq.studies.planner import Job
 from cipherseq.train import run
 
 SMALL = ["recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=8", "data.test_size=20"]
@@ -163,6 +166,8 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
         ("model.cells=4,8 seed=1,2", "chooses its own seeds"),
         ("model.cells=4,4", "nothing to compare"),
         ("threads=1,2", "nothing to compare"),
+        ("callbacks.decode.beam=1,4", "nothing to compare"),
+        ("tokenizer=bytes,words", "never spells an unknown word"),
         ("recipe.piece_length=8,12", "do not compare"),
         ("data.seed=1,2", "different data"),
         ("model.cells=4,0", "model.cells must be"),
@@ -176,6 +181,25 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
 def test_a_study_that_cannot_be_run_is_refused_before_it_writes(overrides, cause, corpus, tmp_path, command):
     done = command("study", *corpus, *LSTM, *overrides.split(), "--output", tmp_path / "out")
     assert done.status == 1 and cause in done.err and not (tmp_path / "out").exists()
+
+
+def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
+    def plan(listed):
+        return plan_study(Request.parse([*corpus, *LSTM, listed], None))
+
+    assert not plan("recipe.optimizer={lr:0.01},{lr:0.02}").tuned
+    both = plan("recipe.optimizer={lr:0.01,weight_decay:0},{lr:0.02,weight_decay:1}")
+    assert both.tuned and labels_of(list(both.configs.values()), True)[1] == "recipe.optimizer.weight_decay=1"
+
+
+def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_path):
+    first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells=4,{n}"], None)) for n in (6, 8))
+    job = open_study(first, tmp_path, None).folder_of(Job(0, 0.02, 1))
+    job.mkdir(parents=True)
+    with pytest.raises(cipherseq.CipherseqError, match="holds a study of"):
+        open_study(second, tmp_path, None)
+    (job / records.FAILURE).write_text("There is no GPU.")
+    assert open_study(second, tmp_path, None).record == second
 
 
 def test_one_folder_takes_one_study_at_a_time(corpus, tmp_path, command):

@@ -9,6 +9,7 @@ from scipy import stats
 
 from cipherseq.studies.planner import LOOKS, MOST_RATES, Design, Job, chosen_rates, next_jobs, verdicts
 from cipherseq.studies.verdicts import Score, judge, line_error, trimmed_mean
+from cipherseq.studies.wording import sentence
 
 DIVERGED = Score(math.inf)
 
@@ -104,6 +105,21 @@ def test_the_grid_ends_and_a_near_tie_goes_to_the_bases_rate():
     results = play(design, lambda job: DIVERGED if job.rate > 0.3 else Score(1 / job.rate))
     assert chosen_rates(design, results) == [0.25, 0.25]
     assert chosen_rates(design, play(design, bowl([1, 2**0.52], [1, 1]))) == [1, 1]
+
+
+def test_a_config_that_always_diverges_takes_neither_the_whole_grid_nor_all_the_seeds():
+    design = Design((1.0, 1.0), True, 1, 0.1)
+    results = play(design, lambda job: DIVERGED if job.config else bowl([8], [1])(job))
+    assert chosen_rates(design, results)[0] == 8
+    results = play(design, lambda job: DIVERGED)
+    assert max(job.seed for job in results) == 1 + LOOKS[0]
+    assert "both diverged" in sentence("a", "b", *verdicts(design, results), 0.1)
+
+
+def test_a_bad_run_that_trimming_hides_is_named():
+    assert "off by" not in sentence("a", "b", judge(pairs_of([1] * 8, [1] * 8), 0.05), 0.1)
+    said = sentence("a", "b", judge(pairs_of([100] + [1] * 7, [1] * 8), 0.05), 0.1)
+    assert "is equivalent" in said and "but in 1 of those seeds the ratio was off" in said
 
 
 def test_the_plan_does_not_depend_on_the_order_in_which_runs_end():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cipherseq.analysis.runs import read_run, why_left_out
+from cipherseq.analysis.runs import left_out_if_damaged, read_run, why_left_out
 from cipherseq.analysis.variants import Curve, Variant
 from cipherseq.config.labels import labels_of
 from cipherseq.store import records
@@ -32,8 +32,13 @@ class Comparison:
 
 
 def comparison_of(study: Study) -> Comparison:
-    design, results, labels = study.design, study.results(), labels_of(study.configs)
-    rates, grid, notes = planner.chosen_rates(design, results), planner.rate_grid(design, results), []
+    design, labels, results = study.design, labels_of(study.configs, study.record.tuned), {}
+    notes: list[str] = []
+    for job in study.jobs():
+        with left_out_if_damaged(study.folder_of(job), notes):
+            if score := study.result(job):
+                results[job] = score
+    rates, grid = planner.chosen_rates(design, results), planner.rate_grid(design, results)
     variants = []
     tuning: list[Curve] = []
     for index, (name, config) in enumerate(study.record.configs.items()):
@@ -43,7 +48,8 @@ def comparison_of(study: Study) -> Comparison:
         for job in sorted(results):
             if (job.config, job.rate) == (index, variant.rate) and job.seed != design.tuning_seed:
                 if records.is_finished(study.folder_of(job)):
-                    variant.runs.append(read_run(study.folder_of(job)))
+                    with left_out_if_damaged(study.folder_of(job), notes):  # of the tables; its score is whole
+                        variant.runs.append(read_run(study.folder_of(job)))
                 else:
                     variant.diverged.append(job.seed)
         if rates and trials and variant.rate in (trials[0].rate, trials[-1].rate) and len(grid) == planner.MOST_RATES:

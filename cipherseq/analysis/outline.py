@@ -39,9 +39,9 @@ def answer(comparison: Comparison) -> Iterator[Block]:
         yield tables.verdict_table(comparison)
     over = "over all comparisons and all stages" if comparison.staged else "over all comparisons"
     yield Paragraph(
-        "The deciding figure is the test loss in bits a character, as a ratio between runs with the same seed. The "
-        f"intervals cover both seeds and test lines, and {over} the chance that any of them misses is at most "
-        f"{ERROR_RATE:.0%}. A verdict holds for the corpus, size, optimiser and budget below."
+        "The deciding figure is the test loss in bits a character, as a ratio between paired runs. The intervals "
+        f"cover both seeds and test lines. As long as bad runs are rare, the chance that any of them misses is at most "
+        f"{ERROR_RATE:.0%} {over}. A verdict describes a typical run, with this corpus, size, optimiser and budget."
     )
 
 

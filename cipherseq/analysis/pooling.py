@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -14,11 +15,12 @@ from hydra.errors import HydraException
 from cipherseq.analysis.comparisons import Comparison
 from cipherseq.analysis.runs import Found, Run
 from cipherseq.analysis.variants import Variant
-from cipherseq.config.labels import EXPERIMENTS, experiment_of, labels_of
+from cipherseq.config.labels import EXPERIMENTS, experiment_of, labels_of, losses_compare
 from cipherseq.config.schema import Config
 from cipherseq.config.sweeps import choices_of, job_name, key_of
 from cipherseq.errors import CipherseqError, require
-from cipherseq.studies.verdicts import Pair, Score, judge, share_of_errors
+from cipherseq.store import records
+from cipherseq.studies.verdicts import Pair, Score, Verdict, judge, share_of_errors
 
 NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enable", "trainer.log")
 
@@ -41,12 +43,28 @@ def typed_labels(variant: Variant, variants: Sequence[Variant]) -> set[str]:
     return {label(typed_settings(run.config)) for run in variant.runs}
 
 
-def lists_of_sweep(folder: Path) -> list[list[str]]:
-    """The lists of values of the latest multirun into this folder, from Hydra's own record of it."""
+def lists_of_sweeps(folder: Path) -> list[list[list[str]]]:
+    """For each multirun into this folder, oldest first: its values of the keys that any of them varied."""
     with suppress(OSError, ValueError, yaml.YAMLError, HydraException, CipherseqError, LookupError, TypeError):
-        task = yaml.safe_load((folder / "multirun.yaml").read_bytes())["hydra"]["overrides"]["task"]
-        return [values for values in choices_of(task) if len(values) > 1 and key_of(values[0]) != "seed"]
+        if (folder / records.SWEEPS).exists():
+            tasks = records.read_record(folder / records.SWEEPS)["sweeps"]
+        else:  # release 0.1 left only Hydra's record of the latest
+            tasks = [yaml.safe_load((folder / "multirun.yaml").read_bytes())["hydra"]["overrides"]["task"]]
+        sweeps = list(map(choices_of, tasks))
+        uses = Counter(map(key_of, {value for choices in sweeps for values in choices for value in values}))
+        varied = {key for key, count in uses.items() if count > 1} - {"seed"}
+        return [[values for values in choices if key_of(values[0]) in varied] for choices in sweeps]
     return []
+
+
+def place_in(sweeps: list[list[list[str]]], variant: Variant) -> tuple[int, ...]:
+    """The first multirun that holds it, and its place in each of that one's lists. Empty if none holds it."""
+    typed = {override for run in variant.runs for override in run.config.overrides}
+    for number, lists in enumerate(sweeps):
+        places = [next((n for n, value in enumerate(values) if value in typed), -1) for values in lists]
+        if -1 not in places:
+            return number, *places
+    return ()
 
 
 def in_order(variants: list[Variant]) -> list[Variant]:
@@ -60,13 +78,8 @@ def in_order(variants: list[Variant]) -> list[Variant]:
         ),
     )
     for folder in sorted({run.folder.parent for variant in variants for run in variant.runs}):
-        lists = lists_of_sweep(folder)
-
-        def place(variant: Variant, lists: list[list[str]] = lists) -> list[int]:
-            typed = {override for run in variant.runs for override in run.config.overrides}
-            return [next((n for n, value in enumerate(values) if value in typed), -1) for values in lists]
-
-        if lists and all(-1 not in place(variant) for variant in variants):
+        place = partial(place_in, lists_of_sweeps(folder))
+        if all(map(place, variants)):
             return sorted(variants, key=place)
     return variants
 
@@ -113,6 +126,12 @@ def paired(ours: Variant, base: Variant) -> list[Pair]:
     return [(mine[a], theirs[b]) for a, b in zip(*orders, strict=False)]
 
 
+def verdict_on(ours: Variant, base: Variant, alpha: float) -> Verdict:
+    if not losses_compare(ours.config, base.config):
+        return Verdict("unresolved", 0, withheld="a loss on whole words compares only under the same vocabulary")
+    return judge(paired(ours, base), alpha)
+
+
 def group_runs(found: Found, base: str | None) -> list[Comparison]:
     by_key: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in found.runs:
@@ -126,6 +145,6 @@ def group_runs(found: Found, base: str | None) -> list[Comparison]:
     comparisons = []
     for key, variants in pooled.items():
         first, *others = with_base(variants, base)
-        verdicts = [judge(paired(other, first), share_of_errors(len(others))) for other in others]
+        verdicts = [verdict_on(other, first, share_of_errors(len(others))) for other in others]
         comparisons.append(Comparison(", ".join(key), [first, *others], verdicts))
     return comparisons

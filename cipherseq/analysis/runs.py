@@ -1,6 +1,7 @@
 """Finds the runs and the studies under some folders, and reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -77,23 +78,32 @@ def why_left_out(folder: Path) -> str:
     return f"{folder} has not finished, and is left out."
 
 
+@contextmanager
+def left_out_if_damaged(folder: Path, notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except CipherseqError as error:
+        notes.append(f"{folder} is left out: {error}")
+
+
 def find_runs(roots: Sequence[Path]) -> Found:
     for root in roots:
         require(root.is_dir(), f"{root} is not a folder.")
-    found = Found([Study.read(folder) for folder in folders_with(roots, records.STUDY)])
-    of_studies = {(study.folder / "runs").resolve() for study in found.studies}
+    found, studies = Found(), folders_with(roots, records.STUDY)
+    for folder in studies:
+        with left_out_if_damaged(folder, found.notes):
+            found.studies.append(Study.read(folder))
+    of_studies = {(folder / "runs").resolve() for folder in studies}
     for folder in folders_with(roots, records.CONFIG, records.METRICS, records.FAILURE):
         if of_studies.intersection(folder.resolve().parents):
             continue
-        try:
+        with left_out_if_damaged(folder, found.notes):
             if records.is_finished(folder):
                 found.runs.append(read_run(folder))
                 continue
             if records.has_diverged(folder):
                 found.diverged.append(read_config(folder))
             found.notes.append(why_left_out(folder))
-        except CipherseqError as error:
-            found.notes.append(f"{folder} is left out: {error}")
     require(
         found.runs or found.studies, " ".join([f"No finished run under {', '.join(map(str, roots))}.", *found.notes])
     )

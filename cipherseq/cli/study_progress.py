@@ -37,7 +37,8 @@ def ended(job: Job, conductor: Conductor, labels: list[str]) -> str:
 
 def watch(conductor: Conductor, seconds: float) -> None:
     """Runs the study, with a line for each job that ends and, in a terminal, a table that stays up to date."""
-    console, labels, started = get_console(), labels_of(conductor.study.configs), time.monotonic()
+    console, started = get_console(), time.monotonic()
+    labels = labels_of(conductor.study.configs, conductor.study.record.tuned)
     table = standing(conductor, labels)
 
     def clock() -> str:

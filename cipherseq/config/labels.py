@@ -5,6 +5,7 @@ from typing import Any
 
 from cipherseq.config.components import OWN_TARGETS
 from cipherseq.config.schema import Config
+from cipherseq.config.sweeps import key_of
 
 Settings = dict[str, Any]  # by dotted key; a component's own key holds its name
 
@@ -27,6 +28,7 @@ EXPERIMENTS: dict[str, tuple[str, Settings]] = {
 }
 READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base", "recipe.kv_heads")
 MOST_IN_A_LABEL = 3
+RATE = "recipe.optimizer.lr"
 
 
 def flattened(node: Any, path: str = "") -> Settings:
@@ -70,6 +72,11 @@ def difference(config: Config, earlier: Config) -> str:
     return ""
 
 
+def losses_compare(first: Config, second: Config) -> bool:
+    """A word vocabulary pays for an unknown word as for one token, and never spells it."""
+    return first.tokenizer == second.tokenizer or "words" not in (first.tokenizer.kind, second.tokenizer.kind)
+
+
 def experiment_of(config: Config) -> tuple[str, Settings]:
     """Its experiment's name and components, unless an override has replaced one of those."""
     settings = settings_of(config)
@@ -101,13 +108,20 @@ def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
     return [key for key in changed if not comes_with_another(key)]
 
 
-def labels_of(configs: Sequence[Config]) -> list[str]:
+def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
     """The base is first. Each other config is named by what it changes, and the base by what those replace."""
     settings, experiments = list(map(settings_of, configs)), list(map(experiment_of, configs))
+    if tuned:  # the rate that was given is not the one that is used
+        settings = [own | {RATE: None} for own in settings]
     keys = [telling_keys(index, settings) for index in range(len(configs))]
     if not experiments[0][0]:
         every = list(dict.fromkeys(key for own in keys for key in own))
         keys[0] = [key for key in every if key in settings[0]] or every
+    else:  # beside a namesake, it also shows what was overridden
+        typed = [key_of(override).replace("/", ".") for override in configs[0].overrides]
+        namesakes = (own for own, named in zip(keys, experiments, strict=True) if named == experiments[0])
+        every = list(dict.fromkeys(key for own in namesakes for key in own if key in settings[0]))
+        keys[0] = [key for key in every if any(f"{key}.".startswith(f"{start}.") for start in typed)]
     labels: list[str] = []
     for (name, components), own, values in zip(experiments, keys, settings, strict=True):
         label = label_from(name, [key for key in own if key not in components], values)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
 from filelock import FileLock, Timeout
 from joblib import effective_n_jobs
 
@@ -87,7 +88,7 @@ class Conductor:
                 self.running.popitem()[1].wait()
 
     def _start(self, job: Job) -> None:
-        threads = None if self.submits else max(1, effective_n_jobs(-1) // self.slots)
+        threads = None if self.submits else max(1, min(effective_n_jobs(-1) // self.slots, torch.get_num_threads()))
         config, folder = job_config(self.request, self.study, job, threads), self.study.folder_of(job)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / records.FAILURE).unlink(missing_ok=True)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import compose_quoted, sweep_choices
-from cipherseq.config.labels import difference
+from cipherseq.config.labels import RATE, changed_keys, difference, losses_compare, settings_of
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
 from cipherseq.config.sweeps import job_name, jobs_of, key_of
@@ -19,7 +20,6 @@ from cipherseq.store.studies import Study, StudyRecord
 from cipherseq.studies.planner import LOOKS, Job
 from cipherseq.studies.verdicts import MARGIN
 
-RATE = "recipe.optimizer.lr"
 # They come first, so that the user's own overrides win.
 DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
 NO_DECODING_IN_TRAINING = "++callbacks.decode.validation_lines=0"
@@ -55,6 +55,12 @@ class Request:
         return typed(Config, compose_quoted(overrides, self.config_dir), overrides, warn)
 
 
+def training_differences(first: Config, second: Config) -> list[str]:
+    """How lines are decoded does not touch the loss, unless decoding chooses the checkpoint."""
+    keys = changed_keys(settings_of(first), settings_of(second))
+    return [key for key in keys if first.recipe.monitors_decoding or not key.startswith("callbacks.decode.")]
+
+
 def configs_of(request: Request) -> dict[str, Config]:
     configs: dict[str, Config] = {}
     for overrides in jobs_of(request.choices):
@@ -67,7 +73,7 @@ def configs_of(request: Request) -> dict[str, Config]:
         require("lr" in config.recipe.optimizer, f"A study needs a learning rate. Set {RATE}.")
         for other, earlier in configs.items():
             require(
-                difference(config, earlier) or config.data != earlier.data,
+                training_differences(config, earlier) or (config.data, config.seed) != (earlier.data, earlier.seed),
                 f"{other} and {name} train the same model in the same way, so there is nothing to compare.",
             )
         configs[name] = config
@@ -84,6 +90,11 @@ def common_fingerprint(configs: dict[str, Config]) -> str:
             f"{first} and {name} differ in recipe.piece_length or recipe.cut_at, so their losses do not compare.",
         )
         require(
+            losses_compare(config, base),
+            f"{first} and {name} have different vocabularies, and one of whole words never spells an unknown word, so "
+            "their losses do not compare. Run a plain sweep, and compare its BLEU.",
+        )
+        require(
             config.data == base.data or build_corpus(config).fingerprint == fingerprint,
             f"{first} and {name} have different data, so their losses do not compare. Run a study for each corpus.",
         )
@@ -93,13 +104,21 @@ def common_fingerprint(configs: dict[str, Config]) -> str:
 
 def plan_study(request: Request) -> StudyRecord:
     configs = configs_of(request)
-    tuned = not any(len(values) > 1 and key_of(values[0]) == RATE for values in request.choices)
+    tuned = not any(training_differences(*pair) == [RATE] for pair in combinations(configs.values(), 2))
     return StudyRecord(configs=configs, fingerprint=common_fingerprint(configs), tuned=tuned, margin=MARGIN)
+
+
+def has_begun(folder: Path) -> bool:
+    """A study whose every job failed at its start holds nothing, so a corrected command may take its folder."""
+    return any(
+        not (run / records.FAILURE).exists() or records.has_diverged(run) or (run / records.LAST).exists()
+        for run in folder.glob("runs/*/")
+    )
 
 
 def open_study(record: StudyRecord, folder: Path, margin: float | None) -> Study:
     """Begin it, or go on with it. The margin may change, because no interval depends on it."""
-    earlier = Study.read(folder).record if (folder / records.STUDY).exists() else record
+    earlier = Study.read(folder).record if (folder / records.STUDY).exists() and has_begun(folder) else record
     advice = "Run the command that began it, or choose another --output."
     names = list(earlier.configs)
     require(names == list(record.configs), f"{folder} holds a study of {'; '.join(names)}. {advice}")

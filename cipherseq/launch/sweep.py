@@ -79,9 +79,20 @@ def stop_jobs(number: int, frame: object) -> None:
     sys.exit(128 + number)
 
 
+def note_sweep(path: Path, overrides: list[str]) -> None:
+    """Hydra keeps only the latest multirun, and a report takes its base from the first."""
+    earlier = records.read_record(path).get("sweeps", []) if path.exists() else []
+    if overrides not in earlier:
+        records.write_record(path, {"sweeps": [*earlier, overrides]})
+
+
 class SweepSummary(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         self.earlier = self._failures(config)
+        try:
+            note_sweep(Path(config.hydra.sweep.dir, records.SWEEPS), list(config.hydra.overrides.task))
+        except CipherseqError as error:  # Hydra would turn it into a warning
+            sys.exit(f"Error: {error}")
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop_jobs)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked
-from cipherseq.errors import require
+from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
 from cipherseq.store.schema import Metrics
@@ -62,22 +62,30 @@ class Study:
 
     def result(self, job: Job) -> Score | None:
         """None if the job has yet to end."""
-        folder = self.folder_of(job)
+        try:
+            return self._score(job, self.folder_of(job))
+        except CipherseqError as error:
+            raise CipherseqError(f"{error} Delete {self.folder_of(job)}, and the study will train it again.") from error
+
+    def _score(self, job: Job, folder: Path) -> Score | None:
         if not records.is_finished(folder):
             return Score(math.inf) if records.has_diverged(folder) else None
         metrics = read_metrics(folder)
         require(
             metrics.corpus.fingerprint == self.record.fingerprint,
-            f"{folder} was trained on other data than its study. Restore the data, and delete that folder.",
+            f"{folder} was trained on other data than its study. Restore the data.",
         )
         if job.seed == self.design.tuning_seed:
             return Score(metrics.validation["bits_per_char"])
         return score_of(folder, metrics)
 
-    def results(self) -> dict[Job, Score]:
+    def jobs(self) -> list[Job]:
+        """Those that have a folder."""
         names = list(self.record.configs)
         matches = (JOB_NAME.fullmatch(folder.name) for folder in sorted(self.folder.glob("runs/*")))
-        jobs = (
+        return [
             Job(names.index(m["name"]), float(m["rate"]), int(m["seed"])) for m in matches if m and m["name"] in names
-        )
-        return {job: score for job in jobs if (score := self.result(job))}
+        ]
+
+    def results(self) -> dict[Job, Score]:
+        return {job: score for job in self.jobs() if (score := self.result(job))}

@@ -50,7 +50,7 @@ def rate_grid(design: Design, results: Results) -> range:
     grid = range(-1, 2) if design.tuned else range(0)
     while 0 < len(grid) < MOST_RATES and all(job in results for job in design.trials(grid)):
         bests = {best_on(grid, config, design, results) for config in range(len(design.rates))}
-        if grid[0] in bests:
+        if grid[0] in bests and not (grid[-1] in bests and -grid[0] > grid[-1]):  # the two edges take turns
             grid = range(grid.start - 1, grid.stop)
         elif grid[-1] in bests:
             grid = range(grid.start, grid.stop + 1)
@@ -103,7 +103,7 @@ def next_jobs(design: Design, results: Results) -> list[Job]:
         return [job for job in design.trials(rate_grid(design, results)) if job not in results]
     wanted: set[Job] = set()
     for config, verdict in enumerate(verdicts(design, results), start=1):
-        if verdict.verdict == "unresolved":
+        if verdict.verdict == "unresolved" and not verdict.withheld:
             seeds = next((look for look in LOOKS if look > verdict.seeds), 0)
             wanted.update(*paired_jobs(design, rates, config, seeds))
     return sorted(wanted - results.keys(), key=lambda job: (job.seed, job.config))

@@ -11,9 +11,10 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-ERROR_RATE = 0.05  # that any interval of a study, at any look, misses its true ratio
+ERROR_RATE = 0.05  # that any interval of a study, at any look, misses its true ratio, if bad runs are rare
 MARGIN = 0.1
 TRIM_ONE_IN = 8  # of the seeds, at each end, so that a rare failed run does not hide what the others show
+FAR_OFF = 3  # seeds whose ratio is off the typical one by this factor are counted, since trimming hides them
 FEWEST_FOR_EQUIVALENCE = 5  # fewer seeds can too easily miss a config's bad runs
 DIVERGED_BITS = 8.0  # a run that diverged counts as guessing each byte at random, or as twice its partner's loss
 LEAST_BITS = 1e-9  # a loss can round to zero
@@ -66,6 +67,8 @@ class Verdict:
     low: float | None = None
     high: float | None = None
     more_seeds: int | None = None  # that an unresolved one would take, if any number would do
+    far_off: int = 0  # seeds
+    withheld: str | None = None  # why no number of seeds can give a ratio
 
 
 def share_of_errors(intervals: int) -> float:
@@ -113,6 +116,8 @@ def outcome_of(estimate: Estimate, alpha: float, margin: float) -> Outcome:
 def judge(pairs: Sequence[Pair], alpha: float, margin: float = MARGIN, looks: Sequence[int] | None = None) -> Verdict:
     """`alpha` is this interval's share of the error rate. `looks` are the numbers of seeds that may be judged."""
     ratios, seeds = [log_ratio(*pair) for pair in pairs], len(pairs)
+    if pairs and all(math.isinf(ours.bits) and math.isinf(base.bits) for ours, base in pairs):
+        return Verdict("unresolved", seeds, withheld="both diverged in every seed")
     if seeds < 2:
         return Verdict("unresolved", seeds, math.exp(ratios[0]) if ratios else None)
     centre, seed_error = trimmed_mean(ratios)
@@ -125,4 +130,5 @@ def judge(pairs: Sequence[Pair], alpha: float, margin: float = MARGIN, looks: Se
         enough = (count for count in later if outcome_of(estimate.with_seeds(count), alpha, margin) != "unresolved")
         more = next((count - seeds for count in enough), None)
     low, high = (math.exp(min(max(end, -700), 700)) for end in estimate.interval(alpha))
-    return Verdict(outcome, seeds, math.exp(centre), low, high, more)
+    far_off = sum(abs(ratio - centre) > math.log(FAR_OFF) for ratio in ratios) if seeds >= TRIM_ONE_IN else 0
+    return Verdict(outcome, seeds, math.exp(centre), low, high, more, far_off)

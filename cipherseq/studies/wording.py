@@ -1,6 +1,6 @@
 """A verdict in plain words."""
 
-from cipherseq.studies.verdicts import Verdict
+from cipherseq.studies.verdicts import FAR_OFF, Verdict
 
 
 def figure(ratio: float) -> str:
@@ -8,6 +8,8 @@ def figure(ratio: float) -> str:
 
 
 def sentence(config: str, base: str, found: Verdict, margin: float) -> str:
+    if found.withheld:
+        return f"{config} against {base} is unresolved, because {found.withheld}."
     if found.ratio is None:
         return f"{config} against {base} is unresolved: its first {found.more_seeds} seeds have yet to finish."
     needs = f"it needs {figure(found.ratio)} times as many bits a character"
@@ -16,6 +18,8 @@ def sentence(config: str, base: str, found: Verdict, margin: float) -> str:
             f"{config} was not tested against {base}, because one seed says nothing about noise. In that seed {needs}."
         )
     evidence = f"{needs} ({figure(found.low)} to {figure(found.high)}, {found.seeds} seeds)"
+    if found.far_off:
+        evidence += f", but in {found.far_off} of those seeds the ratio was off by a factor of more than {FAR_OFF}"
     if found.verdict == "equivalent":
         return f"{config} is equivalent to {base}, within {100 * margin:g}%: {evidence}."
     if found.verdict != "unresolved":

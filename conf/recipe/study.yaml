@@ -15,9 +15,6 @@ recipe:
   batch_size: 32
   paired_init: true
   validation_lines: 200
-  optimizer:
-    lr: 2.0e-2
-    weight_decay: 0.15
 
 trainer:
   max_steps: 400
