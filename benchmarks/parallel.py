@@ -1,6 +1,6 @@
 """Parallel greedy decoding against steps, through `predict`, for each recipe and against CTranslate2.
 
-Its models are trained once, into runs/bench. That takes about half an hour on two cores.
+Its models are trained once, into runs/bench. That takes about a quarter of an hour on two cores.
 """
 
 import contextlib
@@ -30,8 +30,6 @@ RECIPES = {
     "transformer": "",
     "bpe": "tokenizer=bpe",
     "blt": "model=blt",
-    "c1": "experiment=c1",
-    "c5": "experiment=c5",
     "reference": "experiment=c1 recipe=reference trainer.max_steps=10 data.lines=400 data.validation_size=4 "
     "data.test_size=16",
     # CTranslate2 has no local attention, and no RoPE in cross-attention.

@@ -139,7 +139,8 @@ class Predictor:
         ratio, target = self.protocol.length_ratio, self.tokenizers.target
         lines = [Line(self.tokenizers.source_ids(p), len(p), math.ceil(ratio * (len(p) + SPARE_STEPS))) for p in pieces]
         self.tally.counts["unknown"] += sum(line.ids.count(UNK) for line in lines)
-        guessable = self.protocol.aligned and not stepwise
+        # A line's pieces already take their steps side by side, so passes would only add work.
+        guessable = self.protocol.aligned and not self.protocol.piece_length and not stepwise
         results = searcher.in_parallel(lines, target.widths) if guessable else searcher.stepwise(lines)
         finite = all(found and math.isfinite(found[0].log_probability) for found in results)
         require(finite, "The model gives no finite scores. Its weights are damaged.")
