@@ -19,6 +19,7 @@ from cipherseq.launch.conducting import sole_writer
 from cipherseq.launch.planning import Request, open_study, plan_study
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
+from cipherseq.studies import planner
 from cipherseq.studies.planner import Job
 from cipherseq.train import run
 
@@ -86,12 +87,13 @@ def test_tensor_memory_counts_weights_gradients_state_and_activations(corpus, tm
     assert activations[1] / activations[0] == pytest.approx(3, rel=0.1) and not small.test
 
 
-def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command):
+def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command, monkeypatch):
+    monkeypatch.setattr(planner, "MOST_RATES", 3)
     folder = tmp_path / "a study"
     arguments = [*corpus, *LSTM, "recipe.optimizer.lr=0.05", "trainer.max_steps=30,1", "--output", folder]
     assert "The minutes are spent" in command("study", *arguments, "--minutes", 0).out
     assert [(row["verdict"], row["ratio"]) for row in comparisons_in(folder)] == [("unresolved", None)]
-    assert "trainer.max_steps=1 is worse than trainer.max_steps=30" in finish(study(*arguments))
+    assert "trainer.max_steps=1 is worse than trainer.max_steps=30" in command("study", *arguments).out
     (row,) = comparisons_in(folder)
     assert (row["metric"], row["base"]) == ("bits_per_char", "trainer.max_steps=30") and 1 < row["low"] < row["high"]
 
@@ -136,12 +138,13 @@ def test_workers_save_and_end_with_the_study(number, corpus, tmp_path):
         pass
 
 
-def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_path):
+def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_path, command):
     wild = ["recipe/optimizer=sgd", "recipe.optimizer.lr=1e-6,1e38", "trainer.gradient_clip_val=null"]
-    output = finish(study(*corpus, *SMALL, *TINY["transformer"], *wild, "--minutes", 2, "--output", tmp_path / "a"))
-    assert "is worse than" in output and "diverged in" in (tmp_path / "a" / "report.md").read_text()
+    done = command("study", *corpus, *SMALL, *TINY["transformer"], *wild, "--minutes", 2, "--output", tmp_path / "a")
+    assert done.status == 0 and "is worse than" in done.out and "diverged in" in (tmp_path / "a" / "report.md").read_text()
     broken = [*corpus, *SMALL, "model=transformer", "model.heads=2,5", "--output", tmp_path / "b"]
-    assert "a job failed" in finish(study(*broken), 1) and comparisons_in(tmp_path / "b")[0]["verdict"] == "unresolved"
+    done = command("study", *broken)
+    assert done.status == 1 and "a job failed" in done.err and comparisons_in(tmp_path / "b")[0]["verdict"] == "unresolved"
 
 
 def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):

@@ -74,7 +74,8 @@ def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Var
     figure, axes = panels(len(curves), width=5.2, share_y=True)
     for axis, (x_label, curve) in zip(axes, curves.items(), strict=True):
         for index, variant in enumerate(variants):
-            axis.plot(*curve(variant), marker=".", color=colour(index), label=literal(fill(variant.label, 44)))
+            label, width = literal(fill(variant.label, 44)), 1.5 if index else 4  # others often lie on the base's line
+            axis.plot(*curve(variant), marker=".", color=colour(index), linewidth=width, label=label)
         axis.set_xlabel(x_label)
         axis.grid(alpha=0.25)
     axes[0].set_ylabel(y_label)
