@@ -1,6 +1,6 @@
 # @package _global_
 # Favours no component: full attention, token positions, one budget, and the same initial weights where they can be.
-# A hint: pieces of 16 bytes all start at the same place in a key of 8.
+# A hint: pieces of 24 bytes all start at the same place in a key of 8.
 defaults:
   - base
   - optimizer@recipe.optimizer: muon
@@ -11,10 +11,10 @@ recipe:
   name: study
   tokenizer: bpe
   kv_heads: 1  # four query heads share it, as in the reference report
-  piece_length: 16
-  batch_size: 48
+  piece_length: 24
+  batch_size: 32
   paired_init: true
-  validation_lines: 100
+  validation_lines: 200
 
 trainer:
   max_steps: 400
