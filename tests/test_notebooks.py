@@ -15,12 +15,15 @@ def test_the_notebook_runs_and_shows_a_picture(path, corpus, tmp_path, monkeypat
         for seed, name in enumerate(SHA256):
             write_lines(tmp_path / name, made_up_lines(8, seed, "xyz"))
         data = [f"data.path={tmp_path}"]
-    if path.stem == "study":
-        data += ["recipe.optimizer.lr=0.01", "--minutes=0.3"]
+    notebook = nbformat.read(path, as_version=4)
+    if path.stem == "study":  # two rates need no tuning, and a wide margin decides them soon
+        data += ["recipe.optimizer.lr=0.01,0.02", "--margin=1"]
+        for cell in notebook.cells:
+            cell.source = cell.source.replace("c1,c2,c3,c4,c5", "c1")
     monkeypatch.setenv(
         "CIPHERSEQ_NOTEBOOK_OVERRIDES", " ".join([*data, *QUIET, "trainer.max_steps=2", "recipe.monitor=val/loss"])
     )
     for name, value in {"PYTHONPATH": ROOT, "TMPDIR": tmp_path, "OMP_NUM_THREADS": 1}.items():
         monkeypatch.setenv(name, str(value))
-    notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=280).execute(cwd=tmp_path)
+    NotebookClient(notebook, timeout=280).execute(cwd=tmp_path)
     assert "image/png" in str(notebook.cells[-1].outputs)

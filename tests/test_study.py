@@ -140,11 +140,15 @@ def test_workers_save_and_end_with_the_study(number, corpus, tmp_path):
 
 def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_path, command):
     wild = ["recipe/optimizer=sgd", "recipe.optimizer.lr=1e-6,1e38", "trainer.gradient_clip_val=null"]
-    done = command("study", *corpus, *SMALL, *TINY["transformer"], *wild, "--minutes", 2, "--output", tmp_path / "a")
-    assert done.status == 0 and "is worse than" in done.out and "diverged in" in (tmp_path / "a" / "report.md").read_text()
+    done = command("study", *corpus, *SMALL, *TINY["transformer"], *wild, "--output", tmp_path / "a")
+    assert (
+        done.status == 0 and "is worse than" in done.out and "diverged in" in (tmp_path / "a" / "report.md").read_text()
+    )
     broken = [*corpus, *SMALL, "model=transformer", "model.heads=2,5", "--output", tmp_path / "b"]
     done = command("study", *broken)
-    assert done.status == 1 and "a job failed" in done.err and comparisons_in(tmp_path / "b")[0]["verdict"] == "unresolved"
+    assert (
+        done.status == 1 and "a job failed" in done.err and comparisons_in(tmp_path / "b")[0]["verdict"] == "unresolved"
+    )
 
 
 def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
