@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from cipherseq.analysis.runs import left_out_if_damaged, read_run, why_left_out
 from cipherseq.analysis.variants import Curve, Variant
-from cipherseq.config.labels import labels_of
 from cipherseq.store import records
 from cipherseq.store.studies import Study
 from cipherseq.studies import planner
@@ -32,7 +31,7 @@ class Comparison:
 
 
 def comparison_of(study: Study) -> Comparison:
-    design, labels, results = study.design, labels_of(study.configs, study.record.tuned), {}
+    design, labels, results = study.design, study.labels, {}
     notes: list[str] = []
     for job in study.jobs():
         with left_out_if_damaged(study.folder_of(job), notes):

@@ -9,7 +9,6 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from cipherseq.config.labels import labels_of
 from cipherseq.launch.conducting import Conductor
 from cipherseq.studies.planner import Job, chosen_rates, verdicts
 from cipherseq.studies.wording import figure
@@ -37,8 +36,7 @@ def ended(job: Job, conductor: Conductor, labels: list[str]) -> str:
 
 def watch(conductor: Conductor, seconds: float) -> None:
     """Runs the study, with a line for each job that ends and, in a terminal, a table that stays up to date."""
-    console, started = get_console(), time.monotonic()
-    labels = labels_of(conductor.study.configs, conductor.study.record.tuned)
+    console, labels, started = get_console(), conductor.study.labels, time.monotonic()
     table = standing(conductor, labels)
 
     def clock() -> str:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from cipherseq.config.labels import labels_of
 from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked
 from cipherseq.errors import CipherseqError, require
@@ -51,6 +52,10 @@ class Study:
     @property
     def configs(self) -> list[Config]:
         return list(self.record.configs.values())
+
+    @property
+    def labels(self) -> list[str]:
+        return labels_of(self.configs, self.record.tuned)
 
     @property
     def design(self) -> Design:
