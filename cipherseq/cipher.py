@@ -1,14 +1,13 @@
 """The repeating-key XOR cipher."""
 
-from itertools import cycle
-
 from cipherseq.errors import require
 
 
 def xor(line: bytes, key: bytes) -> bytes:
     """Encipher or decipher one line. The key restarts on every line."""
     require(key, "The key is empty. Set data.key to at least one character.")
-    return bytes(byte ^ key_byte for byte, key_byte in zip(line, cycle(key)))
+    stream = (key * (len(line) // len(key) + 1))[: len(line)]
+    return (int.from_bytes(line) ^ int.from_bytes(stream)).to_bytes(len(line))
 
 
 def to_bits(line: bytes) -> str:

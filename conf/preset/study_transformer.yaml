@@ -1,4 +1,4 @@
 # @package _global_
 model:
-  decoder_layers: 2
+  encoder_layers: 1
   position_unit: token

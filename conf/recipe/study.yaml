@@ -17,8 +17,8 @@ recipe:
   validation_lines: 200
 
 trainer:
-  max_steps: 400
-  val_check_interval: 200
+  max_steps: 600
+  val_check_interval: 300
   log_every_n_steps: 10
 
 callbacks:
