@@ -30,7 +30,7 @@ def play(design, score):
 def test_few_seeds_give_the_paired_t_interval_of_the_logarithms(seeds):
     ours, base = np.random.default_rng(seeds).lognormal(size=(2, seeds))
     found = judge(pairs_of(ours, base), 0.02)
-    expected = np.exp(stats.ttest_rel(np.log(ours), np.log(base)).confidence_interval(0.98))
+    expected = np.exp(stats.ttest_rel(np.log(ours), np.log(base)).confidence_interval(0.99))
     assert (found.low, found.high) == pytest.approx(tuple(expected))
     assert found.ratio == pytest.approx(stats.gmean(ours / base))
 
@@ -105,6 +105,12 @@ def test_the_grid_ends_and_a_near_tie_goes_to_the_bases_rate():
     results = play(design, lambda job: DIVERGED if job.rate > 0.3 else Score(1 / job.rate))
     assert chosen_rates(design, results) == [0.25, 0.25]
     assert chosen_rates(design, play(design, bowl([1, 2**0.52], [1, 1]))) == [1, 1]
+
+
+def test_the_base_gives_way_to_the_others_in_a_near_tie():
+    design = Design((1.0, 1.0, 1.0), True, 1, 0.1)
+    assert chosen_rates(design, play(design, bowl([2**0.48, 2, 2], [1, 1, 1]))) == [2, 2, 2]
+    assert chosen_rates(design, play(design, bowl([2**0.3, 2, 2], [1, 1, 1]))) == [1, 2, 2]
 
 
 def test_a_config_that_always_diverges_takes_neither_the_whole_grid_nor_all_the_seeds():

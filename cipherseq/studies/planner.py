@@ -4,7 +4,7 @@ A study first tunes every config's learning rate on validation, with one seed. I
 and looks at each comparison only when a stage is complete.
 """
 
-import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -60,18 +60,19 @@ def rate_grid(design: Design, results: Results) -> range:
 
 
 def chosen_rates(design: Design, results: Results) -> list[float] | None:
-    """None until tuning is over. A near tie goes to the base's rate, lest noise in tuning pass for a difference."""
+    """None until tuning is over. A near tie goes to the rate that suits most, lest noise pass for a difference."""
     if not design.tuned:
         return list(design.rates)
-    grid = rate_grid(design, results)
-    if any(job not in results for job in design.trials(grid)):
+    trials = design.trials(rate_grid(design, results))
+    if any(job not in results for job in trials):
         return None
-    bests = [design.trial(config, best_on(grid, config, design, results)) for config in range(len(design.rates))]
-    at_base_rate = [results.get(best._replace(rate=bests[0].rate), Score(math.inf)) for best in bests]
-    return [
-        bests[0].rate if other.bits < RATE_TOLERANCE * results[best].bits else best.rate
-        for best, other in zip(bests, at_base_rate, strict=True)
-    ]
+    suited = []
+    for config in range(len(design.rates)):
+        ranked = sorted((results[job].bits, job.rate) for job in trials if job.config == config)
+        suited.append([rate for bits, rate in ranked if bits < RATE_TOLERANCE * ranked[0][0]] or [ranked[0][1]])
+    votes = Counter(rate for rates in suited for rate in rates)
+    base = max(suited[0], key=votes.__getitem__)
+    return [base if base in rates else rates[0] for rates in suited]
 
 
 def paired_jobs(design: Design, rates: list[float], config: int, seeds: int) -> list[tuple[Job, Job]]:

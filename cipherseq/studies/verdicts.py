@@ -16,6 +16,7 @@ MARGIN = 0.1
 TRIM_ONE_IN = 8  # of the seeds, at each end, so that a rare failed run does not hide what the others show
 FAR_OFF = 3  # seeds whose ratio is off the typical one by this factor are counted, since trimming hides them
 FEWEST_FOR_EQUIVALENCE = 5  # fewer seeds can too easily miss a config's bad runs
+FEWEST_FOR_A_FULL_SHARE = 12  # on fewer seeds, skewed noise makes Student's t too bold, so alpha is halved
 DIVERGED_BITS = 8.0  # a run that diverged counts as guessing each byte at random, or as twice its partner's loss
 LEAST_BITS = 1e-9  # a loss can round to zero
 MOST_SEEDS = 1_000
@@ -45,6 +46,7 @@ class Estimate:
     def interval(self, alpha: float) -> tuple[float, float]:
         """Each error gets its own quantile of Student's t, which errs on the wide side (Banerjee, 1961)."""
         kept = self.seeds - 2 * (self.seeds // TRIM_ONE_IN)
+        alpha /= 1 if self.seeds >= FEWEST_FOR_A_FULL_SHARE else 2
         by_seeds = stdtrit(kept - 1, 1 - alpha / 2) * self.seed_error
         by_lines = stdtrit(max(1, self.lines - 1), 1 - alpha / 2) * self.line_error
         half = math.hypot(by_seeds, by_lines)
@@ -72,8 +74,8 @@ class Verdict:
 
 
 def share_of_errors(intervals: int) -> float:
-    """Bonferroni's split of half the error rate. The other half is slack for skewed noise, which fools Student's t."""
-    return ERROR_RATE / 2 / intervals
+    """Bonferroni's split of the error rate."""
+    return ERROR_RATE / intervals
 
 
 def log_ratio(ours: Score, base: Score) -> float:

@@ -17,8 +17,8 @@ recipe:
   validation_lines: 200
 
 trainer:
-  max_steps: 600
-  val_check_interval: 300
+  max_steps: 500
+  val_check_interval: 250
   log_every_n_steps: 10
 
 callbacks:
