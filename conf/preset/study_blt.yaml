@@ -3,6 +3,8 @@
 model:
   width: 64
   feedforward: 128
+  encoder_layers: 2
+  decoder_layers: 2
   local_width: 32
   local_heads: 2
   local_feedforward: 64

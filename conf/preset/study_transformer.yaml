@@ -1,4 +1,4 @@
 # @package _global_
 model:
-  encoder_layers: 1
+  decoder_layers: 2
   position_unit: token

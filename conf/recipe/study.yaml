@@ -17,8 +17,8 @@ recipe:
   validation_lines: 200
 
 trainer:
-  max_steps: 500
-  val_check_interval: 250
+  max_steps: 400
+  val_check_interval: 200
   log_every_n_steps: 10
 
 callbacks:
