@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# The build of PyTorch on Linux: auto, cpu or cuda
+TORCH ?= auto
 RUN := $(VENV)/bin/python
 # Extra overrides for `make ablation`, for example ARGS="recipe=reference trainer=gpu" JOBS=1 NAME=reference
 ARGS ?=
@@ -9,14 +11,8 @@ MINUTES ?= 29
 
 .PHONY: install test lint demo ablation bench
 
-install: $(VENV)/.installed
-
-# torch goes first and by itself, so that no other package chooses its version.
-$(VENV)/.installed: pyproject.toml constraints.txt
-	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
-	$(RUN) -m pip install --quiet $$(grep '^torch==' constraints.txt)
-	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+install:
+	@$(PYTHON) tools/install.py $(VENV) --torch $(TORCH)
 
 test: install
 	$(RUN) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal

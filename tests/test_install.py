@@ -1,0 +1,87 @@
+"""The choices of `make install`. pip is never run."""
+
+import subprocess
+import sys
+import tomllib
+import venv
+
+import pytest
+from helpers import ROOT
+
+from tools import install
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    """Runs the installer on Linux, and returns what it would have passed to pip."""
+
+    def call(pip_config="", nvidia=False, folder=tmp_path / ".venv"):
+        calls, real = [], install.output_of
+
+        def output_of(*command):
+            if "config" in command:
+                return pip_config
+            return "" if install.PACKAGES in command else real(*(str(part).replace(", pip", "") for part in command))
+
+        def make(command):
+            venv.create(command[-1], clear=True, symlinks=True)
+
+        monkeypatch.setattr(sys, "argv", ["install", str(folder)])
+        monkeypatch.setattr(install.platform, "system", lambda: "Linux")
+        monkeypatch.setattr(install.subprocess, "call", make)
+        monkeypatch.setattr(install, "output_of", output_of)
+        monkeypatch.setattr(install, "has_nvidia_card", lambda: nvidia)
+        monkeypatch.setattr(install, "pip_install", lambda _, *arguments: calls.append(arguments))
+        install.main()
+        return calls
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "pip_config, nvidia, cpu_index, size",
+    [
+        ("", False, True, "200 MB"),
+        ("global.timeout='9'\nglobal.no-index='false'\n", False, True, "200 MB"),
+        ("", True, False, "2.7 GB"),
+        ("global.index-url='http://127.0.0.1/simple'\n", False, False, "configured"),
+        (":env:.find-links='wheels'\n", False, False, "configured"),
+    ],
+)
+def test_the_cpu_build_is_taken_without_a_card_or_an_index(run, capsys, pip_config, nvidia, cpu_index, size):
+    torch, rest = run(pip_config, nvidia)
+    assert torch[0].startswith("torch==") and (install.CPU_INDEX in torch) == cpu_index
+    assert "--index-url" not in rest and size in capsys.readouterr().out
+
+
+def test_a_whole_environment_is_left_alone_and_a_broken_or_moved_one_is_made_again(run, tmp_path):
+    assert run() and not run()
+    (tmp_path / ".venv/bin/python").unlink()
+    assert run() and not run()
+    assert run(folder=(tmp_path / ".venv").rename(tmp_path / "moved"))
+
+
+def test_a_folder_of_the_users_is_never_cleared(run, tmp_path):
+    (tmp_path / "thesis.txt").touch()
+    with pytest.raises(SystemExit, match="not a virtual environment"):
+        run(folder=tmp_path)
+    assert (tmp_path / "thesis.txt").exists()
+
+
+def test_the_python_version_is_checked_before_anything_is_made(tmp_path):
+    program = (
+        f"import runpy, sys; sys.version_info = (3, 14, 0); runpy.run_path({install.__file__!r}, None, '__main__')"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1 and "needs Python 3.11 to 3.13" in done.stderr and not list(tmp_path.iterdir())
+    wanted = ">={}.{},<{}.{}".format(*install.OLDEST_PYTHON, 3, install.NEWEST_PYTHON[1] + 1)
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"] == wanted
+
+
+def test_older_macs_get_a_torch_that_exists_for_them_or_a_reason(monkeypatch):
+    pins = ["torch==9"]
+    assert [install.torch_pin(pins, macos) for macos in ("", "14.1", "13.6")] == [*pins, *pins, "torch==2.11.0"]
+    monkeypatch.setattr(install.platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(install.platform, "machine", lambda: "x86_64")
+    with pytest.raises(SystemExit, match="Intel Macs"):
+        install.check_system()

@@ -1,0 +1,139 @@
+"""Sets up the virtual environment for `make install`. It needs only the standard library of Python 3.7 or later."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 13)
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+TORCH_BEFORE_MACOS_14 = "torch==2.11.0"
+HEALTH = (
+    f"import sys, pip; assert sys.prefix != sys.base_prefix; "
+    f"assert {OLDEST_PYTHON} <= sys.version_info[:2] <= {NEWEST_PYTHON}"
+)
+PACKAGES = "from importlib.util import find_spec; assert all(map(find_spec, ['torch', 'lightning', 'cipherseq']))"
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def output_of(*command: object) -> str | None:
+    """None if it fails, or cannot be started."""
+    try:
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout
+
+
+def python_of(venv: Path) -> Path:
+    return venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def is_healthy(venv: Path) -> bool:
+    """One that was moved still starts, but its scripts name the old place."""
+    activate = python_of(venv).with_name("activate")
+    script = activate.read_text(errors="replace") if activate.is_file() else ""
+    in_place = any(str(place) in script for place in (venv.absolute(), venv.resolve()))
+    return (in_place or sys.platform == "win32") and output_of(python_of(venv), "-I", "-c", HEALTH) is not None
+
+
+def check_python() -> None:
+    if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
+        wanted = " to ".join("{}.{}".format(*version) for version in (OLDEST_PYTHON, NEWEST_PYTHON))
+        sys.exit(
+            f"Error: cipherseq needs Python {wanted}, and {sys.executable} is {platform.python_version()}. "
+            "Name another, as in: make install PYTHON=python3.12"
+        )
+
+
+def check_system() -> None:
+    if platform.system() == "Darwin" and platform.machine() != "arm64":
+        sys.exit("Error: PyTorch has no recent build for Intel Macs. On Apple silicon, use a Python built for arm64.")
+
+
+def make_venv(venv: Path) -> None:
+    if venv.exists():
+        own = {"pyvenv.cfg", "bin", "Scripts", "lib", "lib64", "Lib", "include", "Include", "share", ".installed"}
+        held = {path.name for path in venv.iterdir()} if venv.is_dir() else {venv.name}
+        if "pyvenv.cfg" not in held and not (venv.name == ".venv" and held <= own) and held:
+            sys.exit(f"Error: {venv} exists and is not a virtual environment. Move it, or choose another VENV.")
+        say(f"{venv} is broken or has the wrong Python, so it is made again.")
+    if subprocess.call([sys.executable, "-m", "venv", "--clear", str(venv)]):
+        sys.exit(f"Error: could not make {venv}. On Debian and Ubuntu, install the package python3-venv.")
+
+
+def has_nvidia_card() -> bool:
+    return bool(shutil.which("nvidia-smi")) and "GPU" in (output_of("nvidia-smi", "-L") or "")
+
+
+def has_own_index(pip_config: str) -> bool:
+    """From what `pip config list` prints, which covers its files and the environment."""
+    return bool(re.search(r"^[^=]*\.((extra-)?index-url|find-links|no-index)=(?!'(|0|false)'$)", pip_config, re.M))
+
+
+def torch_source(system: str, build: str, nvidia: bool, own_index: bool) -> tuple[list[str], str]:
+    """pip's options for torch, and what they will fetch. On Linux, PyPI has only the CUDA build."""
+    if system != "Linux":
+        return [], "from pip's index (100 to 200 MB)"
+    if build == "cpu" or (build == "auto" and not nvidia and not own_index):
+        return ["--index-url", CPU_INDEX], f"in its CPU build, from {CPU_INDEX} (about 200 MB)"
+    if own_index:
+        return [], "from the index that pip is configured with (200 MB for a CPU build, or 2.7 GB with CUDA)"
+    return [], "with CUDA (about 2.7 GB)"
+
+
+def torch_pin(pins: list[str], macos: str) -> str:
+    """`macos` is its version, and empty on other systems."""
+    too_old = macos and int(macos.partition(".")[0]) < 14
+    return TORCH_BEFORE_MACOS_14 if too_old else next(pin for pin in pins if pin.startswith("torch=="))
+
+
+def pip_install(python: Path, *arguments: object) -> None:
+    if subprocess.call([str(python), "-m", "pip", "install", *map(str, arguments)]):
+        sys.exit("Error: pip failed, for the reason above. Run make install again to go on.")
+
+
+def install(python: Path, build: str) -> None:
+    pins = (ROOT / "constraints.txt").read_text().splitlines()
+    torch = torch_pin(pins, platform.mac_ver()[0])
+    own_index = has_own_index(output_of(python, "-m", "pip", "config", "list") or "")
+    options, what = torch_source(platform.system(), build, has_nvidia_card(), own_index)
+    say(f"Step 1 of 2: installing {torch} {what}.")
+    pip_install(python, torch, *options)  # first and by itself, so that no other package chooses its build
+    say("Step 2 of 2: installing cipherseq, its other libraries and its test tools (about 250 MB).")
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text("\n".join(torch if pin.startswith("torch==") else pin for pin in pins))
+        pip_install(python, "--constraint", constraints, "--editable", f"{ROOT}[dev]")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("venv", type=Path, nargs="?", default=Path(".venv"))
+    parser.add_argument("--torch", choices=("auto", "cpu", "cuda"), default="auto", help="its build, on Linux")
+    args = parser.parse_args()
+    python, stamp = python_of(args.venv), args.venv / ".installed"
+    inputs = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    digest = hashlib.sha256(inputs + bytes(ROOT)).hexdigest()
+    if not is_healthy(args.venv):
+        check_python()
+        check_system()
+        make_venv(args.venv)
+    if not stamp.is_file() or stamp.read_text() != digest or output_of(python, "-I", "-c", PACKAGES) is None:
+        install(python, args.torch)
+        stamp.write_text(digest)
+
+
+if __name__ == "__main__":
+    main()
