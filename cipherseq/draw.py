@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit
+from cipherseq.cli.streams import check_output
 from cipherseq.data.reader import name_of, read_lines
 from cipherseq.errors import require
 from cipherseq.storage import write_file
@@ -65,6 +66,7 @@ def main() -> None:
     options.add_trust(parser)
     args = parser.parse_args()
     require(args.output.suffix.lower() == ".png", f"--output must name a .png file, not {args.output}.")
+    check_output(args.output, args.input, args.run)
     model = cipherseq.load(args.run, trust_code=args.trust_code)
     if args.what == "vectors":
         figure = vectors(model, [line for line in read_lines(args.input) if line.strip()])

@@ -17,11 +17,13 @@ def main() -> None:
         action="store_true",
         help="add the test lines and outputs, which the report's samples need",
     )
+    parser.add_argument("--redact", action="store_true", help="leave out the key, the data settings and your paths")
     options.add_trust(parser)
     args = parser.parse_args()
     from cipherseq.assembly.exporting import export
+    from cipherseq.store.exports import Contents
 
-    notify(*export(args.run, args.output, args.with_predictions, args.trust_code))
+    notify(*export(args.run, args.output, Contents(args.with_predictions, args.redact), args.trust_code))
     print(f"Exported to {args.output}")
 
 

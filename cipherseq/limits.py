@@ -3,6 +3,7 @@
 from cipherseq.errors import require
 
 MAX_LINE_BYTES = 100_000
+MAX_OUTPUT_TOKENS = MAX_LINE_BYTES + 1
 MAX_BEAM = 1_000
 MAX_CROP_TOKENS = 2**24
 MAX_EPOCHS = 10**15
@@ -13,6 +14,8 @@ MAX_MODEL_SIZES = (
     | dict.fromkeys(("feedforward", "local_feedforward"), 131_072)
     | dict.fromkeys(("layers", "encoder_layers", "decoder_layers", "local_layers", "source_layers"), 256)
 )
+BLEU_TOKENIZERS = ("auto", "13a", "intl", "zh", "char", "none")  # those of sacreBLEU that need nothing else
+RAISE_THE_LIMIT = "--max-length raises it, or callbacks.decode.max_length in training."
 
 
 def check_line(line: bytes, where: str) -> None:
@@ -22,6 +25,10 @@ def check_line(line: bytes, where: str) -> None:
     )
 
 
-def check_search(beam: int, n_best: int = 1) -> None:
+def check_search(beam: int, n_best: int = 1, max_length: int | None = None) -> None:
+    require(
+        max_length is None or 1 <= max_length <= MAX_OUTPUT_TOKENS,
+        f"The length limit must be between 1 and {MAX_OUTPUT_TOKENS:,} tokens, not {max_length}.",
+    )
     require(1 <= beam <= MAX_BEAM, f"The beam must be between 1 and {MAX_BEAM:,}, not {beam:,}.")
     require(1 <= n_best <= beam, f"n-best must be between 1 and the beam size ({beam}), not {n_best}.")

@@ -2,15 +2,16 @@
 
 import argparse
 import sys
+from itertools import count
 from pathlib import Path
 
 import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
-from cipherseq.cli.streams import CHUNK_LINES, chunks, line_writer
+from cipherseq.cli.streams import CHUNK_LINES, check_output, chunks, line_writer
 from cipherseq.data.formats import parse_lines
 from cipherseq.data.nbest import Entry
-from cipherseq.data.reader import name_of, read_lines
+from cipherseq.data.reader import name_of, read_blocks
 from cipherseq.limits import MAX_BEAM, check_search
 
 
@@ -33,17 +34,19 @@ def main() -> None:
     args = parse_arguments()
     beam, n_best = args.beam or args.n_best or 1, args.n_best or 1
     check_search(beam, n_best)
-    options.check_not_an_input(args.output, args.input)
+    check_output(args.output, args.input, *args.runs)
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
     name, form, done = name_of(args.input), args.source_format, 0
-    typed = args.input is None and sys.stdin.isatty()
+    shows_progress = sys.stderr and sys.stderr.isatty() and not (sys.stdout and sys.stdout.isatty() and not args.output)
     with line_writer(args.output) as write:
-        for lines in chunks(read_lines(args.input), 1 if typed else max(1, CHUNK_LINES // n_best)):
+        for lines in chunks(read_blocks(args.input), max(1, CHUNK_LINES // n_best)):
             found = predictor.source_format(lines, form, name, "--source-format")
             if any(line.strip() for line in lines):
                 form = found  # one format for the whole file
-            sources = parse_lines(lines, found, name, "--source-format", first=done + 1)
-            results = predictor.decode(sources, beam, n_best, args.length_penalty, args.batch_size, args.stepwise)
+            sources = parse_lines(lines, found, name, "--source-format", count(done + 1), args.source_format == "auto")
+            results = predictor.decode(
+                sources, beam, n_best, args.length_penalty, args.batch_size, args.stepwise, args.max_length
+            )
             if args.n_best:
                 write(
                     Entry(
@@ -58,7 +61,7 @@ def main() -> None:
             else:
                 write(outputs[0].text for outputs in results)
             done += len(lines)
-            if sys.stderr.isatty() and not typed:
+            if shows_progress:
                 notify(f"Lines decoded: {done:,}")
     notify(*predictor.notices())
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
-from cipherseq.cli.streams import line_writer
-from cipherseq.data.files import check_same_count, read_corpus_lines
+from cipherseq.cli.streams import check_output, line_writer
 from cipherseq.data.nbest import read_nbest
+from cipherseq.data.parallel import check_same_count, read_corpus_lines
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,18 +32,20 @@ def parse_arguments() -> argparse.Namespace:
         help="references: report BLEU before, after and for the oracle",
     )
     add("--output", type=Path, metavar="F", help="for the reranked list (default: standard output)")
+    options.add_bleu(parser)
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
-    options.check_not_an_input(args.output, args.source, args.n_best, args.target)
+    check_output(args.output, *args.runs, args.source, args.n_best, args.target or args.source)
     lines = read_corpus_lines(args.source)
     lists = read_nbest(args.n_best, len(lines))
     references = read_corpus_lines(args.target) if args.target else []
     if references:
         check_same_count(args.source, lines, args.target, references)
     from cipherseq.inference.rescoring import bleu_of_choices, rescore
+    from cipherseq.metrics.scripts import bleu_tokenizer_for
 
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
     sources = predictor.parse(lines, args.source_format, str(args.source), "--source-format")
@@ -52,7 +54,10 @@ def main() -> None:
         write(entry for entries in ranked for entry in entries)
     notify(*predictor.notices())
     if references:
-        notify(*(f"BLEU {name}: {score:.2f}" for name, score in bleu_of_choices(lists, ranked, references).items()))
+        tokenizer = bleu_tokenizer_for(references, args.bleu_tokenizer or "auto")
+        label = "" if tokenizer == "13a" else f" (tok:{tokenizer})"
+        scores = bleu_of_choices(lists, ranked, references, tokenizer)
+        notify(*(f"BLEU {name}: {score:.2f}{label}" for name, score in scores.items()))
 
 
 if __name__ == "__main__":

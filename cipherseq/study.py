@@ -8,6 +8,7 @@ from pathlib import Path
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, on_stop_signals
 from cipherseq.errors import Interrupted, require
+from cipherseq.launch.output import forgiving_output
 
 MINUTES = 30
 AGAIN = "Run the same command again to go on."
@@ -17,6 +18,7 @@ def stop(number: int, frame: object) -> None:
     raise Interrupted(f"Stopped by {signal.Signals(number).name}. Nothing is lost. {AGAIN}", number)
 
 
+@forgiving_output()
 def main() -> None:
     started = time.monotonic()
     parser = options.command("study", __doc__)
@@ -44,7 +46,8 @@ def main() -> None:
     from cipherseq.analysis.comparisons import comparison_of
     from cipherseq.analysis.reporting import Findings, write_report
     from cipherseq.cli.study_progress import watch
-    from cipherseq.launch.conducting import Conductor, sole_writer
+    from cipherseq.launch.conducting import Conductor
+    from cipherseq.launch.locks import sole_writer
     from cipherseq.launch.planning import Request, open_study, plan_study
     from cipherseq.studies.planner import next_jobs
 

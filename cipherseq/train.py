@@ -12,7 +12,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from cipherseq.cli.exits import clean_exit
-from cipherseq.config.compose import config_folder, quote_literals
+from cipherseq.config.compose import config_folder, hydra_errors, quote_literals
+from cipherseq.launch.output import forgiving_output
 
 __all__ = ["run"]
 
@@ -22,12 +23,10 @@ def run(overrides: Sequence[str], folder: str | PathLike[str]) -> Path:
     from cipherseq.config.checks import check_new_run
     from cipherseq.config.reading import config_from
     from cipherseq.launch.training import train
-    from cipherseq.store.folders import check_unused
 
     config = config_from(overrides)
     check_new_run(config)
-    check_unused(Path(folder))
-    train(config, Path(folder))
+    train(config, Path(folder), fresh=True)
     return Path(folder)
 
 
@@ -44,13 +43,14 @@ def launch(composed: DictConfig) -> None:
 
 
 def main() -> None:
-    with clean_exit():
+    with forgiving_output(), clean_exit():
         if any(argument.lstrip("+").startswith("resume=") and argument != "resume=null" for argument in sys.argv):
             from cipherseq.cli.worker import resume
 
             return resume(sys.argv[1:])
         sys.argv[1:] = quote_literals(sys.argv[1:])
-        return hydra.main(config_folder(), "config", version_base="1.3")(launch)()
+        with hydra_errors():
+            return hydra.main(config_folder(), "config", version_base="1.3")(launch)()
 
 
 if __name__ == "__main__":

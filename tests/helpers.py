@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -173,3 +174,10 @@ def finish(process, status=0):
 
 def weights(checkpoint):
     return torch.load(checkpoint, weights_only=True, map_location="cpu")["state_dict"]
+
+
+def wait_for(path, process):
+    deadline = time.monotonic() + 200
+    while not path.exists():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)

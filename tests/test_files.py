@@ -1,5 +1,6 @@
 """The reader and the formats: what any editor may save, and what must be refused."""
 
+import base64
 import codecs
 import gzip
 import io
@@ -19,6 +20,7 @@ from cipherseq.limits import MAX_LINE_BYTES
 
 PLAIN = [*made_up_lines(19), "naïve Привет\u2028x\x85y\x0cz"]
 BITS = [bits_of(line) for line in PLAIN]
+HEX = [xor(line.encode(), KEY).hex() for line in PLAIN]
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\r\n\0\ufeff"))
 SAVES = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -50,9 +52,21 @@ def test_any_editors_file_gives_the_same_corpus(tmp_path, save, side):
 
 @pytest.mark.parametrize(
     "spell",
-    [bytes.hex, lambda data: data.hex(" ").upper(), lambda data: "  " + " ".join(f"{b:08b}" for b in data) + "\t"],
+    [
+        lambda data: " ".join(map("0x{:02x}".format, data)),
+        lambda data: ", ".join(map("0x{:02X}".format, data)),
+        lambda data: "".join(map("\\x{:02x}".format, data)),
+        lambda data: data.hex(":"),
+        lambda data: data.hex("\t"),
+        lambda data: " ".join(map("0b{:08b}".format, data)),
+        lambda data: base64.b64encode(data).decode(),
+        lambda data: base64.urlsafe_b64encode(data).decode(),
+        bytes.hex,
+        lambda data: data.hex(" ").upper(),
+        lambda data: "  " + " ".join(f"{b:08b}" for b in data) + "\t",
+    ],
 )
-def test_hex_and_spaced_bits_give_the_same_corpus(tmp_path, spell):
+def test_every_spelling_of_bytes_gives_the_same_corpus(tmp_path, spell):
     assert load(tmp_path, [spell(xor(line.encode(), KEY)) for line in PLAIN]).fingerprint == load(tmp_path).fingerprint
 
 
@@ -63,7 +77,7 @@ def test_lines_are_the_same_wherever_the_chunks_break(lines, ending, encoding, s
     stream = io.BufferedReader(io.BytesIO("".join(line + ending for line in lines).encode(encoding)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "CHUNK", size)
-        assert list(reader.split_lines(reader.decoded_chunks(stream, encoding), "f")) == lines
+        assert sum(reader.split_lines(reader.decoded_chunks(stream, encoding), "f"), []) == lines
 
 
 def test_a_lone_cr_is_text_in_a_file_with_lf(tmp_path):
@@ -88,6 +102,10 @@ def with_line_3(line):
         (with_line_3("0101 0101"), PLAIN, "line 3: a space splits a byte"),
         (with_line_3("0" * 8 * (MAX_LINE_BYTES + 1)), PLAIN, "line 3: 100,001 bytes is past the limit"),
         (with_line_3("0" * 2_000_000), PLAIN, "line 3: it is past the limit"),
+        ([*HEX[:2], BITS[2], *HEX[3:]], PLAIN, "line 3 looks like bits, and other lines like hex"),
+        ([f"{n}\t{line}" for n, line in enumerate(HEX, start=10)], PLAIN, "begins with a row number"),
+        ([*HEX[:2], f"12\t{HEX[2]}", *HEX[3:]], PLAIN, "line 3: 12 before a tab looks like a row number"),
+        (BITS, [f"{n:6}\t{line}" for n, line in enumerate(PLAIN)], "target.txt, line 1: .* a row number"),
         (BITS[:-1], PLAIN, "has 19 lines and .* has 20"),
         (PLAIN, BITS, "look swapped"),
         ([], PLAIN, "source é.txt is empty"),
@@ -120,6 +138,13 @@ def test_a_stray_digit_does_not_turn_a_short_line_of_bits_into_hex():
     assert detect_format(["01000012"], "f", "setting", allow_text=False) == "bits"
 
 
+@pytest.mark.parametrize(
+    "lines", [["Test", "Word", "Fine"], ["12:30", "08:15"], ["1,200+3", "45,000-7"], ["a 0xBEEF in prose"]]
+)
+def test_text_is_not_taken_for_cipher_text(lines):
+    assert detect_format(lines, "f", "setting") == "text"
+
+
 def test_blank_pairs_are_counted_and_repeats_found(tmp_path):
     corpus = load(tmp_path, ["", *BITS[:1] * 20], ["", *PLAIN[:1] * 20])
     assert "Left out 1 pairs" in corpus.notices[0] and "line 1" in corpus.notices[0]
@@ -141,17 +166,38 @@ def test_own_test_files_are_used_whole_and_in_order(tmp_path):
 
 @given(
     st.integers(0, 10**6),
-    st.one_of(TEXT, st.text("a |")),
-    st.sampled_from(["", "lm= -1.5 w= 2"]),
+    st.one_of(TEXT, st.text("a |0-")),
+    st.sampled_from(["logprob= -1.500000", "logprob= -2.000000 rescore= -1.000000"]),
     st.integers(-(10**9), 10**9),
 )
-def test_n_best_entries_survive_a_round_trip(number, text, features, score):
+def test_our_own_n_best_entries_survive_a_round_trip(number, text, features, score):
     entry = Entry(number, text, features, score / 1000)
     assert parse_entry(str(entry), "") == entry
 
 
-def test_n_best_lines_from_moses_itself():
-    assert parse_entry("3 ||| la maison  ||| d: 0 lm: -4 ||| -7.5 ||| 0-0 1-1", "").score == -7.5
+@pytest.mark.parametrize(
+    "line",
+    [
+        "3 ||| la maison ||| F0= -7.5 ||| -7.5",
+        "3 ||| la maison  ||| d: 0 lm: -4 ||| -7.5",
+        "3 ||| la maison  ||| LM0= -4 ||| -7.5 ||| ",
+        "3 ||| la maison  ||| LM0= -4 ||| -7.5 ||| 0-0 1-1 ",
+        "3 ||| la maison  ||| LM0= -4 ||| -7.5 ||| 0=0 1-2=1-2 ||| 0-0 1-1",
+        "3 ||| la maison ||| 0-0 1-1 ||| F0= -7.5 ||| -7.5",
+        "3 ||| la maison ||| 0.9,0.1 0.2,8e-01 ||| F0= -7.5 ||| -7.5",
+        "3 ||| la maison ||| 0-0 1-1 ||| WordScores= -0.1 -7.4 ||| F0= -7.5 ||| -7.5",
+    ],
+)
+def test_n_best_lines_as_moses_and_marian_write_them(line):
+    entry = parse_entry(line, "")
+    assert (entry.id, entry.text, entry.score) == (3, "la maison", -7.5)
+
+
+def test_an_n_best_text_may_look_like_an_alignment_or_hold_a_nul(tmp_path):
+    (entries,) = read_nbest(
+        write_lines(tmp_path / "f", ["0 ||| 2-1 ||| F0= 1 ||| 1", "0 ||| a\0 ||| logprob= 1 ||| 1"]), 1
+    )
+    assert [entry.text for entry in entries] == ["2-1", "a\0"]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import zipfile
 
 import pytest
-from helpers import QUIET, ROOT, TINY, bits_of, finish, made_up_lines, start, weights, write_corpus
+from helpers import QUIET, ROOT, TINY, bits_of, finish, made_up_lines, start, wait_for, weights, write_corpus
 from torch.testing import assert_close
 
 import cipherseq
@@ -24,13 +23,6 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 def train(*overrides, **options):
     return start("cipherseq.train", *overrides, **options)
-
-
-def wait_for(path, process):
-    deadline = time.monotonic() + 200
-    while not path.exists():
-        assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_sigterm_saves_and_a_kill_leaves_a_checkpoint_that_opens(corpus, tmp_path):
@@ -81,6 +73,7 @@ def test_two_ranks_equal_one_process_with_both_batches(model_name, nodes, corpus
     common += ["recipe/optimizer=sgd", "recipe.optimizer.lr=0.5", "recipe.schedule.warmup_steps=0"]
     layout = [*DDP, f"trainer.num_nodes={nodes}", f"trainer.devices={2 // nodes}"]
     meeting = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    meeting |= {"SLURM_NTASKS": "1", "SLURM_PROCID": "0"} if model_name == "lstm" else {}  # as in a batch script
     started = [train(*common, *layout, env=meeting | {"NODE_RANK": str(node)}, cwd=tmp_path) for node in range(nodes)]
     for process in started:
         finish(process)

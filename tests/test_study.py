@@ -15,7 +15,7 @@ from cipherseq.assembly.build import build
 from cipherseq.assembly.pairing import build_paired
 from cipherseq.config.labels import labels_of
 from cipherseq.config.reading import config_from
-from cipherseq.launch.conducting import sole_writer
+from cipherseq.launch.locks import sole_writer
 from cipherseq.launch.planning import Request, open_study, plan_study
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
@@ -211,4 +211,4 @@ def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_pat
 
 def test_one_folder_takes_one_study_at_a_time(corpus, tmp_path, command):
     with sole_writer(tmp_path):
-        assert "Another study is running" in command("study", *corpus, *LSTM, TWO_RATES, "--output", tmp_path).err
+        assert "Another process is running" in command("study", *corpus, *LSTM, TWO_RATES, "--output", tmp_path).err

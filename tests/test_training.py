@@ -74,7 +74,7 @@ def test_a_run_folder_holds_what_the_contract_says_and_nothing_is_warned(corpus,
     assert [str(warning.message) for warning in recwarn if not issubclass(warning.category, DeprecationWarning)] == []
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     tables = {"config.yaml", "metrics.json", "predictions.jsonl", "curves.csv", "line_losses.json"}
-    assert files == tables | {records.BEST, records.LAST}
+    assert files == tables | {records.BEST, records.LAST, records.LOCK}
     metrics, curves = metrics_of(folder), records.read_curves(folder / "curves.csv")
     assert {"format", "parameters", "corpus", "train_seconds", "cost", "protocol", "versions", "hardware"} <= set(
         metrics

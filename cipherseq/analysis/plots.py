@@ -11,6 +11,7 @@ from cipherseq.analysis.figures import colour, literal, panels
 from cipherseq.analysis.learning import TRAINING, mean_curve
 from cipherseq.analysis.tables import COST, QUALITY, Columns
 from cipherseq.analysis.variants import Curve, Variant
+from cipherseq.metrics.scripts import words
 from cipherseq.metrics.text import BLEU
 
 QUALITY_PLOTS = ("bit_accuracy", "levenshtein", "bleu")
@@ -106,10 +107,11 @@ def error_plot(variants: list[Variant]) -> Figure:
 
 
 def bleu_plot(variants: list[Variant]) -> Figure:
-    rows = variants[0].runs[0].predictions
-    lengths, ranks = [len(row["reference"].split()) for row in rows], [row["word_rank"] for row in rows]
+    rows, tokenizer = variants[0].runs[0].predictions, variants[0].runs[0].metrics.protocol.bleu_tokenizer
+    split = words if tokenizer in ("zh", "char") else str.split
+    lengths, ranks = [len(split(row["reference"])) for row in rows], [row["word_rank"] for row in rows]
     curves: dict[str, Callable[[Variant], Curve]] = {
-        "Reference length (words)": lambda variant: score_by(variant, BLEU(), lengths),
-        "Word rarity (mean frequency rank)": lambda variant: score_by(variant, BLEU(), ranks),
+        "Reference length (words)": lambda variant: score_by(variant, BLEU(tokenizer), lengths),
+        "Word rarity (mean frequency rank)": lambda variant: score_by(variant, BLEU(tokenizer), ranks),
     }
     return lines(variants, "BLEU", curves)

@@ -38,6 +38,7 @@ class Run:
             f"recipe {protocol.recipe}",
             f"pieces of {protocol.piece_length} bytes" if protocol.piece_length else "one piece a line",
             f"lines cut to {protocol.cut_at} bytes" if protocol.cut_at else "uncut lines",
+            *[f"BLEU by {protocol.bleu_tokenizer}"] * (protocol.bleu_tokenizer != "13a"),
         )
 
 
@@ -50,7 +51,7 @@ class Found:
 
 
 def read_run(folder: Path) -> Run:
-    predictions, curves, metrics = folder / records.PREDICTIONS, folder / records.CURVES, read_metrics(folder)
+    predictions, curves, metrics = folder / records.PREDICTIONS, records.curves_in(folder), read_metrics(folder)
     require("bits_per_char" in metrics.test, "it has no test loss, as under score_test=none.")
     run = Run(
         folder,
@@ -73,8 +74,8 @@ def folders_with(roots: Sequence[Path], *names: str) -> list[Path]:
 
 
 def why_left_out(folder: Path) -> str:
-    if (folder / records.FAILURE).exists():
-        return f"{folder} failed: {(folder / records.FAILURE).read_text(errors='replace').strip()}"
+    if failure := records.failure_of(folder):
+        return f"{folder} failed: {failure}"
     return f"{folder} has not finished, and is left out."
 
 

@@ -64,7 +64,7 @@ def quality_table(variants: list[Variant]) -> Table:
     table = over_seeds("quality", variants, columns)
     for name, scores in variants[0].runs[0].metrics.baselines.items():
         table.rows.append(
-            [BASELINES[name], "", *(Number(scores[key], None, style) for key, (_, style) in QUALITY.items())]
+            [BASELINES.get(name, name), "", *(Number(scores[key], None, style) for key, (_, style) in QUALITY.items())]
         )
     return table
 
@@ -118,7 +118,7 @@ def search_table(variants: list[Variant]) -> Table:
 
 
 def difference_table(base: Variant, others: list[Variant]) -> Table:
-    metrics = text_metrics()
+    metrics = text_metrics(base.runs[0].metrics.protocol.bleu_tokenizer)
     of_base = {name: line_statistics(base, metrics[name]) for name in COMPARED}
     rows: list[list[Cell]] = []
     for variant in others:

@@ -1,8 +1,10 @@
 """From a config to a corpus, a model and a sampler."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import torch
 
 from cipherseq.assembly.corpora import build_corpus
@@ -11,7 +13,7 @@ from cipherseq.assembly.pairing import build_paired
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, ModelSettings
 from cipherseq.data.batches import EpochSampler, Examples, Sampler
-from cipherseq.data.corpus import Corpus
+from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.data.crops import CropSampler, CropSettings
 from cipherseq.data.familiarity import Familiarity
 from cipherseq.data.line_protocol import LineProtocol
@@ -20,7 +22,10 @@ from cipherseq.errors import require
 from cipherseq.inference.predictor import SPARE_STEPS, Predictor
 from cipherseq.kernels import fuse
 from cipherseq.models.base import Model
+from cipherseq.store.schema import Description
 from cipherseq.tokenizers.pair import TokenizerPair
+
+OUTLIER_FACTOR = 4  # times the ratio that 95% of the pairs stay under
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,26 @@ def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
     return fuse(model) if node.get("fused", True) else model
 
 
-def build(config: Config) -> Setup:
-    """Everything that is fitted is fitted on the training split alone."""
-    corpus, recipe, seed = build_corpus(config), config.recipe, config.seed
-    tokenizers = TokenizerPair.fit(corpus.train, **config.tokenizer.known())
+def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[float, list[str]]:
+    """The output tokens to allow for each source byte, and a notice of the pairs that were too odd to count."""
+    ratios = np.array([len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs])
+    odd = ratios > OUTLIER_FACTOR * np.quantile(ratios, 0.95, method="lower")
+    notices = [
+        f"The length limit ignores {odd.sum():,} of the training pairs as outliers: their targets are far too long for "
+        f"their sources. The source of one begins {pairs[index][0][:40].decode(errors='replace')!r}."
+        for index in np.flatnonzero(odd)[:1]
+    ]
+    return 1.5 * float(ratios[~odd].max()), notices
+
+
+def build(config: Config, earlier: Description | None = None) -> Setup:
+    """Everything that is fitted is fitted on the training split alone. A resumed run keeps its `earlier` tokenizers."""
+    corpus = build_corpus(config, earlier.protocol.source_format if earlier else None)
+    recipe, seed = config.recipe, config.seed
+    if earlier:
+        tokenizers = TokenizerPair.from_data(earlier.tokenizers)
+    else:
+        tokenizers = TokenizerPair.fit(corpus.train, **config.tokenizer.known())
     torch.default_generator.manual_seed(seed)
     with within_memory():
         plainly = partial(build_model, config.model, tokenizers)
@@ -64,6 +85,7 @@ def build(config: Config) -> Setup:
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
-        ratio = 1.5 * max(len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs)
+        ratio, notices = length_ratio(pairs, tokenizers)
+        corpus = replace(corpus, notices=[*corpus.notices, *notices])
     protocol = LineProtocol(corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned)
     return Setup(corpus, Predictor(model, tokenizers, protocol, Familiarity.fit(corpus)), sampler)

@@ -13,7 +13,8 @@ from cipherseq.errors import require
 from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.checkpoints import Stored
-from cipherseq.store.exports import check_empty, write_export
+from cipherseq.store.exports import Contents, check_empty, write_export
+from cipherseq.store.redaction import without_paths
 
 
 def checked(path: Path, trust_code: bool) -> Stored:
@@ -22,16 +23,17 @@ def checked(path: Path, trust_code: bool) -> Stored:
     return stored
 
 
-def place_in_study(comparison: Comparison, index: int) -> str:
+def place_in_study(comparison: Comparison, index: int, redact: bool) -> str:
     variant, base = comparison.variants[index], comparison.variants[0]
     if index == 0:
         return f"{base.label} is the base of a comparison of {len(comparison.variants)} configs."
     ours = settings_used(variant)
-    changes = ", ".join(f"{key}={shown(ours[key])}" for key in changed_keys(ours, settings_used(base)) if key in ours)
+    keys, values = changed_keys(ours, settings_used(base)), without_paths(ours) if redact else ours
+    changes = ", ".join(f"{key}={shown(values[key])}" for key in keys if key in ours)
     return f"{comparison.answers[index - 1]} Its own settings are {changes or 'those of the base'}."
 
 
-def export_study(folder: Path, output: Path, with_predictions: bool, trust_code: bool) -> list[str]:
+def export_study(folder: Path, output: Path, contents: Contents, trust_code: bool) -> list[str]:
     """Each config's first seed, since its best one would be chosen on the test split."""
     check_empty(output)
     findings = findings_in([folder])
@@ -43,16 +45,16 @@ def export_study(folder: Path, output: Path, with_predictions: bool, trust_code:
         if number not in models:
             notices.append(f"{variant.label} has no finished run, and is left out.")
             continue
-        title, about = markdown_text(variant.label), markdown_text(place_in_study(comparison, number))
-        notices += write_export(models[number], output / variant.name, with_predictions, f"{title}: ", f"{about}\n\n")
+        title, about = markdown_text(variant.label), markdown_text(place_in_study(comparison, number, contents.redact))
+        notices += write_export(models[number], output / variant.name, contents, f"{title}: ", f"{about}\n\n")
         index.append(f"- [{title}](<{variant.name}>): {about}\n")
     write_file(output / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
     return list(dict.fromkeys(notices))
 
 
-def export(path: Path, output: Path, with_predictions: bool, trust_code: bool) -> list[str]:
+def export(path: Path, output: Path, contents: Contents, trust_code: bool) -> list[str]:
     """Returns what the user should know before publishing the folder."""
     is_one = any((path / name).exists() for name in (records.CONFIG, records.EXPORT_CONFIG, records.BEST))
     if path.is_dir() and not is_one and folders_with([path], records.STUDY, records.METRICS):
-        return export_study(path, output, with_predictions, trust_code)
-    return write_export(checked(path, trust_code), output, with_predictions)
+        return export_study(path, output, contents, trust_code)
+    return write_export(checked(path, trust_code), output, contents)

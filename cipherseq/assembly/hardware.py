@@ -20,9 +20,11 @@ def processor_name() -> str:
     return next(names, platform.processor() or platform.machine())
 
 
-def hardware(device: torch.device, ranks: int = 1) -> Hardware:
+def hardware(device: torch.device, ranks: int = 1, precision: str | None = None) -> Hardware:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else processor_name()
-    return Hardware(device=name, threads=torch.get_num_threads(), cores=psutil.cpu_count(), ranks=ranks)
+    return Hardware(
+        device=name, threads=torch.get_num_threads(), cores=psutil.cpu_count(), ranks=ranks, precision=precision
+    )
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
         model.load_state_dict(stored.weights)
         familiarity = Familiarity(**description.familiarity.known()) if description.familiarity else None
         return Predictor(model.eval(), tokenizers, description.line_protocol(), familiarity)
-    except (LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise CipherseqError(
             f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
         ) from error
@@ -91,10 +91,13 @@ def corpus_of(members: Sequence[Stored], trust_code: bool) -> Corpus:
     """The corpus that these models were trained on, read again and checked against their fingerprint."""
     first = members[0]
     config = first.description.config
+    require(
+        config.data, f"{first.path} was exported without its data settings. Pass --source and --target, or --pairs."
+    )
     check_trusted(config.data, first.path, trust_code)
     # Someone else's file must not choose where this machine connects to, so downloads use our own address.
     data = {key: value for key, value in config.data.items() if key != "url"}
-    corpus = build_corpus(config.model_copy(update={"data": data}))
+    corpus = build_corpus(config.model_copy(update={"data": data}), first.description.protocol.source_format)
     for member in members:
         require(
             member.description.corpus.fingerprint == corpus.fingerprint,

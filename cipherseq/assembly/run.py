@@ -11,17 +11,20 @@ from rich import get_console
 
 import cipherseq
 from cipherseq.assembly.build import Setup, build
-from cipherseq.assembly.corpora import with_corpus_pinned
+from cipherseq.assembly.corpora import cuts_ruin, with_corpus_pinned
 from cipherseq.assembly.hardware import hardware
+from cipherseq.assembly.precision import NO_BF16, precision_here
 from cipherseq.assembly.ranks import is_first_rank, say
-from cipherseq.assembly.trainer import build_callbacks, build_optimisation, build_trainer, run_length
+from cipherseq.assembly.trainer import build_callbacks, build_optimisation, build_trainer, monitor_for, run_length
 from cipherseq.config.components import instantiate, is_component
+from cipherseq.config.labels import difference
 from cipherseq.config.schema import Config
 from cipherseq.errors import require
-from cipherseq.inference.evaluator import references_of
+from cipherseq.inference.evaluator import Evaluator, references_of
 from cipherseq.metrics.baselines import baselines, recover_key
 from cipherseq.metrics.rarity import mean_word_ranks
-from cipherseq.metrics.summary import score_table, warnings_about
+from cipherseq.metrics.scripts import bleu_tokenizer_for
+from cipherseq.metrics.summary import UNALIGNED, score_table, warnings_about
 from cipherseq.metrics.text import bleu_signature
 from cipherseq.store import records
 from cipherseq.store.checkpoints import read_checkpoint
@@ -37,6 +40,8 @@ from cipherseq.store.schema import (
 from cipherseq.training.datamodule import CorpusDataModule
 from cipherseq.training.module import Seq2SeqModule
 
+USELESS_MONITOR = "The validation lines have too few words for {}, so val/loss chooses the checkpoint and stops the run."
+
 
 def describe(config: Config, setup: Setup) -> Description:
     corpus, familiarity = setup.corpus, setup.predictor.familiarity
@@ -51,35 +56,69 @@ def describe(config: Config, setup: Setup) -> Description:
     )
 
 
-def facts_of(description: Description, setup: Setup) -> RunFacts:
+def facts_of(description: Description, setup: Setup, bleu_tokenizer: str) -> RunFacts:
     return RunFacts(
         parameters=sum(parameter.numel() for parameter in setup.predictor.model.parameters()),
         vocabulary={side: len(getattr(setup.predictor.tokenizers, side).widths) for side in ("source", "target")},
         corpus=description.corpus,
         protocol=ScoringProtocol(
-            **description.protocol.model_dump(), recipe=description.config.recipe.name, bleu_signature=bleu_signature()
+            **description.protocol.model_dump(),
+            recipe=description.config.recipe.name,
+            bleu_signature=bleu_signature(bleu_tokenizer),
         ),
         versions={"cipherseq": cipherseq.__version__, "python": platform.python_version()}
         | {name: version(name) for name in ("torch", "lightning", "sacrebleu")},
     )
 
 
+def begun_as(config: Config, folder: Path) -> Description | None:
+    """What the folder's last checkpoint says of its run, if it has one. Both checkpoints must be of this config."""
+    if not (folder / records.LAST).exists():
+        return None
+    stored = [read_checkpoint(folder / name) for name in (records.LAST, records.BEST) if (folder / name).exists()]
+    for checkpoint in stored:
+        changed = difference(config, checkpoint.description.config)
+        require(
+            not changed,
+            f"Cannot resume {folder}: {checkpoint.path.name} was trained with {changed}, and {records.CONFIG} now says "
+            "otherwise. A run's settings cannot change. Undo the edit, or start a new run.",
+        )
+    return stored[0].description
+
+
 class Run:
     """Making one builds and checks everything, and writes nothing. `train` does the rest."""
 
     def __init__(self, config: Config, folder: Path) -> None:
-        self.setup = setup = build(config)
+        earlier = begun_as(config, folder)
+        self.setup = setup = build(config, earlier)
         self.config, self.folder = with_corpus_pinned(config, setup.corpus), folder
-        description = describe(self.config, setup)
-        self.facts, self.length = facts_of(description, setup), run_length(config.trainer, setup.sampler)
-        self.last = folder / records.LAST if (folder / records.LAST).exists() else None
+        self.last = folder / records.LAST if earlier else None
         require(
-            not self.last or read_checkpoint(self.last).description.corpus.fingerprint == setup.corpus.fingerprint,
+            not earlier or earlier.corpus.fingerprint == setup.corpus.fingerprint,
             f"Cannot resume {folder}: the data has changed since it began. Restore the data, or start a new run.",
         )
+        bleu_tokenizer = bleu_tokenizer_for(references_of(setup.corpus.test), config.recipe.bleu_tokenizer)
+        unaligned = cuts_ruin(setup.corpus, config.recipe, refuse=not earlier)
+        monitor = monitor_for(config, setup.corpus, bleu_tokenizer)
+        self.notices = [
+            *setup.corpus.notices,
+            *[UNALIGNED] * unaligned,
+            *[NO_BF16] * (precision_here(config.trainer) != str(config.trainer.precision)),
+            *[USELESS_MONITOR.format(config.recipe.monitor)] * (monitor != config.recipe.monitor),
+        ]
+        description = describe(self.config, setup)
+        self.facts, self.length = (
+            facts_of(description, setup, bleu_tokenizer),
+            run_length(config.trainer, setup.sampler),
+        )
+        evaluator = Evaluator(
+            setup.predictor, bleu_tokenizer=bleu_tokenizer, max_length=config.callbacks.decode.max_length
+        )
         optimisation = build_optimisation(config, setup, self.length)
-        self.module = Seq2SeqModule(setup.predictor, optimisation, description, config.trainer.compile)
-        self.callbacks = build_callbacks(config, folder, self.length)
+        self.module = Seq2SeqModule(evaluator, optimisation, description, config.trainer.compile)
+        self.module.results["diagnostics"] |= {"unaligned": True} if unaligned else {}
+        self.callbacks = build_callbacks(config, folder, self.length, monitor)
 
     def train(self) -> None:
         """Train into the folder, going on from its last checkpoint if it has one."""
@@ -87,7 +126,7 @@ class Run:
         trainer = build_trainer(config.trainer, folder, self.length, self.callbacks)
         counts = " / ".join(f"{count:,}" for count in self.facts.corpus.lines.values())
         say(
-            *corpus.notices,
+            *self.notices,
             f"Corpus {corpus.name} ({corpus.fingerprint}): {counts} lines to train / validate / test.",
             f"{self.facts.parameters:,} parameters, {self.length.steps:,} steps, in {folder}",
         )
@@ -100,7 +139,10 @@ class Run:
             tracker = None
             if first and is_component(config.logger):
                 trainer.logger = tracker = stack.enter_context(instantiate(config.logger, folder))
-                tracker.log_hyperparams(config.model_dump(include={"seed", "model", "tokenizer", "recipe", "trainer"}))
+                tracker.log_hyperparams(
+                    config.model_dump(include={"seed", "model", "tokenizer", "recipe", "trainer"})
+                    | {"corpus": self.facts.corpus.model_dump()}
+                )
             validated = replace(corpus, validation=corpus.validation[: config.recipe.validation_lines])
             data = CorpusDataModule(validated, self.setup.sampler, config.recipe.loss_per)
             trainer.fit(self.module, datamodule=data, ckpt_path=self.last, weights_only=True)
@@ -140,9 +182,9 @@ class Run:
             steps=steps,
             validation={"step": best_step}
             | {name.removeprefix("val/"): value for name, value in best.items() if name.startswith("val/")},
-            baselines=baselines(corpus.train, corpus.test) if decoded else {},
+            baselines=baselines(corpus.train, corpus.test, self.facts.protocol.bleu_tokenizer) if decoded else {},
             recovered_key=key.hex() if key else None,
-            hardware=hardware(trainer.strategy.root_device, trainer.world_size),
+            hardware=hardware(trainer.strategy.root_device, trainer.world_size, str(trainer.precision)),
         )
 
 
@@ -164,4 +206,6 @@ def show_results(metrics: Metrics, folder: Path) -> None:
     )
     if metrics.decoded:
         say(f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}")
+    if (folder / records.NEWER_CURVES).exists():
+        say(f"Another program holds {records.CURVES}, so the whole curves are in {records.NEWER_CURVES}.")
     say(*warnings_about(metrics.test, metrics.diagnostics), f"Saved in {folder}")

@@ -10,11 +10,15 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.strategies import DDPStrategy
 
 from cipherseq.assembly.build import Setup
+from cipherseq.assembly.precision import precision_here, precision_plugins
 from cipherseq.assembly.ranks import is_first_rank
 from cipherseq.config.components import instantiate, is_component, misspelling
 from cipherseq.config.schema import Config, TrainerSettings
 from cipherseq.data.batches import Sampler
+from cipherseq.data.corpus import Corpus
 from cipherseq.errors import CipherseqError
+from cipherseq.inference.evaluator import references_of
+from cipherseq.metrics.text import unscorable
 from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from cipherseq.training.cost import Cost
 from cipherseq.training.decoding import DecodeMetrics
@@ -64,16 +68,23 @@ class RunCallbacks(NamedTuple):
     checkpoints: Checkpoints
 
 
-def build_callbacks(config: Config, folder: Path, length: Length) -> RunCallbacks:
+def monitor_for(config: Config, corpus: Corpus, bleu_tokenizer: str) -> str:
+    """A score that is 0 for perfect output would choose nonsense, so the loss takes its place."""
+    decoded = corpus.validation[: config.recipe.validation_lines][: config.callbacks.decode.validation_lines]
+    useless = unscorable(references_of(decoded), bleu_tokenizer)
+    return "val/loss" if config.recipe.monitor.removeprefix("val/") in useless else config.recipe.monitor
+
+
+def build_callbacks(config: Config, folder: Path, length: Length, monitor: str) -> RunCallbacks:
     settings, recipe = config.callbacks, config.recipe
-    reporting: list[Callback] = [DecodeMetrics(**settings.decode.known())]
+    reporting: list[Callback] = [DecodeMetrics(settings.decode)]
     if is_first_rank():
         reporting.insert(0, TrainingProgress(length.recipe_steps, bool(config.trainer.enable_progress_bar)))
     return RunCallbacks(
         reporting,
         Cost(settings.cost.sample_every),
         [instantiate(node) for _, node in settings if is_component(node)],
-        Checkpoints(folder, recipe.monitor, recipe.patience, settings.checkpoint.every_seconds),
+        Checkpoints(folder, monitor, recipe.patience, settings.checkpoint.every_seconds),
     )
 
 
@@ -82,7 +93,9 @@ def build_trainer(trainer: TrainerSettings, folder: Path, length: Length, callba
     interval = trainer.val_check_interval or math.ceil(length.steps_per_epoch)
     if trainer.strategy == "ddp":
         settings["strategy"] = DDPStrategy(broadcast_buffers=False)  # ours never change
+    plugins = precision_plugins(trainer)
     settings |= {
+        "precision": None if plugins else precision_here(trainer),
         "max_steps": length.steps,
         "max_epochs": -1,
         "val_check_interval": interval * trainer.accumulate_grad_batches,
@@ -99,7 +112,7 @@ def build_trainer(trainer: TrainerSettings, folder: Path, length: Length, callba
             default_root_dir=folder,
             callbacks=[*callbacks.reporting, callbacks.cost, *callbacks.users, callbacks.checkpoints],
             logger=False,
-            plugins=[AtomicCheckpointIO()],
+            plugins=[AtomicCheckpointIO(), *plugins],
         )
     except (MisconfigurationException, TypeError, ValueError) as error:
         advice = misspelling(Trainer, settings) or " (trainer=cpu works everywhere.)"

@@ -1,6 +1,6 @@
 """How a command ends: a message and a non-zero status for the user's problems, a traceback only for ours."""
 
-import os
+import io
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from cipherseq.errors import CipherseqError, Interrupted
+from cipherseq.launch.output import Forgiving, discard
 
 
 def notify(*messages: str) -> None:
     for message in messages:
-        print(message, file=sys.stderr)
+        if sys.stderr:  # or print would take standard output in its place
+            Forgiving(sys.stderr).write(f"{message}\n")
 
 
 def leave(message: str, status: int) -> NoReturn:
@@ -32,6 +34,8 @@ def on_stop_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
 
 @contextmanager
 def clean_exit() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except Interrupted as stop:
@@ -39,7 +43,7 @@ def clean_exit() -> Iterator[None]:
     except KeyboardInterrupt:
         leave("Interrupted.", 128 + signal.SIGINT)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         raise SystemExit(141) from None
     except CipherseqError as error:
         leave(f"Error: {error}", 1)

@@ -1,13 +1,14 @@
 """Flags that several commands have."""
 
 import argparse
+import csv
 import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from cipherseq.errors import require
-from cipherseq.limits import MAX_BEAM
+from cipherseq.data.layout import Layout
+from cipherseq.limits import BLEU_TOKENIZERS, MAX_BEAM, MAX_OUTPUT_TOKENS
 
 
 def bounded(kind: type, least: float, most: float = math.inf) -> Callable[[str], float]:
@@ -43,7 +44,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--source-format",
         default="auto",
-        choices=("auto", "bits", "hex", "text"),
+        choices=("auto", "bits", "hex", "base64", "text"),
         help="how the source is written",
     )
     add(
@@ -67,11 +68,33 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         help="most lines decoded at once (default: by their length)",
     )
     add("--stepwise", action="store_true", help="decode a token at a time, even where whole-line passes are faster")
+    add(
+        "--max-length",
+        type=bounded(int, 1, MAX_OUTPUT_TOKENS),
+        metavar="N",
+        help="the length limit of an output, in tokens (default: by its source's length and the training pairs)",
+    )
 
 
-def check_not_an_input(output: Path | None, *inputs: Path | None) -> None:
-    if output is not None and output.is_file():
-        require(
-            not any(path is not None and path.exists() and output.samefile(path) for path in inputs),
-            f"--output {output} is also an input. Choose another name.",
-        )
+def add_bleu(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bleu-tokenizer", choices=BLEU_TOKENIZERS, help="how BLEU finds words; auto goes by the references' script"
+    )
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    def columns(text: str) -> list[str | int]:
+        names = next(csv.reader([text.removeprefix("[").removesuffix("]")], skipinitialspace=True), [])
+        return [int(name) if name.strip().isdecimal() else name.strip() for name in names]
+
+    add = parser.add_argument
+    add("--pairs", type=Path, metavar="F", help="one file of TSV, CSV or JSON Lines, in place of those two")
+    add("--columns", type=columns, metavar="SOURCE,TARGET", help="its columns: names, numbers from 1, or nested keys")
+    add("--header", choices=("true", "false"), help="whether its first row names the columns")
+    add("--delimiter", metavar="C", help="tab, comma, semicolon, or any one character")
+    add("--quoted", choices=("true", "false"), help="false if quotation marks are ordinary text in it")
+
+
+def layout_from(args: argparse.Namespace) -> Layout:
+    switch = {"true": True, "false": False}.get
+    return Layout(args.columns, switch(args.header), args.delimiter, switch(args.quoted), flags=True)

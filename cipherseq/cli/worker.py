@@ -9,18 +9,17 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from cipherseq.assembly.ranks import is_first_rank
 from cipherseq.cli.exits import clean_exit, on_stop_signals
 from cipherseq.config.checks import check_config, check_new_run
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
 from cipherseq.errors import Interrupted
+from cipherseq.launch.lifelines import end_when, has_ended
 from cipherseq.launch.resuming import resumed
 from cipherseq.store import records
-from cipherseq.store.folders import check_unused
 
 
-def work(config: Config, folder: Path) -> None:
+def work(config: Config, folder: Path, fresh: bool = False) -> None:
     def stop(number: int, frame: object) -> None:
         """For the time before and after the training loop, when there is nothing new to save."""
         advice = f" To go on:\n{records.resume_command(folder)}" if (folder / records.CONFIG).exists() else ""
@@ -31,7 +30,7 @@ def work(config: Config, folder: Path) -> None:
         from cipherseq.launch.training import train
 
         tune_process()
-        train(config, folder)
+        train(config, folder, fresh)
 
 
 def start(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
@@ -40,9 +39,7 @@ def start(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
             folder.rmdir()
     config = typed(Config, composed, overrides)
     check_new_run(config)
-    if is_first_rank():
-        check_unused(folder)
-    work(config, folder)
+    work(config, folder, fresh=True)
 
 
 def resume(arguments: Sequence[str]) -> None:
@@ -57,4 +54,5 @@ def resume(arguments: Sequence[str]) -> None:
 if __name__ == "__main__":
     with clean_exit():
         job = json.load(sys.stdin)
+        end_when(has_ended(job["parent"]), save=not job["local_rank"])
         work(Config.parse(job["config"]), Path(job["folder"]))

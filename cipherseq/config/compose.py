@@ -1,5 +1,6 @@
 """From Hydra's command line to a config of plain data."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
@@ -17,14 +19,10 @@ from cipherseq.errors import CipherseqError
 
 DATA_PATHS = (
     "path",
-    "source",
-    "target",
-    "validation_source",
-    "validation_target",
-    "test_source",
-    "test_target",
+    *(f"{split}{name}" for split in ("", "validation_", "test_") for name in ("source", "target", "pairs")),
 )
-LITERAL_KEYS = ("output", "resume", "data.key", "data.url", *(f"data.{name}" for name in DATA_PATHS))
+LITERAL_KEYS = ("output", "resume", "data.key", "data.url", "data.delimiter", *(f"data.{name}" for name in DATA_PATHS))
+LISTED_VALUE = r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+"""
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
@@ -45,6 +43,16 @@ def quoted(value: str, interpolates: bool = False) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
 
 
+def quoted_columns(value: str) -> str:
+    """One list, with or without its brackets, or a multirun's several."""
+
+    def one(listed: str) -> str:
+        columns = (column.strip() for column in re.findall(rf"\s*(?:{LISTED_VALUE})", listed))
+        return f"[{','.join(c if re.fullmatch('-?[0-9]+', c) else quoted(unquoted(c)) for c in columns)}]"
+
+    return ",".join(map(one, re.split(r"\],\[", value.removeprefix("[").removesuffix("]"))))
+
+
 def quote_literals(arguments: Sequence[str]) -> list[str]:
     """Quote paths and keys. Hydra's grammar rejects accents and brackets, and reads the key 007 as 7."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
@@ -52,10 +60,12 @@ def quote_literals(arguments: Sequence[str]) -> list[str]:
     def rewrite(argument: str) -> str:
         key, equals, value = argument.partition("=")
         name = key.lstrip("+")
+        if name == "data.columns" and equals and value != "null":
+            return f"{key}={quoted_columns(value)}"
         if not equals or value == "null" or name not in LITERAL_KEYS + FOLDER_KEYS:
             return argument
         many = sweeping and name in LITERAL_KEYS
-        values = re.findall(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+""", value) if many else [value]
+        values = re.findall(LISTED_VALUE, value) if many and value != "," else [value]
         return f"{key}={','.join(quoted(unquoted(one), name in FOLDER_KEYS) for one in values)}"
 
     return [rewrite(argument) for argument in arguments]
@@ -77,13 +87,29 @@ def to_plain(composed: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
 
 
 @contextmanager
+def hydra_errors() -> Iterator[None]:
+    """Left to itself, Hydra prints a traceback for anything that it does not know, such as a full disk."""
+    earlier = os.environ.get("HYDRA_FULL_ERROR", "0")
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else ""
+        raise CipherseqError(f"{error}\n{cause}".strip()) from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override"):
+            raise
+        raise CipherseqError("A group takes the name of one of its files, as in model=blt or logger=csv.") from error
+    finally:
+        if earlier != "1":
+            os.environ.pop("HYDRA_FULL_ERROR", None)
+
+
+@contextmanager
 def hydra_over(config_dir: Path | None) -> Iterator[list[str]]:
     """Gives the override that adds a user's own folder of configs."""
-    try:
-        with hydra.initialize_config_dir(config_folder(), version_base="1.3"):
-            yield [f"hydra.searchpath=[{quoted(f'file://{config_dir.absolute()}')}]"] if config_dir else []
-    except HydraException as error:
-        raise CipherseqError(str(error)) from error
+    with hydra_errors(), hydra.initialize_config_dir(config_folder(), version_base="1.3"):
+        yield [f"hydra.searchpath=[{quoted(f'file://{config_dir.absolute()}')}]"] if config_dir else []
 
 
 def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, name: str = "config") -> DictConfig:

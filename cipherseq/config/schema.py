@@ -6,7 +6,7 @@ A fixed section is a class. A component is a dict, because its keys are the argu
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from cipherseq.config.components import is_component
@@ -28,6 +28,7 @@ from cipherseq.config.values import (
     WholeOrNull,
     must_be,
 )
+from cipherseq.limits import BLEU_TOKENIZERS, MAX_OUTPUT_TOKENS
 
 Monitor = Literal[
     "val/loss",
@@ -94,6 +95,9 @@ class DataSettings(Component, total=False):
     name: Any
     lines: CountOrNull
     letters_only: Switch
+    columns: Annotated[list[str | int] | None, must_be("a list such as [source,target]")]
+    header: Annotated[bool | None, must_be("true, false or null")]
+    quoted: Annotated[bool | None, must_be("true, false or null")]
     seed: Whole
     validation_size: CountOrNull
     test_size: CountOrNull
@@ -146,6 +150,9 @@ class Recipe(Checked):
     input_noise: Share
     paired_init: Switch
     validation_lines: CountOrNull
+    bleu_tokenizer: Annotated[
+        str, Field(pattern=f"^({'|'.join(BLEU_TOKENIZERS)})$"), must_be(f"one of {', '.join(BLEU_TOKENIZERS)}")
+    ]
     monitor: Annotated[Monitor, must_be(f"one of {', '.join(get_args(Monitor))}")]
     patience: CountOrNull
     optimizer: OptimizerSettings
@@ -163,7 +170,9 @@ class TrainerSettings(Checked):
     devices: Count
     num_nodes: Count
     strategy: str
-    precision: Annotated[Literal[32, "32", "32-true", "bf16-mixed"], must_be("32-true or bf16-mixed")] = "32-true"
+    precision: Annotated[
+        Literal[32, "32", "32-true", "bf16-mixed", "16-mixed"], must_be("32-true, bf16-mixed or 16-mixed")
+    ] = "32-true"
     compile: Switch
     max_steps: CountOrNull
     max_epochs: PositiveOrNull
@@ -179,6 +188,10 @@ class DecodeSettings(Checked):
     validation_beam: Switch
     beam: Beam
     stepwise: Switch = False
+    max_length: Annotated[
+        Annotated[int, Field(ge=1, le=MAX_OUTPUT_TOKENS)] | None,
+        must_be(f"a whole number from 1 to {MAX_OUTPUT_TOKENS:,}, or null"),
+    ] = None
     samples: Whole
 
 
@@ -224,7 +237,7 @@ class Config(Checked):
         cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}
         sections = {"model", "tokenizer", "recipe", "trainer", "code"}
         decode = self.callbacks.decode.model_dump(
-            include={"beam", "validation_lines"} if self.recipe.monitors_decoding else {"beam"}
+            include={"beam", "max_length", *["validation_lines"] * self.recipe.monitors_decoding}
         )
         callbacks = {"decode": decode} | {name: node for name, node in self.callbacks if is_component(node)}
         return self.model_dump(include=sections, exclude={"trainer": cosmetic}) | {"callbacks": callbacks}

@@ -9,8 +9,17 @@ from typing import Any
 MOVED: dict[str, str] = {}
 # For a section's path or a component's `_target_`: its newer keys, with the values that mean "as before".
 ADDED: dict[str, dict[str, Any]] = {
-    "recipe": {"kv_heads": 2, "input_noise": 0.0, "paired_init": False, "validation_lines": None},
+    "recipe": {
+        "kv_heads": 2,
+        "input_noise": 0.0,
+        "paired_init": False,
+        "validation_lines": None,
+        "bleu_tokenizer": "auto",
+    },
     "recipe.crops": {"spliced": 0.0},
+    "cipherseq.data.files.files": dict.fromkeys(
+        ("pairs", "validation_pairs", "test_pairs", "columns", "header", "delimiter", "quoted")
+    ),
     "cipherseq.data.brown.brown": {"letters_only": True},
     "cipherseq.data.builtin.builtin": {"letters_only": True},
     "cipherseq.data.builtin.brown_or_builtin": {"letters_only": True},

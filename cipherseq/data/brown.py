@@ -53,6 +53,8 @@ def find_brown(path: str | None = None) -> Path | None:
         Path.home() / "nltk_data",
         *(Path(sys.prefix, sub, "nltk_data") for sub in ("", "share", "lib")),
     ]
+    if sys.platform == "win32":
+        folders += [Path(root, "nltk_data") for root in (os.environ.get("APPDATA", "C:/"), "C:/", "D:/", "E:/")]
     folders += [Path(root, sub, "nltk_data") for root in ("/usr", "/usr/local") for sub in ("share", "lib")]
     return next(filter(None, map(brown_within, [*folders, cache_folder()])), None)
 

@@ -1,73 +1,72 @@
-"""A corpus from the user's line-aligned files."""
+"""A corpus from the user's own files: two that match line for line, or one that holds both sides."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cipherseq.data.corpus import Corpus, Pair, split_pairs
-from cipherseq.data.formats import detect_format, parse_lines
-from cipherseq.data.reader import read_lines
+from cipherseq.data.corpus import Corpus, split_pairs
+from cipherseq.data.layout import Layout
+from cipherseq.data.parallel import Parallel, Side, check_same_count, counts_up, paired, read_corpus_lines
+from cipherseq.data.tables import read_table
 from cipherseq.errors import CipherseqError, require
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+
+
+def is_table(path: Path, lines: Sequence[str]) -> bool:
+    with_columns = sum("\t" in line or line.startswith('{"') for line in lines)
+    return path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) or with_columns > len(lines) / 2
 
 
 @dataclass(frozen=True)
-class Parallel:
-    pairs: list[Pair]
-    source_format: str
-    misaligned: str | None
+class Reader:
+    layout: Layout
+    form: str = "auto"  # of the source
+    allow_text: bool = True
+    trusting: bool = False  # the user has said that the source is text, so it is taken as it is
 
+    @property
+    def format_setting(self) -> str:
+        return "--source-format" if self.layout.flags else "data.source_format"
 
-def read_corpus_lines(path: Path) -> list[str]:
-    """Editors add blank lines at the end, and they are no part of a corpus."""
-    lines = list(read_lines(path))
-    while lines and not lines[-1].strip():
-        lines.pop()
-    require(lines, f"{path} is empty.")
-    return lines
+    def one_file(self, path: Path) -> Parallel:
+        return paired(*read_table(path, self.layout), self.form, self.format_setting, self.allow_text)
 
-
-def check_same_count(source: Path, sources: list[str], target: Path, targets: list[str]) -> None:
-    require(
-        len(sources) == len(targets),
-        f"{source} has {len(sources):,} lines and {target} has {len(targets):,}. They must match line for line.",
-    )
-
-
-def looks_enciphered(lines: list[str]) -> bool:
-    try:
-        return detect_format(lines, "", "") != "text"
-    except CipherseqError:
-        return False
-
-
-def read_parallel(source: Path, target: Path, form: str, setting: str, allow_text: bool = True) -> Parallel:
-    """`form` is the source's format, or auto. `setting` is what the user would set it with."""
-    sources, targets = read_corpus_lines(source), read_corpus_lines(target)
-    check_same_count(source, sources, target, targets)
-    if form == "auto":
+    def two_files(self, source: Path, target: Path) -> Parallel:
+        sources, targets = read_corpus_lines(source), read_corpus_lines(target)
+        check_same_count(source, sources, target, targets)
+        intended, same = f"or set {self.format_setting} to text if this is intended", source.samefile(target)
         require(
-            looks_enciphered(sources) or not looks_enciphered(targets),
-            f"Source and target look swapped: the target {target} holds cipher text and the source {source} "
-            f"does not. Exchange them, or set {setting} to text if this is intended.",
+            self.trusting or not (same and is_table(source, sources)),
+            f"{source} is both the source and the target, so the task would be to copy it. Give a file that holds "
+            f"both sides as {self.layout.setting('pairs', 'FILE')}, {intended}.",
         )
-        form = detect_format(sources, str(source), setting, allow_text)
-    pairs = list(
-        zip(
-            parse_lines(sources, form, str(source), setting),
-            parse_lines(targets, "text", str(target)),
-            strict=True,
+        for path, lines in () if self.trusting else ((source, sources), (target, targets)):
+            require(
+                not counts_up([line.partition("\t")[0] * ("\t" in line) for line in lines if line.strip()]),
+                f"{path}, line 1: every line begins with a row number and a tab. Remove that column, {intended}.",
+            )
+        notices = [f"Warning: {source} is both the source and the target, so the task is to copy it."] * same
+        left, right = (
+            Side(str(p), lines, range(1, len(lines) + 1)) for p, lines in ((source, sources), (target, targets))
         )
-    )
-    unequal = (
-        f"{source}, line {number} holds {len(left)} bytes and that line of {target} holds {len(right)}"
-        for number, (left, right) in enumerate(pairs, start=1)
-        if len(left) != len(right) and (left or right.strip())
-    )
-    return Parallel(pairs, form, next(unequal, None))
+        return paired(left, right, notices, self.form, self.format_setting, self.allow_text)
+
+    def split(self, prefix: str, pairs: str | None, source: str | None, target: str | None) -> Parallel:
+        """From the config's keys that begin with `prefix`."""
+        if pairs and not (source or target):
+            return self.one_file(Path(pairs).expanduser())
+        if source and target and not pairs:
+            return self.two_files(Path(source).expanduser(), Path(target).expanduser())
+        raise CipherseqError(
+            f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE, or else "
+            f"data.{prefix}pairs=FILE alone."
+        )
 
 
 def files(
-    source: str | None,
-    target: str | None,
+    source: str | None = None,
+    target: str | None = None,
     validation_source: str | None = None,
     validation_target: str | None = None,
     test_source: str | None = None,
@@ -77,31 +76,39 @@ def files(
     validation_size: int | None = None,
     test_size: int | None = None,
     name: str = "files",
+    pairs: str | None = None,
+    validation_pairs: str | None = None,
+    test_pairs: str | None = None,
+    columns: Sequence[str | int] | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    quoted: bool | None = None,
 ) -> Corpus:
-    """A split that has no files of its own is drawn from `source` and `target`."""
-
-    def read(prefix: str, left: str | None, right: str | None, form: str, allow_text: bool = True) -> Parallel:
-        if left is None or right is None:
-            raise CipherseqError(f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE.")
-        return read_parallel(Path(left).expanduser(), Path(right).expanduser(), form, "data.source_format", allow_text)
-
-    main = read("", source, target, source_format)
-    held_out_format = "text" if main.source_format == "text" else source_format
-    own = {
-        prefix: read(f"{prefix}_", left, right, held_out_format, allow_text=False)
-        for prefix, left, right in (
-            ("validation", validation_source, validation_target),
-            ("test", test_source, test_target),
-        )
-        if left or right
+    """A split that has no files of its own is drawn from the main ones."""
+    layout = Layout(columns, header, delimiter, quoted)
+    require(
+        pairs or validation_pairs or test_pairs or layout == Layout(),
+        "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",
+    )
+    reader = Reader(layout, source_format, trusting=source_format == "text")
+    main = reader.split("", pairs, source, target)
+    reader = replace(reader, form="text" if main.source_format == "text" else source_format, allow_text=False)
+    held_out = {
+        "validation": (validation_pairs, validation_source, validation_target),
+        "test": (test_pairs, test_source, test_target),
     }
-    blank = [number for number, (left, right) in enumerate(main.pairs, start=1) if not (left and right.strip())]
-    notices = [
-        f"Left out {len(blank):,} pairs with a blank side, the first at line {n} of {source}." for n in blank[:1]
-    ]
-    pairs = [(left, right) for left, right in main.pairs if left and right.strip()]
+    own = {split: reader.split(f"{split}_", *paths) for split, paths in held_out.items() if any(paths)}
+    parts = [main, *own.values()]
+    notices = [notice for part in parts for notice in part.notices]
+    kept = [(left, right) for left, right in main.pairs if left and right.strip()]
+    if blank := [
+        n for n, (left, right) in zip(main.source.numbers, main.pairs, strict=True) if not (left and right.strip())
+    ]:
+        notices.append(
+            f"Left out {len(blank):,} pairs with a blank side, the first at line {blank[0]} of {main.source.file}."
+        )
     train, validation, test = split_pairs(
-        pairs, seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size
+        kept, seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size
     )
     return Corpus(
         name,
@@ -110,6 +117,6 @@ def files(
         own["validation"].pairs if "validation" in own else validation,
         own["test"].pairs if "test" in own else test,
         notices,
-        next(filter(None, (part.misaligned for part in (main, *own.values()))), None),
-        in_order=pairs,
+        next(filter(None, (part.unequal for part in parts)), None),
+        in_order=kept,
     )

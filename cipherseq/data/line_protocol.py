@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class LineProtocol:
-    source_format: str = "text"  # bits, hex or text
+    source_format: str = "text"  # bits, hex, base64 or text
     piece_length: int | None = None  # lines are decoded in pieces of this many bytes, and stitched
     cut_at: int | None = None  # both sides were cut to this many bytes, in training and in scoring
     length_ratio: float = 2.0  # output tokens allowed for each source byte

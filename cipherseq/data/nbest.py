@@ -9,13 +9,12 @@ from cipherseq.data.reader import read_lines
 from cipherseq.errors import CipherseqError, require
 from cipherseq.limits import check_line
 
-# The id is read from the left and the rest from the right, so the text may itself contain the separator.
-# Moses can append word alignments as a fifth field.
-ENTRY = re.compile(
-    r"\s*(?P<id>[0-9]{1,15})\s*\|\|\| ?(?P<text>.*) ?\|\|\|(?P<features>[^|]*)\|\|\|(?P<score>[^|]*)",
-    re.DOTALL,
-)
-ALIGNMENTS = re.compile(r"\|\|\|(?:\s*\d+-\d+)+\s*$")
+SEPARATOR = "|||"
+OWN_FEATURES = "logprob="
+# Fields that other toolkits may add. Moses puts segments and alignments after the score, and Marian puts alignments,
+# hard or soft, and word scores before the features.
+AFTER_THE_SCORE = re.compile(r"(?:\s*+\d+(?:[-=]\d+)++)*+\s*")
+BEFORE_THE_FEATURES = re.compile(r"\s*WordScores=.*|(?:\s*+\d+-\d+)++\s*|(?:\s*+[\d.e-]++(?:,[\d.e-]++)++)++\s*")
 
 
 @dataclass(frozen=True)
@@ -30,23 +29,35 @@ class Entry:
 
 
 def parse_entry(line: str, where: str) -> Entry:
-    match = ENTRY.fullmatch(ALIGNMENTS.sub("", line))
-    if match is None:
-        raise CipherseqError(f"{where}: expected 'id ||| text ||| features ||| score', with a whole number as id.")
+    """The id is read from the left and the rest from the right, so the text may itself contain the separator."""
+    number, _, rest = line.partition(SEPARATOR)
+    while SEPARATOR in rest and AFTER_THE_SCORE.fullmatch(rest.rpartition(SEPARATOR)[2]):
+        rest = rest.rpartition(SEPARATOR)[0]
+    fields = rest.rsplit(SEPARATOR, 2)
+    require(
+        len(fields) == 3 and re.fullmatch(r"\s*[0-9]{1,15}\s*", number),
+        f"{where}: expected 'id ||| text ||| features ||| score', with a whole number as id.",
+    )
+    text, features, written = fields[0], fields[1].strip(), fields[2].strip()
     try:
-        score = float(match["score"])
+        score = float(written)
     except ValueError:
         score = math.nan
-    require(math.isfinite(score), f"{where}: the score {match['score'].strip()!r} is not a finite number.")
-    text = match["text"].removesuffix(" ")
+    require(math.isfinite(score), f"{where}: the score {written!r} is not a finite number.")
+    if features.startswith(OWN_FEATURES):  # a byte model's spaces are part of its output
+        text = text.removeprefix(" ").removesuffix(" ")
+    else:
+        while SEPARATOR in text and BEFORE_THE_FEATURES.fullmatch(text.rpartition(SEPARATOR)[2]):
+            text = text.rpartition(SEPARATOR)[0]
+        text = text.removeprefix(" ").rstrip(" ")  # Moses writes a space after every word
     check_line(text.encode(), where)
-    return Entry(int(match["id"]), text, match["features"].strip(), score)
+    return Entry(int(number), text, features, score)
 
 
 def read_nbest(path: Path, sources: int) -> list[list[Entry]]:
     """The entries for each of `sources` lines. Every line must have at least one."""
     lists: list[list[Entry]] = [[] for _ in range(sources)]
-    for number, line in enumerate(read_lines(path), start=1):
+    for number, line in enumerate(read_lines(path, allow_nul=True), start=1):
         if line.strip():
             entry = parse_entry(line, f"{path}, line {number}")
             if entry.id >= sources and not entry.text:

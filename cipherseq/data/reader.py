@@ -7,9 +7,11 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
+from cipherseq.data.pipes import Pauses
 from cipherseq.errors import CipherseqError, require
 from cipherseq.limits import MAX_LINE_BYTES
 
@@ -28,17 +30,28 @@ def name_of(path: Path | None) -> str:
     return "standard input" if path is None else str(path)
 
 
-def read_lines(path: Path | None) -> Iterator[str]:
+def read_lines(path: Path | None, allow_nul: bool = False) -> Iterator[str]:
     """Lines without their endings, from UTF-8 or marked UTF-16, gzipped or not. None is standard input."""
-    name = name_of(path)
+    return chain.from_iterable(read_blocks(path, allow_nul))
+
+
+def read_blocks(path: Path | None, allow_nul: bool = False) -> Iterator[list[str]]:
+    """The lines that each read completes, and an empty block whenever a pipe pauses."""
+    name, count = name_of(path), 0
+    require(path or sys.stdin, "Standard input is closed. Give a file with --input.")
     try:
         with ExitStack() as stack:
             stream = cast(io.BufferedReader, sys.stdin.buffer if path is None else stack.enter_context(path.open("rb")))
+            pauses = Pauses(stream)
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 stream = cast(io.BufferedReader, stack.enter_context(gzip.open(stream)))
             encoding = next((found for mark, found in MARKS.items() if stream.peek(4).startswith(mark)), "UTF-8")
-            for number, line in enumerate(split_lines(decoded_chunks(stream, encoding), name), start=1):
-                yield checked(line, f"{name}, line {number}", encoding)
+            for lines in split_lines(decoded_chunks(stream, encoding), name):
+                numbered, count = enumerate(lines, count + 1), count + len(lines)
+                if lines:
+                    yield [checked(line, f"{name}, line {n}", encoding, allow_nul) for n, line in numbered]
+                if pauses.has_paused():
+                    yield []
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise CipherseqError(f"{name} is a truncated or damaged gzip file: {error}.") from error
     except UnicodeError as error:
@@ -56,7 +69,7 @@ def decoded_chunks(stream: io.BufferedReader, encoding: str) -> Iterator[str]:
     yield decoder.decode(b"", final=True)
 
 
-def split_lines(chunks: Iterator[str], name: str) -> Iterator[str]:
+def split_lines(chunks: Iterator[str], name: str) -> Iterator[list[str]]:
     """LF and CRLF end a line. A lone CR does only in a file without LF, and nothing else ever does."""
     pending, ending, count = "", "", 0
     for chunk in chunks:
@@ -66,20 +79,19 @@ def split_lines(chunks: Iterator[str], name: str) -> Iterator[str]:
             ending = "\n"
         elif not ending and len(pending) > LONGEST and "\r" in pending:
             ending = "\r"
-        if ending:
-            *lines, pending = pending.split(ending)
-            count += len(lines)
-            yield from (line.removesuffix("\r") for line in lines)
+        *lines, pending = pending.split(ending or "\n")
+        count += len(lines)
+        yield [line.removesuffix("\r") for line in lines]
         require(
             len(pending) <= LONGEST,
             f"{name}, line {count + 1}: it is past the limit of {MAX_LINE_BYTES:,} bytes a line. Split the line.",
         )
     if pending:
         last = pending.removesuffix("\r")
-        yield from [last] if ending else last.split("\r")
+        yield [last] if ending else last.split("\r")
 
 
-def checked(line: str, where: str, encoding: str) -> str:
+def checked(line: str, where: str, encoding: str, allow_nul: bool = False) -> str:
     try:
         line.encode()
     except UnicodeEncodeError as error:
@@ -87,7 +99,7 @@ def checked(line: str, where: str, encoding: str) -> str:
             f"{where}: invalid {encoding} at character {error.start + 1}. Save the file as UTF-8."
         ) from None
     require(
-        "\0" not in line,
+        allow_nul or "\0" not in line,
         f"{where}: a NUL character. The file is binary, or UTF-16 without a byte-order mark. Save text as "
         "UTF-8, and cipher text as bits or hex.",
     )

@@ -8,9 +8,11 @@ from typing import Any
 
 from cipherseq.data.batches import count_characters
 from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.files import read_parallel
+from cipherseq.data.files import Reader
+from cipherseq.data.layout import Layout
 from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
-from cipherseq.metrics.text import BitsPerCharacter, score_text
+from cipherseq.metrics.summary import Diagnostics
+from cipherseq.metrics.text import BitsPerCharacter, score_text, unscorable
 from cipherseq.protocol import UNK
 
 # Applies a function to a list of items and returns its results in order. It may share the work among ranks.
@@ -27,14 +29,16 @@ class Evaluator:
     spread: Spread = lambda work, items: work(items)
     length_penalty: float = LENGTH_PENALTY
     batch_size: int | None = None
+    bleu_tokenizer: str = "13a"
+    max_length: int | None = None
 
-    def test_files(self, source: Path, target: Path, form: str) -> Corpus:
-        """Two files as a corpus that is all test split, read the way that the model was trained."""
+    def test_files(self, paths: Sequence[Path], form: str, layout: Layout) -> Corpus:
+        """One file of pairs, or two files, as a corpus that is all test split, read as the model was trained."""
         protocol = self.predictor.protocol
-        if form == "auto" and protocol.source_format == "text":
-            form = "text"
-        parallel = read_parallel(source, target, form, "--source-format", allow_text=False)
-        corpus = Corpus("files", parallel.source_format, [], [], parallel.pairs)
+        of_text = form == "auto" and protocol.source_format == "text"
+        reader = Reader(layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
+        parallel = reader.one_file(*paths) if len(paths) == 1 else reader.two_files(*paths)
+        corpus = Corpus("files", parallel.source_format, [], [], parallel.pairs, parallel.notices)
         return corpus.cut(protocol.cut_at) if protocol.cut_at else corpus
 
     def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
@@ -66,18 +70,22 @@ class Evaluator:
 
     def decode(self, pairs: Sequence[Pair], beam: int, stepwise: bool = False) -> list[Output]:
         def best(sources: Sequence[bytes]) -> list[Output]:
-            found = self.predictor.decode(sources, beam, 1, self.length_penalty, self.batch_size, stepwise)
+            found = self.predictor.decode(
+                sources, beam, 1, self.length_penalty, self.batch_size, stepwise, self.max_length
+            )
             return [outputs[0] for outputs in found]
 
         return self.spread(best, [source for source, _ in pairs])
 
     def score(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
-        scores = score_text([output.text for output in outputs], references_of(pairs))
+        scores = score_text([output.text for output in outputs], references_of(pairs), self.bleu_tokenizer)
         return {"lines": len(pairs), **scores, "cut_outputs": sum(output.cut for output in outputs)}
 
-    def unknown_symbols(self, pairs: Sequence[Pair]) -> dict[str, int]:
+    def diagnostics(self, pairs: Sequence[Pair]) -> Diagnostics:
+        """What the scored pairs themselves do to the scores."""
         tokenizers = self.predictor.tokenizers
-        return {
+        unknown = {
             "source": sum(tokenizers.source.encode(source).count(UNK) for source, _ in pairs),
             "target": sum(tokenizers.target.encode(target).count(UNK) for _, target in pairs),
         }
+        return {"unknown_symbols": unknown, "unscorable": unscorable(references_of(pairs), self.bleu_tokenizer)}

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from cipherseq.limits import RAISE_THE_LIMIT
+
 MESSAGES = {
     "unknown": "source symbols are not in the vocabulary, and were read as UNK.",
     "unscored": "symbols of the scored pairs are not in the vocabulary, and were scored as UNK.",
-    "cut": "outputs reached the length limit and are cut.",
+    "cut": f"outputs reached the length limit and are cut. {RAISE_THE_LIMIT}",
     "long": "lines are longer than the {cut_at} bytes that this model was trained on.",
     "wrong_length": "outputs end early or late: this model was trained on targets as long as their sources.",
     "unfamiliar": "lines are unlike anything that this model was trained on, so their output cannot be trusted. "

@@ -69,20 +69,19 @@ class Predictor:
         length_penalty: float = LENGTH_PENALTY,
         source_format: str = "auto",
         stepwise: bool = False,
+        max_length: int | None = None,
     ) -> list[str]:
-        """One output for each line. Cipher text is given as bits or hex, as in a file."""
+        """One output for each line. Cipher text is given as bits, hex or base64, as in a file."""
         require(not isinstance(lines, str | bytes), "predict takes a list of lines. Write predict([line]).")
         lines = list(lines)
         require(
             all(isinstance(line, str) for line in lines), "predict takes lines of text. Write bytes as hex or bits."
         )
-        sources = self.parse(lines, source_format)
-        return [
-            outputs[0].text for outputs in self.decode(sources, beam, length_penalty=length_penalty, stepwise=stepwise)
-        ]
+        found = self.decode(self.parse(lines, source_format), beam, 1, length_penalty, None, stepwise, max_length)
+        return [outputs[0].text for outputs in found]
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
-        """A model of text reads text. A model of cipher text reads bits or hex, whichever it is given."""
+        """A model of text reads text. A model of cipher text reads bits, hex or base64, whichever it is given."""
         if asked != "auto":
             return asked
         return (
@@ -92,7 +91,7 @@ class Predictor:
     def parse(
         self, lines: Sequence[str], form: str = "auto", name: str = "input", setting: str = "source_format"
     ) -> list[bytes]:
-        return parse_lines(lines, self.source_format(lines, form, name, setting), name, setting)
+        return parse_lines(lines, self.source_format(lines, form, name, setting), name, setting, guessed=form == "auto")
 
     def decode(
         self,
@@ -102,14 +101,18 @@ class Predictor:
         length_penalty: float = LENGTH_PENALTY,
         batch_size: int | None = None,
         stepwise: bool = False,
+        max_length: int | None = None,
     ) -> list[list[Output]]:
-        """The n best outputs for each source, best first. An empty source gives an empty output."""
-        check_search(beam, n_best)
+        """The n best outputs for each source, best first. An empty source gives an empty output.
+
+        `max_length`, in tokens, takes the place of the limit that follows from the training pairs.
+        """
+        check_search(beam, n_best, max_length)
         require(0 <= length_penalty <= 10, f"The length penalty must be between 0 and 10, not {length_penalty}.")
         cut_up = [pieces_of(source, self.protocol.piece_length) if source else [] for source in sources]
         pieces = [piece for line in cut_up for piece in line]
         searcher = Searcher(self.model, self.device, beam, n_best, length_penalty, batch_size)
-        found = iter(self._search(pieces, searcher, stepwise))
+        found = iter(self._search(pieces, searcher, stepwise, max_length))
         results = []
         for line in cut_up:
             best = [Output()]
@@ -135,9 +138,14 @@ class Predictor:
         wrong_length = self.protocol.aligned and not found.cut and len(data) != line.length
         return Output(data, found.log_probability, found.steps, found.cut, wrong_length)
 
-    def _search(self, pieces: Sequence[bytes], searcher: Searcher, stepwise: bool) -> list[list[Output]]:
+    def _search(
+        self, pieces: Sequence[bytes], searcher: Searcher, stepwise: bool, max_length: int | None
+    ) -> list[list[Output]]:
         ratio, target = self.protocol.length_ratio, self.tokenizers.target
-        lines = [Line(self.tokenizers.source_ids(p), len(p), math.ceil(ratio * (len(p) + SPARE_STEPS))) for p in pieces]
+        lines = [
+            Line(self.tokenizers.source_ids(p), len(p), max_length or math.ceil(ratio * (len(p) + SPARE_STEPS)))
+            for p in pieces
+        ]
         self.tally.counts["unknown"] += sum(line.ids.count(UNK) for line in lines)
         # A line's pieces already take their steps side by side, so passes would only add work.
         guessable = self.protocol.aligned and not self.protocol.piece_length and not stepwise

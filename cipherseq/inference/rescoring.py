@@ -30,10 +30,10 @@ def rescore(
 
 
 def bleu_of_choices(
-    before: Sequence[list[Entry]], after: Sequence[list[Entry]], references: Sequence[str]
+    before: Sequence[list[Entry]], after: Sequence[list[Entry]], references: Sequence[str], tokenizer: str
 ) -> dict[str, float]:
     """Corpus BLEU of each list's top entry, and of the oracle that picks by sentence BLEU."""
-    sentence = sacrebleu.BLEU(effective_order=True)
+    sentence = sacrebleu.BLEU(effective_order=True, tokenize=tokenizer)
 
     def nearest(entries: list[Entry], reference: str) -> Entry:
         return max(entries, key=lambda entry: sentence.sentence_score(entry.text, [reference]).score)
@@ -43,5 +43,5 @@ def bleu_of_choices(
         "after": [entries[0] for entries in after],
         "oracle": [nearest(*pair) for pair in zip(before, references, strict=True)],
     }
-    corpus = sacrebleu.BLEU(force=True, references=[references])
+    corpus = sacrebleu.BLEU(force=True, tokenize=tokenizer, references=[references])
     return {name: corpus.corpus_score([entry.text for entry in chosen], None).score for name, chosen in choices.items()}

@@ -2,16 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 from joblib import effective_n_jobs
 
 from cipherseq.config.sweeps import key_of
-from cipherseq.errors import CipherseqError, require
+from cipherseq.errors import require
 from cipherseq.launch.planning import Request, job_config
 from cipherseq.launch.sweep import STOPPED
 from cipherseq.launch.workers import LocalWorker, SubmittedWorker, Worker
@@ -24,22 +22,9 @@ SUBMITTED_AT_ONCE = 16
 POLL_SECONDS = 0.05
 
 
-@contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / records.LOCK).acquire(blocking=False)
-    except Timeout:
-        raise CipherseqError(
-            f"Another study is running in {folder}. Wait for it, or choose another --output."
-        ) from None
-    with lock:
-        yield
-
-
 def cause_of_failure(folder: Path, status: int) -> str:
-    if (folder / records.FAILURE).exists():
-        return (folder / records.FAILURE).read_text(errors="replace").strip()
+    if failure := records.failure_of(folder):
+        return failure
     if status < 0 or status in STOPPED:
         return f"It was killed by signal {abs(status) % 128}, perhaps for want of memory."
     log = next((folder / name for name in (records.LOG, records.LAUNCHER_LOG) if (folder / name).exists()), None)

@@ -4,6 +4,8 @@ import ctypes
 import logging
 import os
 import platform
+import signal
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -57,4 +59,11 @@ def training_settings(threads: int | None) -> Iterator[None]:
         undo.enter_context(warnings.catch_warnings())
         for message in IRRELEVANT:
             warnings.filterwarnings("ignore", message)
-        yield
+        if threading.current_thread() is threading.main_thread() and (handler := signal.getsignal(signal.SIGINT)):
+            undo.callback(signal.signal, signal.SIGINT, handler)
+        try:
+            yield
+        except SystemExit as stop:  # what Lightning makes of Ctrl-C, which would end a notebook's kernel
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise stop.__context__ from None
+            raise

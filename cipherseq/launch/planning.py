@@ -98,6 +98,10 @@ def common_fingerprint(configs: dict[str, Config]) -> str:
             config.data == base.data or build_corpus(config).fingerprint == fingerprint,
             f"{first} and {name} have different data, so their losses do not compare. Run a study for each corpus.",
         )
+        require(
+            config.recipe.bleu_tokenizer == base.recipe.bleu_tokenizer,
+            f"{first} and {name} differ in recipe.bleu_tokenizer, so their scores do not compare.",
+        )
         require(config.seed == base.seed, f"{first} and {name} set different seeds, so their runs cannot be paired.")
     return fingerprint
 

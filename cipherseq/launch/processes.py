@@ -6,24 +6,25 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from cipherseq.config.schema import Config
+from cipherseq.launch.cluster import ranks_are_launched
 
 WORKER = [sys.executable, "-m", "cipherseq.cli.worker"]
 
 
 def start_worker(
-    config: Config, folder: Path, environment: dict[str, str] | None = None, log: IO[bytes] | None = None
+    config: Config, folder: Path, local_rank: int = 0, log: IO[bytes] | None = None
 ) -> subprocess.Popen[bytes]:
-    worker = subprocess.Popen(
-        WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | (environment or {})
-    )
+    rank = {"LOCAL_RANK": str(local_rank)} if local_rank else {}
+    job = {"config": config.model_dump(), "folder": str(folder), "parent": os.getpid(), "local_rank": local_rank}
+    worker = subprocess.Popen(WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | rank)
     assert worker.stdin is not None
-    with worker.stdin as pipe:
-        pipe.write(json.dumps({"config": config.model_dump(), "folder": str(folder)}).encode())
+    with suppress(BrokenPipeError), worker.stdin as pipe:  # if it has died already, its status says so
+        pipe.write(json.dumps(job).encode())
     return worker
 
 
@@ -40,13 +41,12 @@ def sibling_ranks(config: Config, folder: Path) -> Iterator[None]:
     Lightning would start them by repeating the command line, which in a sweep repeats the whole sweep.
     """
     trainer = config.trainer
-    launched = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
-    if launched or config.dry_run or trainer.strategy != "ddp":
+    if ranks_are_launched() or config.dry_run or trainer.strategy != "ddp":
         yield
         return
     defaults = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "LOCAL_RANK": "0"}
     os.environ.update(defaults | os.environ)  # `training_settings` puts the environment back
-    workers = [start_worker(config, folder, {"LOCAL_RANK": str(rank)}) for rank in range(1, trainer.devices)]
+    workers = [start_worker(config, folder, rank) for rank in range(1, trainer.devices)]
     try:
         yield
         for worker in workers:

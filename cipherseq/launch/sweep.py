@@ -1,10 +1,12 @@
 """The jobs of a multirun: skipped if finished, resumed if not, and every failure listed at the end."""
 
+import os
 import signal
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,38 +15,49 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from cipherseq.assembly.corpora import build_corpus
-from cipherseq.assembly.ranks import is_first_rank
 from cipherseq.config.checks import check_new_run
-from cipherseq.config.labels import difference
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
+from cipherseq.launch.lifelines import SAVING_SECONDS, end_when, has_ended
+from cipherseq.launch.output import forgiving_output
 from cipherseq.launch.processes import WORKER, start_worker
 from cipherseq.storage import write_file
 from cipherseq.store import records
-from cipherseq.store.folders import read_config, read_metrics
+from cipherseq.store.folders import check_same_run, read_metrics
 
-STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# The status of a worker that has saved and stopped, or that had not yet got as far as to handle the signal.
+STOPPED = {status: 128 + number for number in STOP_SIGNALS for status in (128 + number, -number)}
+SWEEP_PID = "CIPHERSEQ_SWEEP_PID"
+
+
+@cache
+def end_with_sweep(pid: int) -> None:
+    """joblib's workers would outlive a killed sweep, and go on with the jobs that are queued for them."""
+    if pid != os.getpid():
+        end_when(has_ended(pid), save=False)
 
 
 def run_job(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
     """A failure is written down, not raised: Hydra would show only the first."""
+    end_with_sweep(int(os.environ.get(SWEEP_PID, os.getpid())))
     (folder / records.FAILURE).unlink(missing_ok=True)
     started = time.monotonic()
-    try:
-        outcome = train_in_worker(typed(Config, composed, overrides), folder)
-    except CipherseqError as error:
-        write_file(folder / records.FAILURE, f"{error}\n")
-        outcome = "FAILED"
-    print(f"{folder}: {outcome} ({time.monotonic() - started:.0f} s)", flush=True)
+    with forgiving_output():
+        try:
+            outcome = train_in_worker(typed(Config, composed, overrides), folder)
+        except CipherseqError as error:
+            write_file(folder / records.FAILURE, f"{error}\n")
+            outcome = "FAILED"
+        print(f"{folder}: {outcome} ({time.monotonic() - started:.0f} s)", flush=True)
 
 
 def train_in_worker(config: Config, folder: Path) -> str:
     """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
     check_new_run(config)
     if records.is_finished(folder) or (folder / records.LAST).exists():
-        changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder))
-        require(not changed, f"This folder holds a run with other settings: {changed}. Choose another hydra.sweep.dir.")
+        check_same_run(config, folder)
     if records.is_finished(folder):
         require(
             read_metrics(folder).corpus.fingerprint == build_corpus(config).fingerprint,
@@ -57,9 +70,10 @@ def train_in_worker(config: Config, folder: Path) -> str:
         try:
             status = worker.wait()
         except KeyboardInterrupt:  # the worker got it too, and is saving
-            status = worker.wait() or STOPPED[0]
+            worker.wait()
+            status = -signal.SIGINT
     if status in STOPPED:
-        sys.exit(status)
+        sys.exit(STOPPED[status])
     last_line = (folder / records.LOG).read_text(errors="replace").strip().rpartition("\n")[2]
     require(status >= 0, f"Killed by signal {-status}, perhaps for want of memory.")
     require(status == 0, f"{last_line.removeprefix('Error: ')} (see {folder / records.LOG})")
@@ -72,9 +86,10 @@ def stop_jobs(number: int, frame: object) -> None:
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             if child.cmdline()[1:] == WORKER[1:]:
-                child.terminate()
                 jobs.append(child)
-    psutil.wait_procs(jobs, timeout=300)
+                if sys.platform != "win32":  # there it kills at once, and Ctrl-C has reached the job anyway
+                    child.terminate()
+    psutil.wait_procs(jobs, timeout=SAVING_SECONDS)
     print("Stopped and saved. Run the same command again to go on.", file=sys.stderr)
     sys.exit(128 + number)
 
@@ -93,13 +108,16 @@ class SweepSummary(Callback):
             note_sweep(Path(config.hydra.sweep.dir, records.SWEEPS), list(config.hydra.overrides.task))
         except CipherseqError as error:  # Hydra would turn it into a warning
             sys.exit(f"Error: {error}")
-        for number in (signal.SIGINT, signal.SIGTERM):
+        if "joblib" in config.hydra.launcher._target_:  # a cluster's jobs are meant to go on by themselves
+            os.environ[SWEEP_PID] = str(os.getpid())
+        for number in STOP_SIGNALS:
             signal.signal(number, stop_jobs)
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        os.environ.pop(SWEEP_PID, None)
         failures = [path for path, _ in sorted(self._failures(config) - self.earlier)]
-        if failures and is_first_rank():
-            listed = "".join(f"\n  {path.parent}: {path.read_text().strip()}" for path in failures)
+        if failures:
+            listed = "".join(f"\n  {path.parent}: {records.failure_of(path.parent)}" for path in failures)
             sys.exit(f"Error: {len(failures)} of the sweep's jobs failed:{listed}")
 
     def _failures(self, config: DictConfig) -> set[tuple[Path, int]]:

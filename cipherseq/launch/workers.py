@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,6 +16,7 @@ from filelock import FileLock
 from cipherseq.config.compose import quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, Interrupted
+from cipherseq.launch.lifelines import end_when
 from cipherseq.storage import write_file
 from cipherseq.store import records
 
@@ -28,27 +30,26 @@ class Worker(Protocol):
     def wait(self) -> None: ...
 
 
-def stop_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+def is_cut(lifeline: Connection) -> bool:
+    try:
+        return lifeline.poll()  # nothing is ever sent, so there is something to read only at its end
+    except OSError:  # as Windows says it
+        return True
 
 
-def train_job(config: dict[str, Any], folder: Path) -> None:
-    """The whole life of a local worker."""
+def train_job(config: dict[str, Any], folder: Path, lifeline: Connection) -> None:
+    """The whole life of a local worker. It saves and stops when the study lets go of the lifeline, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study gets it too, and stops its workers
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    # After a kill, the worker of the earlier study may still be saving here.
-    with FileLock(folder / records.LOCK), (folder / records.LOG).open("ab") as log:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(log.fileno(), stream.fileno())
+    end_when(partial(is_cut, lifeline), save=True)
+    with (folder / records.LOG).open("ab") as log:
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
         from cipherseq.launch.machine import tune_process
         from cipherseq.launch.training import train
 
         tune_process()
         try:
-            if not records.is_finished(folder):
-                train(Config.parse(config), folder)
+            train(Config.parse(config), folder, wait=True)  # a killed study's worker may still be saving here
         except Interrupted as stop:
             sys.exit(128 + stop.signal_number)
         except CipherseqError as error:
@@ -62,14 +63,16 @@ class LocalWorker:
     def __init__(self, config: Config, folder: Path) -> None:
         context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         context.set_forkserver_preload(["cipherseq.launch.preloaded"])
-        self.process = context.Process(target=train_job, args=(config.model_dump(), folder))
-        self.process.start()
+        theirs, self.lifeline = context.Pipe(duplex=False)
+        with theirs:
+            self.process = context.Process(target=train_job, args=(config.model_dump(), folder, theirs))
+            self.process.start()
 
     def poll(self) -> int | None:
         return self.process.exitcode
 
     def stop(self) -> None:
-        self.process.terminate()
+        self.lifeline.close()
 
     def wait(self) -> None:
         self.process.join()
@@ -77,7 +80,7 @@ class LocalWorker:
 
 @dataclass
 class SubmittedWorker:
-    """A multirun of one job. It outlives the study, as a cluster's job does, and holds the job's lock meanwhile."""
+    """A multirun of one job. It outlives the study, as a cluster's job does, and a second one waits for it."""
 
     process: subprocess.Popen[bytes]
 
@@ -87,7 +90,7 @@ class SubmittedWorker:
         search = [f"--config-dir={config_dir}"] * bool(config_dir)
         train = [sys.executable, "-m", "cipherseq.train", *search, "-m", *config.overrides, *launcher, *place]
         with (folder / records.LAUNCHER_LOG).open("ab") as log:
-            command = [sys.executable, "-m", __name__, str(folder / records.LOCK), *train]
+            command = [sys.executable, "-m", __name__, str(folder / records.SUBMISSION_LOCK), *train]
             return cls(
                 subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
             )

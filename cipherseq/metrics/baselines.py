@@ -31,11 +31,11 @@ def spaces_baseline(references: Sequence[str]) -> dict[str, float]:
     return score_text([" " * len(reference) for reference in references], references)
 
 
-def baselines(train: Pairs, test: Pairs) -> dict[str, dict[str, float]]:
+def baselines(train: Pairs, test: Pairs, bleu_tokenizer: str = "13a") -> dict[str, dict[str, float]]:
     references = [target.decode(errors="replace") for _, target in test]
     scores = {"spaces": spaces_baseline(references)}
     if key := recover_key(train):
         scores["key_recovery"] = score_text(
-            [xor(source, key).decode(errors="replace") for source, _ in test], references
+            [xor(source, key).decode(errors="replace") for source, _ in test], references, bleu_tokenizer
         )
     return scores

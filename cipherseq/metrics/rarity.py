@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from statistics import fmean
 
-from cipherseq.metrics.text import words
+from cipherseq.metrics.scripts import words
 
 
 def mean_word_ranks(training: Iterable[str], lines: Iterable[str]) -> list[float]:

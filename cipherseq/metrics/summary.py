@@ -6,17 +6,26 @@ from typing import NotRequired
 from rich.table import Table
 from typing_extensions import TypedDict
 
+from cipherseq.limits import RAISE_THE_LIMIT
+
 Scores = dict[str, int | float]  # by the metric's name
 
 
 class Diagnostics(TypedDict):
     shuffled_source_loss: NotRequired[float]
     wrong_length_outputs: NotRequired[int]
+    unscorable: NotRequired[list[str]]  # the metrics that would be 0 even for perfect output
+    unaligned: NotRequired[bool]  # the recipe cuts lines, and their sides do not seem to align
     unknown_symbols: dict[str, int]  # for each side
 
 
 # If wrong sources raise the loss by less than this share, the model is little more than a language model.
 IGNORING_MARGIN = 0.1
+WHOLE_LINES = "Train on whole lines, with recipe=translation tokenizer=bytes."
+UNALIGNED = (
+    "Warning: a target byte does not seem to follow from the source bytes near its own offset, though the sides are "
+    f"equally long. This recipe cuts both sides at the same offsets, which would ruin such a task. {WHOLE_LINES}"
+)
 ROWS = {
     "sequence_accuracy": ("Lines exact", "{:.1%}"),
     "bit_accuracy": ("Bit accuracy", "{:.4f}"),
@@ -47,18 +56,24 @@ def score_table(title: str, columns: dict[str, Scores]) -> Table:
 
 
 def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
-    found = []
+    unaligned = diagnostics.get("unaligned", False)
+    found = [UNALIGNED] * unaligned
+    if names := [ROWS[name][0] for name in diagnostics.get("unscorable", []) if name in scores and name in ROWS]:
+        found.append(
+            f"Warning: the references have too few words for {' and '.join(names)}, so even perfect output scores 0 "
+            "there. BLEU needs a line of four words. Read chrF, or set the BLEU tokenizer to char."
+        )
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)
     if scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
         found.append(
             f"Warning: the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with "
-            "the sources shuffled. Train for longer."
+            f"the sources shuffled.{'' if unaligned else ' Train for longer.'}"
         )
     for side, count in diagnostics["unknown_symbols"].items():
         if count:
             found.append(f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK.")
     if scores.get("cut_outputs"):
-        found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut.")
+        found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut. {RAISE_THE_LIMIT}")
     if count := diagnostics.get("wrong_length_outputs", 0):
         found.append(f"{count:,} outputs end early or late: they are not as long as their sources.")
     return found

@@ -1,10 +1,9 @@
 """Each metric is a function of per-line statistics summed over the corpus, so lines can be resampled."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sacrebleu
@@ -12,6 +11,8 @@ import torch
 from rapidfuzz import distance
 from torch import Tensor
 from torchmetrics import Metric
+
+from cipherseq.metrics.scripts import words
 
 
 class LineMetric(Metric):
@@ -80,9 +81,17 @@ class SacreMetric(LineMetric):
         return self.scorer._compute_score_from_stats([round(total) for total in totals]).score
 
 
+@cache
+def bleu_scorer(tokenizer: str) -> sacrebleu.BLEU:
+    return sacrebleu.BLEU(force=True, tokenize=tokenizer)
+
+
 class BLEU(SacreMetric):
     size = 10
-    scorer = sacrebleu.BLEU(force=True)
+
+    def __init__(self, tokenizer: str = "13a", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scorer = bleu_scorer(tokenizer)
 
 
 class ChrF(SacreMetric):
@@ -90,13 +99,8 @@ class ChrF(SacreMetric):
     scorer = sacrebleu.CHRF()
 
 
-def bleu_signature() -> str:
-    return str(sacrebleu.BLEU(references=[["a"]]).get_signature())
-
-
-def words(text: str) -> list[str]:
-    """Lower-cased runs of letters and digits, in any script."""
-    return re.findall(r"[^\W_]+", text.lower())
+def bleu_signature(tokenizer: str = "13a") -> str:
+    return str(sacrebleu.BLEU(tokenize=tokenizer, references=[["a"]]).get_signature())
 
 
 class Rouge(LineMetric):
@@ -137,14 +141,14 @@ class BitsPerCharacter(Metric):
         return self.nats / math.log(2) / self.characters.clamp(min=1)
 
 
-def text_metrics() -> dict[str, LineMetric]:
+def text_metrics(bleu_tokenizer: str = "13a") -> dict[str, LineMetric]:
     # Callers gather the lines of all ranks first, so these must not sum over ranks again.
     local = {"sync_on_compute": False}
     return {
         "bit_accuracy": BitAccuracy(**local),
         "sequence_accuracy": SequenceAccuracy(**local),
         "levenshtein": Levenshtein(**local),
-        "bleu": BLEU(**local),
+        "bleu": BLEU(bleu_tokenizer, **local),
         "chrf": ChrF(**local),
         "rouge1": Rouge(1, **local),
         "rouge2": Rouge(2, **local),
@@ -152,8 +156,18 @@ def text_metrics() -> dict[str, LineMetric]:
     }
 
 
-def score_text(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    metrics = text_metrics()
+def score_text(predictions: Sequence[str], references: Sequence[str], bleu_tokenizer: str = "13a") -> dict[str, float]:
+    metrics = text_metrics(bleu_tokenizer)
     for metric in metrics.values():
         metric.update(predictions, references)
     return {name: float(metric.compute()) for name, metric in metrics.items()}
+
+
+def unscorable(references: Sequence[str], bleu_tokenizer: str) -> list[str]:
+    """The metrics that are 0 even for perfect output, because no reference has enough words."""
+    metrics = text_metrics(bleu_tokenizer)
+
+    def can_score(metric: LineMetric) -> bool:
+        return any(metric.from_totals(metric.statistics(line, line)) > 0 for line in references)
+
+    return [name for name in ("bleu", "rouge1", "rouge2", "rougeL") if not can_score(metrics[name])]

@@ -1,5 +1,6 @@
 """The exported folder: what another person needs to use a model, and nothing that can run."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -10,6 +11,7 @@ from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.checkpoints import Stored
 from cipherseq.store.folders import read_metrics
+from cipherseq.store.redaction import redacted
 from cipherseq.store.schema import Description, Metrics
 
 LEAKAGE = {
@@ -93,25 +95,38 @@ def check_empty(output: Path) -> None:
     )
 
 
-def write_export(stored: Stored, output: Path, with_predictions: bool, title: str = "", about: str = "") -> list[str]:
+@dataclass(frozen=True)
+class Contents:
+    with_predictions: bool = False
+    redact: bool = False  # leave out the key and the user's paths
+
+
+def write_export(stored: Stored, output: Path, contents: Contents, title: str = "", about: str = "") -> list[str]:
     """Returns what the user should know before publishing the folder."""
     check_empty(output)
-    description, scored = stored.description.model_dump(), scored_folder(stored)
+    scored = scored_folder(stored)
+    metrics = read_metrics(scored) if scored else None
+    card = model_card(stored.description, metrics, title, about)
+    description = (redacted(stored.description) if contents.redact else stored.description).model_dump()
     # Tied matrices are stored once for each use, because safetensors refuses shared memory.
     weights = {name: tensor.contiguous().clone() for name, tensor in stored.weights.items()}
     write_file(output / records.EXPORT_WEIGHTS, safetensors.torch.save(weights, {"format": "pt"}))
     records.write_record(output / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
-    metrics = read_metrics(scored) if scored else None
-    write_file(output / "README.md", model_card(stored.description, metrics, title, about))
-    if metrics:
+    write_file(output / "README.md", card)
+    if scored and metrics:
         records.write_record(
             output / records.METRICS, metrics.model_dump(exclude_unset=True, exclude={"recovered_key"})
         )
-    for name in (records.CURVES, records.LINE_LOSSES, *[records.PREDICTIONS] * with_predictions):
-        if scored and (scored / name).exists():
-            write_file(output / name, (scored / name).read_bytes())
+        for name in (records.CURVES, records.LINE_LOSSES, *[records.PREDICTIONS] * contents.with_predictions):
+            if (path := records.curves_in(scored) if name == records.CURVES else scored / name).exists():
+                write_file(output / name, path.read_bytes())
     records.write_record(output / records.EXPORT_CONFIG, description)  # last: it marks the export as whole
-    notice = f"{records.EXPORT_CONFIG} holds the data settings for `evaluate`: the key, if any, and file paths."
-    return [notice] + ["No test scores exist for these weights, so the model card has none."] * (
-        not (metrics and metrics.decoded)
+    notices = (
+        [] if metrics and metrics.decoded else ["No test scores exist for these weights, so the model card has none."]
     )
+    if description["config"]["data"]:
+        notices.append(
+            f"{records.EXPORT_CONFIG} holds the data settings for `evaluate`: the key, if any, and file paths. "
+            "--redact leaves them out."
+        )
+    return notices

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cipherseq.config.labels import difference
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
@@ -17,7 +18,15 @@ def read_config(folder: Path) -> Config:
 
 
 def read_metrics(folder: Path) -> Metrics:
-    return Metrics.parse(records.read_record(folder / records.METRICS), folder / records.METRICS)
+    path = folder / records.METRICS
+    metrics = Metrics.parse(records.read_record(path), path)
+    require(not metrics.missing(), f"{path} is damaged: it lacks {', '.join(metrics.missing()[:3])}.")
+    return metrics
+
+
+def check_same_run(config: Config, folder: Path) -> None:
+    changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder))
+    require(not changed, f"This folder holds a run with other settings: {changed}. Choose another hydra.sweep.dir.")
 
 
 def check_unused(folder: Path) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,13 @@ CONFIG = "config.yaml"
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
 CURVES = "curves.csv"
+NEWER_CURVES = "curves.new.csv"  # only while another program keeps curves.csv from being replaced
 LINE_LOSSES = "line_losses.json"
 FAILURE = "failure.txt"
 LOG = "train.log"
 LAUNCHER_LOG = "launcher.log"
 LOCK = ".lock"
+SUBMISSION_LOCK = ".submitted.lock"
 STUDY = "study.json"
 SWEEPS = "sweeps.json"
 BEST = "checkpoints/best.ckpt"
@@ -53,7 +56,7 @@ def read_record(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise CipherseqError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, yaml.YAMLError) as error:
-        raise CipherseqError(f"{path} is truncated or damaged: {error}") from error
+        raise CipherseqError(f"{path} is truncated or damaged: {' '.join(str(error).split())}") from error
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
@@ -65,7 +68,23 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
 
 
 def resume_command(folder: Path) -> str:
-    return f"python -m cipherseq.train {shlex.quote(f'resume={folder}')}"
+    """Windows' shells keep single quotes as text, and its file names cannot hold double ones."""
+    argument = f"resume={folder}"
+    return "python -m cipherseq.train " + (f'"{argument}"' if sys.platform == "win32" else shlex.quote(argument))
+
+
+def is_stored(path: Path) -> bool:
+    """Whether this file exists, and is a model or one of the records of a run, an export or a study."""
+    path = path.resolve()
+    records = (CONFIG, METRICS, PREDICTIONS, CURVES, LINE_LOSSES, STUDY, SWEEPS, EXPORT_CONFIG, EXPORT_TOKENIZERS)
+    owners = (Path(LAST).parent, METRICS, EXPORT_WEIGHTS, STUDY, SWEEPS)
+    is_record = path.name in records and any((path.parent / name).exists() for name in owners)
+    return path.is_file() and (is_record or path.suffix in (".ckpt", ".safetensors"))
+
+
+def failure_of(folder: Path) -> str:
+    path = folder / FAILURE
+    return path.read_text(encoding="utf-8", errors="replace").strip() if path.is_file() else ""
 
 
 def is_finished(folder: Path) -> bool:
@@ -74,7 +93,7 @@ def is_finished(folder: Path) -> bool:
 
 
 def has_diverged(folder: Path) -> bool:
-    return (folder / FAILURE).is_file() and (folder / FAILURE).read_text(errors="replace").startswith(DIVERGED)
+    return failure_of(folder).startswith(DIVERGED)
 
 
 def write_predictions(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -85,23 +104,39 @@ def read_predictions(path: Path) -> list[dict[str, Any]]:
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:
-            rows.append(json.loads(line))
+            row = json.loads(line)
         except ValueError as error:
             raise CipherseqError(f"{path}, line {number}: damaged JSON ({error}).") from error
+        kinds = {"reference": str, "prediction": str, "word_rank": int | float}
+        whole = isinstance(row, dict) and all(isinstance(row.get(key), kind) for key, kind in kinds.items())
+        require(whole, f"{path}, line {number} is damaged: it needs {', '.join(kinds)}.")
+        rows.append(row)
     return rows
 
 
-def write_curves(path: Path, rows: Sequence[dict[str, float]]) -> None:
+def write_curves(folder: Path, rows: Sequence[dict[str, float]]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    write_file(path, text.getvalue())
+    try:
+        write_file(folder / CURVES, text.getvalue())
+        (folder / NEWER_CURVES).unlink(missing_ok=True)
+    except CipherseqError as error:  # on Windows, a file that a spreadsheet has open cannot be replaced
+        if not isinstance(error.__cause__, PermissionError):
+            raise
+        write_file(folder / NEWER_CURVES, text.getvalue())
+
+
+def curves_in(folder: Path) -> Path:
+    return folder / (NEWER_CURVES if (folder / NEWER_CURVES).exists() else CURVES)
 
 
 def read_curves(path: Path) -> list[dict[str, float]]:
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
-    except (ValueError, TypeError) as error:
+            rows = [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
+    except (ValueError, TypeError, csv.Error) as error:
         raise CipherseqError(f"{path} is damaged: {error}") from error
+    require(all({"step", "epoch"} <= row.keys() for row in rows), f"{path} is damaged: a row has no step or no epoch.")
+    return rows

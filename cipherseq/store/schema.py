@@ -1,11 +1,18 @@
 """The types of what a run stores beside its weights."""
 
-from typing import Any
+from collections.abc import Container, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from cipherseq.config.schema import Config
-from cipherseq.config.values import Checked
+from cipherseq.config.values import Checked, CountOrNull, Positive, Whole
 from cipherseq.data.line_protocol import LineProtocol
+from cipherseq.limits import BLEU_TOKENIZERS
 from cipherseq.metrics.summary import Diagnostics, Scores
+
+TEXT_SCORES = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu", "chrf", "rouge1", "rouge2", "rougeL")
+Hex = Annotated[str, Field(pattern="^([0-9a-f]{2})*$")]
 
 
 class CorpusFacts(Checked):
@@ -16,9 +23,9 @@ class CorpusFacts(Checked):
 
 class StoredProtocol(Checked):
     source_format: str
-    piece_length: int | None
-    cut_at: int | None
-    length_ratio: float
+    piece_length: CountOrNull
+    cut_at: CountOrNull
+    length_ratio: Positive
     aligned: bool | None = None  # release 0.1 did not record it
 
 
@@ -26,10 +33,14 @@ class ScoringProtocol(StoredProtocol):
     recipe: Any
     bleu_signature: str
 
+    @property
+    def bleu_tokenizer(self) -> str:
+        return next((name for name in BLEU_TOKENIZERS if f"|tok:{name}|" in self.bleu_signature), "13a")
+
 
 class StoredFamiliarity(Checked):
-    alphabets: list[str]
-    successors: list[list[int]]
+    alphabets: list[Hex]
+    successors: list[list[Whole]]
     tolerance: int
 
 
@@ -58,6 +69,7 @@ class Hardware(Checked):
     threads: int
     cores: int | None
     ranks: int
+    precision: str | None = None  # as it was used; release 0.1 did not record it
 
 
 class RunFacts(Checked):
@@ -82,8 +94,23 @@ class Metrics(RunFacts):
     train_seconds: float
     steps: int
     hardware: Hardware
-    recovered_key: str | None = None  # in hex, by the classical attack; an export leaves it out
+    recovered_key: Hex | None = None  # in hex, by the classical attack; an export leaves it out
 
     @property
     def decoded(self) -> bool:
         return "sequence_accuracy" in self.test
+
+    def missing(self) -> list[str]:
+        """The figures that every run of its kind records, and that this record lacks."""
+        losses, decoded = ("loss", "bits_per_char"), TEXT_SCORES * self.decoded
+        costs = ("seconds_per_epoch", "tokens_per_second", "characters_per_second", "peak_memory_mb")
+        parts: dict[str, tuple[Container[str], Sequence[str]]] = {
+            "corpus.lines": (self.corpus.lines, ("train", "validation", "test")),
+            "validation": (self.validation, losses),
+            "test": (self.test, (*losses, "lines", *decoded) * bool(self.test)),
+            "test_beam": (self.test_beam or {}, ("beam", *decoded) * bool(self.test_beam)),
+            "cost": (self.cost, costs),
+            "baselines": (self.baselines, ["spaces"] * self.decoded),
+            **{f"baselines.{name}": (scores, decoded) for name, scores in self.baselines.items()},
+        }
+        return [f"{part}.{key}" for part, (held, needed) in parts.items() for key in needed if key not in held]

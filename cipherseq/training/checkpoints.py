@@ -12,9 +12,10 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from cipherseq.errors import CipherseqError, Interrupted
+from cipherseq.errors import CipherseqError, Interrupted, require
 from cipherseq.storage import write_file
 from cipherseq.store import records
+from cipherseq.store.checkpoints import read_checkpoint
 from cipherseq.training.module import Seq2SeqModule
 
 LOWER_IS_BETTER = ("val/loss", "val/bits_per_char", "val/levenshtein")
@@ -38,7 +39,8 @@ class Checkpoints(Callback):
             patience,
             every_seconds,
         )
-        self.state = {"best": math.inf, "best_step": 0, "validated_step": 0, "stale": 0}
+        self.state = dict.fromkeys(("best", "best_loss", "latest", "latest_loss"), math.inf)
+        self.state |= {"best_step": 0, "validated_step": 0, "stale": 0}
         self.signal_number = 0
         self.saved_at = time.monotonic()
         self.handlers: dict[signal.Signals, Any] = {}
@@ -47,9 +49,13 @@ class Checkpoints(Callback):
         return self.state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.state = state_dict
+        self.state |= state_dict
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        require(
+            not self.state["best_step"] or not trainer.is_global_zero or (self.folder / records.BEST).exists(),
+            f"Cannot resume {self.folder}: {records.BEST} is missing. Restore it, or start a new run.",
+        )
         self._stop_if_stale(trainer)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -59,7 +65,8 @@ class Checkpoints(Callback):
     def _note_signal(self, number: int, frame: object) -> None:
         """Only a note: saving waits for the end of the step, when the weights are whole."""
         if number == self.signal_number == signal.SIGINT:
-            raise KeyboardInterrupt
+            advice = f"To go on from its last checkpoint:\n{records.resume_command(self.folder)}"
+            raise Interrupted(f"Stopped at once by a second SIGINT, without saving. {advice}", number)
         self.signal_number = self.signal_number or number
 
     def _restore_signals(self) -> None:
@@ -100,9 +107,13 @@ class Checkpoints(Callback):
         if not math.isfinite(value):
             raise self._diverged(trainer)
         self.state["validated_step"] = trainer.global_step
-        self.state["stale"] = 0 if value < self.state["best"] else self.state["stale"] + 1
-        if value <= self.state["best"]:
-            self.state |= {"best": value, "best_step": trainer.global_step}
+        # A score such as BLEU can stay at 0, or at 100, while the model still learns. The loss then decides.
+        standing, best = (value, point["val/loss"]), (self.state["best"], self.state["best_loss"])
+        stuck_but_learning = value == self.state["latest"] and standing[1] < self.state["latest_loss"]
+        self.state["stale"] = 0 if standing < best else self.state["stale"] + (not stuck_but_learning)
+        self.state |= {"latest": value, "latest_loss": standing[1]}
+        if standing <= best:
+            self.state |= {"best": value, "best_loss": standing[1], "best_step": trainer.global_step}
             self._save(trainer, module, records.BEST)
         self._save(trainer, module, records.LAST)
         self._stop_if_stale(trainer)
@@ -112,8 +123,8 @@ class Checkpoints(Callback):
         """Test the best weights. Only the first rank is sure to see the run folder."""
         weights = None
         if trainer.is_global_zero:
-            weights = torch.load(self.folder / records.BEST, map_location="cpu", weights_only=True)["state_dict"]
-        pl_module.load_state_dict(cast(dict[str, Any], trainer.strategy.broadcast(weights)))
+            weights = read_checkpoint(self.folder / records.BEST).weights
+        cast(Seq2SeqModule, pl_module).model.load_state_dict(cast(dict[str, Any], trainer.strategy.broadcast(weights)))
 
     def _stop_if_stale(self, trainer: Trainer) -> None:
         if self.patience is not None and self.state["stale"] >= self.patience:
@@ -132,7 +143,7 @@ class Checkpoints(Callback):
             raise self._diverged(trainer)
         trainer.save_checkpoint(self.folder / name, weights_only=False)
         if trainer.is_global_zero:
-            records.write_curves(self.folder / records.CURVES, list(module.curves.values()))
+            records.write_curves(self.folder, list(module.curves.values()))
         self.saved_at = time.monotonic()
 
     def _diverged(self, trainer: Trainer) -> CipherseqError:

@@ -7,6 +7,7 @@ from lightning import Callback, LightningModule, Trainer
 from rich import get_console
 from rich.text import Text
 
+from cipherseq.config.schema import DecodeSettings
 from cipherseq.inference.evaluator import references_of
 from cipherseq.training.datamodule import HeldOut
 from cipherseq.training.module import Seq2SeqModule
@@ -15,11 +16,9 @@ from cipherseq.training.module import Seq2SeqModule
 class DecodeMetrics(Callback):
     """Greedy decoding always, and beam search as well if `beam` is above 1."""
 
-    def __init__(
-        self, validation_lines: int | None, validation_beam: bool, beam: int, samples: int, stepwise: bool = False
-    ) -> None:
-        self.validation_lines, self.validation_beam = validation_lines, validation_beam
-        self.beam, self.samples, self.stepwise = beam, samples, stepwise
+    def __init__(self, settings: DecodeSettings) -> None:
+        self.validation_lines, self.validation_beam = settings.validation_lines, settings.validation_beam
+        self.beam, self.samples, self.stepwise = settings.beam, settings.samples, settings.stepwise
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: HeldOut, *_: Any, **__: Any

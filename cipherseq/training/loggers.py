@@ -1,58 +1,95 @@
 """Experiment trackers. `curves.csv` is written whichever is chosen."""
 
+import hashlib
+import json
 import netrc
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlparse
 
 from lightning.pytorch.loggers import Logger, WandbLogger
 
+from cipherseq.config.labels import experiment_of, flattened, settings_of
+from cipherseq.config.schema import Config
+from cipherseq.config.sweeps import abbreviated, key_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.storage import write_file
+from cipherseq.store.folders import read_config
+
+NOT_IN_A_NAME = ("seed", "threads", "score_test", "logger", "experiment", "data.key", "trainer.enable", "trainer.log")
+LONGEST_GROUP = 110
 
 
-def is_logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY"):
+def is_logged_in(base_url: str) -> bool:
+    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
-    try:
-        host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-        return host in netrc.netrc(os.environ.get("NETRC")).hosts
-    except (OSError, netrc.NetrcParseError):
-        return False
+    for path in [os.environ["NETRC"]] if "NETRC" in os.environ else [Path.home() / n for n in (".netrc", "_netrc")]:
+        with suppress(OSError, UnicodeError, netrc.NetrcParseError):
+            if urlparse(base_url).netloc in netrc.netrc(path).hosts:
+                return True
+    return False
+
+
+def chosen_mode() -> str:
+    """The user's own choice, by WANDB_MODE or `wandb offline`. Without one, online only if they have logged in."""
+    import wandb
+
+    if mode := os.environ.get("WANDB_MODE"):
+        return mode
+    settings = wandb.setup().settings
+    return "offline" if settings.mode == "online" and not is_logged_in(settings.base_url) else settings.mode
+
+
+def group_of(config: Config) -> str:
+    """The same for runs that differ only in their seed, and for no others. It never holds the key."""
+    data = {key: value for key, value in flattened(config.data, "data").items() if key != "data.key"}
+    title = experiment_of(config)[0] or f"{settings_of(config)['model']} {config.recipe.name}"
+    typed = {key_of(item): item.lstrip("+") for item in config.overrides if not key_of(item).startswith(NOT_IN_A_NAME)}
+    # What a sweep varies is least often the data or a callback, so those are the first to be cut.
+    keys = sorted(typed.keys() - {"model", "recipe", "data"}, key=lambda key: (key.startswith(("data", "callb")), key))
+    parts = [f"{title} on {data.get('data.name') or data['data']}", *(abbreviated(typed[key]) for key in keys)]
+    digest = hashlib.sha256(json.dumps([config.learning_settings(), data], sort_keys=True).encode()).hexdigest()
+    return f"{', '.join(parts)[:LONGEST_GROUP]} ({digest[:6]})"
+
+
+def run_id(folder: Path, mode: str) -> str:
+    """Online, a resumed run continues its own chart. Offline it cannot, so each part gets an id of its own."""
+    path, fresh = folder / "wandb" / "run_id.txt", uuid.uuid4().hex[:12]
+    earlier = path.read_text(errors="replace").strip() if path.exists() else ""
+    if not (earlier.isalnum() and mode == "online"):
+        write_file(path, fresh)
+        return fresh
+    return earlier
 
 
 @contextmanager
 def weights_and_biases(folder: Path, project: str, entity: str | None = None, mode: str = "auto") -> Iterator[Logger]:
-    """`auto` follows WANDB_MODE, and is otherwise online only for a user who has logged in."""
-    if mode == "auto":
-        mode = os.environ.get("WANDB_MODE") or ("online" if is_logged_in() else "offline")
-    require(
-        mode in ("online", "offline", "disabled"),
-        f"logger.mode must be auto, online or offline, not {mode!r}.",
-    )
-    if mode != "online":
-        os.environ["WANDB_ERROR_REPORTING"] = "false"  # or an offline run still calls home
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or an offline run still calls home
     import wandb
 
-    id_file = folder / "wandb" / "run_id.txt"  # so that a resumed run continues its own chart
-    if not id_file.exists():
-        write_file(id_file, uuid.uuid4().hex[:12])
+    config = read_config(folder)
     try:
+        mode = chosen_mode() if mode == "auto" else mode
+        require(
+            mode in ("online", "offline", "dryrun", "disabled"),
+            f"logger.mode must be auto, online or offline, not {mode!r}.",
+        )
         run = wandb.init(
             project=project,
             entity=entity,
-            name=folder.name,
-            id=id_file.read_text(),
+            name=f"{group_of(config)}, seed {config.seed}",
+            group=group_of(config),
+            id=run_id(folder, mode),
             resume="allow" if mode == "online" else None,
             dir=folder,
             settings=wandb.Settings(mode=mode, console="off", quiet=True),  # type: ignore[arg-type]
         )
-    except wandb.Error as error:
+    except (wandb.Error, ValueError) as error:
         raise CipherseqError(
-            f"Weights & Biases did not start: {error} Use logger.mode=offline to log locally."
+            f"Weights & Biases did not start: {' '.join(str(error).split())} Use logger.mode=offline to log locally."
         ) from error
     run.define_metric("*", step_metric="trainer/global_step")
     with run:  # finishes the run, so that the next one in this process is a run of its own

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
-from cipherseq.inference.predictor import Predictor
 from cipherseq.protocol import PAD
 from cipherseq.store.schema import Description
 from cipherseq.training.datamodule import Batch, HeldOut
@@ -41,11 +40,11 @@ def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tup
 
 class Seq2SeqModule(LightningModule):
     def __init__(
-        self, predictor: Predictor, optimisation: Optimisation, description: Description, compiled: bool = False
+        self, evaluator: Evaluator, optimisation: Optimisation, description: Description, compiled: bool = False
     ) -> None:
         super().__init__()
-        self.model = predictor.model
-        self.evaluator = Evaluator(predictor, self._spread)
+        self.model = evaluator.predictor.model
+        self.evaluator = replace(evaluator, spread=self._spread)
         self.optimisation = optimisation
         self.input_noise = optimisation.input_noise or nn.Identity()
         self.description = description
@@ -69,8 +68,11 @@ class Seq2SeqModule(LightningModule):
     def configure_gradient_clipping(
         self, optimizer: torch.optim.Optimizer, gradient_clip_val: float | None = None, *_: Any, **__: Any
     ) -> None:
-        """Lightning refuses to clip a fused optimiser under mixed precision, though bf16 has no loss scale."""
+        """Lightning refuses to clip a fused optimiser under mixed precision, since it unscales only as it steps."""
         if gradient_clip_val:
+            scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+            if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+                scaler.unscale_(optimizer)
             parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
             torch.nn.utils.clip_grad_norm_(parameters, gradient_clip_val, foreach=True)
 
@@ -92,9 +94,12 @@ class Seq2SeqModule(LightningModule):
             batch_idx % trainer.accumulate_grad_batches,
             trainer.global_rank,
         )
-        device = self.device
-        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        generator.manual_seed(hash(place))
+        if self.device.type == "cuda":
+            torch.cuda.default_generators[self.device.index].manual_seed(hash(place))
+        elif self.device.type == "mps":
+            torch.mps.manual_seed(hash(place))
+        else:
+            torch.default_generator.manual_seed(hash(place))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         step = self.global_step + 1
@@ -120,10 +125,10 @@ class Seq2SeqModule(LightningModule):
         forced = self.evaluator.force(split.pairs)
         self.results["test"] = self.evaluator.loss_of(split.pairs, forced) | {"lines": len(forced)}
         self.results["line_losses"] = [-output.log_probability for output in forced]
-        diagnostics = {"unknown_symbols": self.evaluator.unknown_symbols(split.pairs), **self.model.facts()}
+        diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
         if self.description.config.score_test == "all":
             diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs)
-        self.results["diagnostics"] = diagnostics
+        self.results["diagnostics"] |= diagnostics
 
     def _spread(self, work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
         """Each rank takes every n-th item. It works in fp32, so that scores match those of `evaluate`."""

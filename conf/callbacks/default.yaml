@@ -4,6 +4,7 @@ decode:
   validation_beam: true  # with the beam too, and not only greedily
   beam: 4                # scored beside greedy decoding; 1 turns it off
   stepwise: false        # true decodes a token at a time, even where whole-line passes are faster
+  max_length: null       # of an output, in tokens; null follows from its source and the training pairs
   samples: 1
 cost:
   sample_every: 10       # steps between two looks at memory

@@ -1,4 +1,4 @@
 _target_: cipherseq.training.loggers.weights_and_biases
 project: cipherseq
 entity: null
-mode: auto  # online if you have logged in, else offline
+mode: auto  # follows `wandb offline` and WANDB_MODE, and is otherwise online only if you have logged in

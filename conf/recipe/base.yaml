@@ -16,5 +16,6 @@ recipe:
   input_noise: 0.0     # the share of the decoder's input tokens that training replaces with random ones
   paired_init: false   # draw each parameter from the seed and its name, so that configs share their initial weights
   validation_lines: null  # validate on only the first of the validation lines; null is all of them
-  monitor: val/loss    # chooses best.ckpt
+  bleu_tokenizer: auto # 13a, intl, zh, char or none; auto goes by the script of the references
+  monitor: val/loss    # chooses best.ckpt; the validation loss breaks a tie
   patience: null       # stop after this many validations without improvement

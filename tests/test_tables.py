@@ -1,0 +1,167 @@
+"""Corpora in one file, as programs and spreadsheets write them."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, STORED, bits_of, made_up_lines, write_lines
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cipherseq import CipherseqError
+from cipherseq.assembly.corpora import build_corpus
+from cipherseq.config.reading import config_from
+from cipherseq.data.files import files
+from cipherseq.data.layout import Layout
+from cipherseq.data.tables import read_table
+
+PAIRS = [(f"I have {n} cats.", f"J'ai {n} chats.") for n in range(12)]
+PAIRS += [('"Stop," he said; twice.', "« Arrête », dit-il."), ('A 5" nail.', '"Un clou."')]
+HEADER = ("English", "Français")
+
+
+def written(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def raw(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def records(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def load(folder, name, text, **settings):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return files(pairs=str(folder / name), **settings)
+
+
+NUMBERED = [(str(n), fr, en) for n, (en, fr) in enumerate(PAIRS)]
+SAME = {
+    "raw.tsv": (raw(PAIRS), None),
+    "credits.txt": (raw((*pair, "made up") for pair in PAIRS), None),
+    "quoted.tsv": (written([HEADER, *PAIRS], delimiter="\t"), None),
+    "unicode.txt": (written([HEADER, *PAIRS], delimiter="\t").encode("utf-16"), None),
+    "all-quoted.tsv": (written(PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL), None),
+    "plain.csv": (written(PAIRS), None),
+    "sheet.csv": ("\ufeff" + written([HEADER, *PAIRS[:3], ("", ""), (), *PAIRS[3:], ("", "")], delimiter=";"), None),
+    "sep.csv": ("sep=|\r\n" + written([HEADER, *PAIRS], delimiter="|"), None),
+    "title.csv": (written([("", "My pairs", ""), ("",) * 3, *(("", *row) for row in [HEADER, *PAIRS])]), None),
+    "joined.csv": (written([HEADER, *PAIRS[:5], HEADER, *PAIRS[5:]]), None),
+    "typed.csv": (written([HEADER, *PAIRS], delimiter="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "), None),
+    "named.csv": (written([("id", "Phrase ", "Original"), *NUMBERED]), ["original", "Phrase"]),
+    "numbers.tsv": (raw(NUMBERED), [3, 2]),
+    "notes.csv": (written([(*HEADER, "Notes"), *((*pair, "two\nlines") for pair in PAIRS)]), HEADER),
+    "flat.jsonl": (records({"a": en, "b": fr} for en, fr in PAIRS), None),
+    "lists.jsonl": (records(PAIRS), None),
+    "nested.txt": (records({"id": n, "t": {"fr": fr, "en": en}} for n, fr, en in NUMBERED), ["t.en", "t.fr"]),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_form_gives_the_corpus_of_two_clean_files(name, tmp_path):
+    clean = files(*(str(write_lines(tmp_path / str(n), side)) for n, side in enumerate(zip(*PAIRS, strict=True))))
+    text, columns = SAME[name]
+    corpus = load(tmp_path, name, text, columns=columns)
+    assert corpus.in_order == [(en.encode(), fr.encode()) for en, fr in PAIRS]
+    assert corpus.fingerprint == clean.fingerprint
+    assert any("Took column" in notice for notice in corpus.notices) == (columns is None)
+
+
+CELL = st.text('ab ,;"é\t|', min_size=1, max_size=8).filter(str.strip)
+
+
+@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=6), st.sampled_from(",;"))
+def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(written([("source", "target"), *rows], delimiter=delimiter).encode())
+    source, target, _ = read_table(path, Layout(["source", "target"]))
+    assert list(zip(source.lines, target.lines, strict=True)) == rows
+
+
+@pytest.mark.parametrize(
+    "name, text, settings, message",
+    [
+        ("f.csv", written([("Left side", "Right"), *PAIRS]), {}, "line 1: cannot tell whether 'Left side'"),
+        ("f.csv", written([("Made by me,", "1 May"), HEADER, *PAIRS]), {}, "line 2: cannot tell"),
+        ("f.csv", written(PAIRS) + "One, two.,Un.\n", {}, "line 15 has 3 columns, and the table has 2"),
+        ("f.tsv", raw(PAIRS) + "alone\n", {}, "line 15 has no column 2"),
+        ("f.csv", written(PAIRS) + '"Open,Ouvert\nNext,Suivant\n', {}, "line 15: a quoted cell does not end"),
+        ("f.csv", written([*PAIRS, ("two\nlines", "x")]), {}, "line 15: a cell holds a line break"),
+        ("f.csv", "Yes, go.;Oui.\n" * 12, {}, "Cannot tell whether a semicolon or a comma"),
+        ("f.csv", written([HEADER, *PAIRS]), {"columns": ["English", "German"]}, "no column named 'German'.*Français"),
+        ("f.csv", written(PAIRS), {"columns": [0, 1]}, "count from 1"),
+        ("f.csv", written(PAIRS), {"columns": [1, 1]}, "both column 1"),
+        ("f.csv", written(PAIRS), {"columns": [1, 2, 3]}, "Name two columns"),
+        ("f.csv", written(NUMBERED), {}, "column 1, holds row numbers"),
+        ("f.csv", written([HEADER]), {}, "a header and no pairs"),
+        ("f.txt", "Only one column.\n" * 12, {}, "no regular columns"),
+        ("f.jsonl", records([{"a": "x", "b": "y"}, {"a": "x"}]), {}, "line 2 has no key 'b'"),
+        ("f.jsonl", records(PAIRS) + '["cut', {}, "line 15: not one whole JSON record"),
+        ("f.jsonl", '{"a": "\\ud800", "b": "y"}\n', {}, "line 1: invalid Unicode"),
+        ("f.jsonl", "[" * 100_000 + "\n[]\n", {}, "line 1: not one whole JSON record"),
+        ("f.json", json.dumps([{"a": "x", "b": "y"}] * 12), {}, "one JSON array"),
+        ("f.tsv", raw([("cipher", "plain"), *[("01000001", "A")] * 12, ("0100001", "B")]), {}, "line 14: 7 bits"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_doubt_or_a_mistake_is_named(name, text, settings, message, tmp_path):
+    with pytest.raises(CipherseqError, match=message):
+        load(tmp_path, name, text, **settings)
+
+
+def test_settings_settle_the_doubts(tmp_path):
+    text = written([("Left side", "Right"), *PAIRS])
+    assert [len(load(tmp_path, "f.csv", text, header=h).in_order) for h in (True, False)] == [14, 15]
+    assert load(tmp_path, "f.csv", "Yes, go.;Oui.\n" * 12, delimiter="semicolon").in_order[0] == (b"Yes, go.", b"Oui.")
+    assert load(tmp_path, "f.tsv", '"Go."\t"Va."\n' * 12, quoted=False).in_order[0] == (b'"Go."', b'"Va."')
+
+
+def test_a_word_list_and_quotations_in_raw_tsv_stay_as_they_are(tmp_path):
+    words = [(f"word{n}", f"mot{n}") for n in range(12)]
+    for rows in (words, [('"Open', "Ouvert."), *PAIRS[:12], ('Shut"', "Fermé.")], [*PAIRS[:12], ('"Go"', '"Va"')]):
+        assert load(tmp_path, "f.tsv", raw(rows)).in_order == [(a.encode(), b.encode()) for a, b in rows]
+
+
+def test_the_command_line_takes_names_with_accents_and_files_for_each_split(tmp_path):
+    for name, rows in (("train é.csv", PAIRS), ("test.csv", PAIRS[:2])):
+        (tmp_path / name).write_bytes(written([HEADER, *rows], delimiter=";").encode())
+    given = ["data=files", "recipe=translation", f"data.pairs={tmp_path}/train é.csv", "data.delimiter=;"]
+    for columns in ("[Français, English]", "Français,English", "[2,1]"):
+        corpus = build_corpus(config_from([*given, f"data.test_pairs={tmp_path}/test.csv", f"data.columns={columns}"]))
+        assert corpus.test == [(fr.encode(), en.encode()) for en, fr in PAIRS[:2]] and len(corpus.train) == 13
+
+
+def test_one_file_on_both_sides_is_not_silently_a_copy_task(tmp_path):
+    table, text = write_lines(tmp_path / "f", map("\t".join, PAIRS)), write_lines(tmp_path / "g", dict(PAIRS))
+    with pytest.raises(CipherseqError, match="both the source and the target.*data.pairs=FILE"):
+        files(str(table), str(table))
+    assert "the task is to copy it" in files(str(text), str(text)).notices[0]
+    with pytest.raises(CipherseqError, match="data.pairs=FILE alone"):
+        files(str(text), str(text), pairs=str(table))
+
+
+def test_evaluate_scores_one_file_as_it_scores_two(command, tmp_path):
+    lines, run = made_up_lines(5, seed=3), STORED / "transformer"
+    two = ["--source", write_lines(tmp_path / "s", map(bits_of, lines)), "--target", write_lines(tmp_path / "t", lines)]
+    table = write_lines(tmp_path / "f.csv", ["Text;Bits", *(f"{line};{bits_of(line)}" for line in lines)])
+    found = command("evaluate", run, "--pairs", table, "--columns", "Bits,Text", "--json")
+    assert json.loads(found.out) == json.loads(command("evaluate", run, *two, "--json").out)
+    assert "--columns SOURCE,TARGET" in command("evaluate", run, "--pairs", table, "--columns", "Bits").err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it caps memory with RLIMIT_AS")
+def test_an_endless_line_is_refused_under_a_cap_on_memory():
+    program = (
+        "import resource; resource.setrlimit(resource.RLIMIT_AS, (300 << 20, 300 << 20)); "
+        "from cipherseq.data.files import files; files(pairs='/dev/stdin')"
+    )
+    endless = f"yes 01, | tr -d '\\n' | gzip -1 | {sys.executable} -c \"{program}\""
+    done = subprocess.run(endless, shell=True, capture_output=True, text=True, cwd=ROOT, timeout=100)
+    assert "line 1: it is past the limit of 100,000 bytes" in done.stderr
