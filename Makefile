@@ -9,7 +9,7 @@ JOBS ?=
 NAME ?= ablation
 MINUTES ?= 29
 
-.PHONY: install test lint demo ablation bench
+.PHONY: install test lint demo ablation atlas bench
 
 install:
 	@$(PYTHON) tools/install.py $(VENV) --torch $(TORCH)
@@ -35,6 +35,9 @@ ablation: install
 	$(RUN) -m cipherseq.study experiment=c1,c2,c3,c4,c5 $(ARGS) $(if $(JOBS),--jobs $(JOBS)) --minutes $(MINUTES) \
 		--output runs/$(NAME); status=$$?; \
 	$(RUN) -m cipherseq.report runs/$(NAME) --output reports/$(NAME) && exit $$status
+
+atlas: install
+	$(RUN) -m cipherseq.atlas $(ARGS) $(if $(JOBS),--jobs $(JOBS)) --output runs/atlas
 
 bench: install
 	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from cipherseq.errors import CipherseqError
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from os import PathLike
 
     from cipherseq.inference.predictor import Predictor
 
 __version__ = "0.2.0"
-__all__ = ["CipherseqError", "__version__", "load"]
+__all__ = ["CipherseqError", "__version__", "check", "load"]
 
 
 def load(*runs: str | PathLike[str], device: str = "cpu", trust_code: bool = False) -> Predictor:
@@ -23,3 +24,12 @@ def load(*runs: str | PathLike[str], device: str = "cpu", trust_code: bool = Fal
     from cipherseq.assembly.loading import load_predictor  # torch is slow to import
 
     return load_predictor(runs, device=device, trust_code=trust_code)
+
+
+def check(overrides: Sequence[str], config_dir: str | PathLike[str] | None = None) -> None:
+    """Test the model of these overrides for causality, padding and its steps. A failure raises CipherseqError."""
+    from cipherseq.assembly.build import check_twin
+    from cipherseq.config.reading import config_from
+    from cipherseq.tokenizers.pair import TokenizerPair
+
+    check_twin(config_from(overrides, config_dir).model, TokenizerPair.fit([], "bytes"))

@@ -11,6 +11,7 @@ from cipherseq.cli.exits import clean_exit
 COMMANDS = {
     "train": "train a model, or sweep over several",
     "study": "compare configs until each has a verdict",
+    "atlas": "compare every component with the base on every task",
     "predict": "decode a file or standard input",
     "evaluate": "score a model on its test split or on a pair of files",
     "report": "compare runs in tables and plots",

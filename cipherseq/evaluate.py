@@ -2,11 +2,81 @@
 
 import argparse
 import json
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import check_output
+from cipherseq.data.layout import Layout
+from cipherseq.errors import require
+from cipherseq.limits import BLEU_TOKENIZERS
+
+if TYPE_CHECKING:
+    from cipherseq.assembly.evaluating import Evaluation
+
+__all__ = ["run"]
+File = str | PathLike[str]
+
+
+def conflict(source: object, target: object, pairs: object, layout: Layout, test_set: object) -> str:
+    if (source is None) != (target is None):
+        return "--source and --target go together"
+    if pairs and source:
+        return "give --pairs, or --source and --target, but not both"
+    if not pairs and layout != Layout(flags=True):
+        return "--columns, --header, --delimiter and --quoted describe the file of --pairs"
+    if test_set and (pairs or source):
+        return "--test-set names one of the run's own test sets, so it takes no files"
+    return ""
+
+
+def as_record(found: "Evaluation", beam: int) -> dict[str, Any]:
+    corpus = {"name": found.corpus.name, "fingerprint": found.corpus.fingerprint}
+    about = {"beam": beam, "piece_length": found.piece_length, "bleu_signature": found.bleu_signature, "corpus": corpus}
+    return found.scores | about
+
+
+def run(
+    *runs: File,
+    source: File | None = None,
+    target: File | None = None,
+    pairs: File | None = None,
+    columns: Sequence[str | int] | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    quoted: bool | None = None,
+    source_format: str = "auto",
+    test_set: str | None = None,
+    whole: bool = False,
+    beam: int = 1,
+    length_penalty: float = 1.0,
+    batch_size: int | None = None,
+    stepwise: bool = False,
+    max_length: int | None = None,
+    bleu_tokenizer: str | None = None,
+    device: str = "cpu",
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """What the command prints with --json. The keywords are its flags, and several runs form an ensemble."""
+    from cipherseq.assembly.evaluating import Lines, Search, evaluate
+
+    layout = Layout(columns, header, delimiter, quoted, flags=True)
+    problem = conflict(source, target, pairs, layout, test_set)
+    require(not problem, f"{problem.replace('--', '').replace('test-set', 'test_set')}.")
+    require(
+        all(isinstance(one, str | PathLike) for one in runs), "Name each run by its path, as in run(first, second)."
+    )
+    require(bleu_tokenizer in (None, *BLEU_TOKENIZERS), f"bleu_tokenizer is one of {', '.join(BLEU_TOKENIZERS)}.")
+    lines = Lines(
+        [Path(path).expanduser() for path in (pairs, source, target) if path], layout, source_format, test_set, whole
+    )
+    search = Search(beam, length_penalty, batch_size, stepwise, max_length)
+    found = evaluate(list(map(Path, runs)), lines, search, bleu_tokenizer, device, trust_code)
+    notify(*found.notices)
+    return as_record(found, beam)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -16,63 +86,34 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--source", type=Path, metavar="F")
     parser.add_argument("--target", type=Path, metavar="F")
     options.add_layout(parser)
+    parser.add_argument("--test-set", metavar="NAME", help="one of the run's further test sets, such as 2x")
     options.add_bleu(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
     args = parser.parse_args()
-    if (args.source is None) != (args.target is None):
-        parser.error("--source and --target go together")
-    if args.pairs and args.source:
-        parser.error("give --pairs, or --source and --target, but not both")
-    if not args.pairs and (args.columns or args.header or args.delimiter or args.quoted):
-        parser.error("--columns, --header, --delimiter and --quoted describe the file of --pairs")
+    if problem := conflict(args.source, args.target, args.pairs, options.layout_from(args), args.test_set):
+        parser.error(problem)
     return args
 
 
 def main() -> None:
     args = parse_arguments()
-    layout, paths = options.layout_from(args), [path for path in (args.pairs, args.source, args.target) if path]
+    paths, beam = [path for path in (args.pairs, args.source, args.target) if path], args.beam or 1
     check_output(None, *paths)
     from rich import get_console
 
-    from cipherseq.assembly.loading import corpus_of, join, read_stored
-    from cipherseq.inference.evaluator import Evaluator, references_of
-    from cipherseq.metrics.baselines import spaces_baseline
-    from cipherseq.metrics.scripts import bleu_tokenizer_for
-    from cipherseq.metrics.summary import score_table, warnings_about
-    from cipherseq.metrics.text import bleu_signature
+    from cipherseq.assembly.evaluating import Lines, Search, evaluate
+    from cipherseq.metrics.summary import score_table
 
-    members = [read_stored(run) for run in args.runs]
-    predictor, beam = join(members, args.device, args.trust_code), args.beam or 1
-    evaluator = Evaluator(
-        predictor, length_penalty=args.length_penalty, batch_size=args.batch_size, max_length=args.max_length
-    )
-    corpus = evaluator.test_files(paths, args.source_format, layout) if paths else corpus_of(members, args.trust_code)
-    config = members[0].description.config
-    if not paths:  # so that the run's own scores come out again
-        evaluator.max_length = args.max_length or config.callbacks.decode.max_length
-    asked = args.bleu_tokenizer or config.recipe.bleu_tokenizer
-    evaluator.bleu_tokenizer = bleu_tokenizer_for(references_of(corpus.test), asked)
-    signature = bleu_signature(evaluator.bleu_tokenizer)
-    notify(*corpus.notices)
-    scores = evaluator.loss(corpus.test) | evaluator.score(
-        corpus.test, evaluator.decode(corpus.test, beam, args.stepwise)
-    )
-    notify(*warnings_about(scores, evaluator.diagnostics(corpus.test)))
-    notify(*predictor.tally.notices(None, ("wrong_length", "unfamiliar")))
+    lines = Lines(paths, options.layout_from(args), args.source_format, args.test_set, args.whole)
+    search = Search(beam, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
+    found = evaluate(args.runs, lines, search, args.bleu_tokenizer, args.device, args.trust_code)
+    notify(*found.notices)
     if args.json:
-        about = {
-            "beam": beam,
-            "bleu_signature": signature,
-            "corpus": {"name": corpus.name, "fingerprint": corpus.fingerprint},
-        }
-        print(json.dumps(scores | about, indent=2))
+        print(json.dumps(as_record(found, beam), indent=2))
     else:
-        columns = {
-            f"Beam {beam}" if beam > 1 else "Greedy": scores,
-            "Only spaces": spaces_baseline(references_of(corpus.test)),
-        }
-        get_console().print(score_table(f"{len(corpus.test):,} lines of {corpus.name} ({corpus.fingerprint})", columns))
-        print(f"BLEU signature: {signature}")
+        title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
+        get_console().print(score_table(title, {f"Beam {beam}" if beam > 1 else "Greedy": found.scores} | found.floor))
+        print(f"BLEU signature: {found.bleu_signature}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,30 @@
 """Write a model, or each config of a study, as safetensors with a model card, ready for `hf upload`."""
 
+from os import PathLike
 from pathlib import Path
 
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
+
+__all__ = ["run"]
+
+
+def run(
+    stored: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    with_predictions: bool = False,
+    redact: bool = False,
+    trust_code: bool = False,
+) -> Path:
+    """Export a model, a study or a sweep, and return `output`. That must be empty, or hold this very export."""
+    from cipherseq.assembly.exporting import export, holds_export
+    from cipherseq.store.exports import Contents
+
+    arguments = Path(stored).expanduser(), Path(output).expanduser(), Contents(with_predictions, redact), trust_code
+    if not holds_export(*arguments):
+        notify(*export(*arguments))
+    return arguments[1]
 
 
 def main() -> None:

@@ -36,6 +36,7 @@ def main() -> None:
     check_search(beam, n_best)
     check_output(args.output, args.input, *args.runs)
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
+    predictor = predictor.whole() if args.whole else predictor
     name, form, done = name_of(args.input), args.source_format, 0
     shows_progress = sys.stderr and sys.stderr.isatty() and not (sys.stdout and sys.stdout.isatty() and not args.output)
     with line_writer(args.output) as write:

@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import check_output, line_writer
@@ -44,20 +43,28 @@ def main() -> None:
     references = read_corpus_lines(args.target) if args.target else []
     if references:
         check_same_count(args.source, lines, args.target, references)
+    from cipherseq.assembly.loading import join
     from cipherseq.inference.rescoring import bleu_of_choices, rescore
     from cipherseq.metrics.scripts import bleu_tokenizer_for
+    from cipherseq.metrics.summary import unscorable_warnings
+    from cipherseq.metrics.text import unscorable
+    from cipherseq.store.models import read_stored
 
-    predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
+    members = list(map(read_stored, args.runs))
+    predictor = join(members, args.device, args.trust_code)
     sources = predictor.parse(lines, args.source_format, str(args.source), "--source-format")
     ranked = rescore(predictor, sources, lists, args.weight, args.length_penalty)
     with line_writer(args.output) as write:
         write(entry for entries in ranked for entry in entries)
     notify(*predictor.notices())
     if references:
-        tokenizer = bleu_tokenizer_for(references, args.bleu_tokenizer or "auto")
+        tokenizer = bleu_tokenizer_for(
+            references, args.bleu_tokenizer or members[0].description.config.recipe.bleu_tokenizer
+        )
         label = "" if tokenizer == "13a" else f" (tok:{tokenizer})"
         scores = bleu_of_choices(lists, ranked, references, tokenizer)
         notify(*(f"BLEU {name}: {score:.2f}{label}" for name, score in scores.items()))
+        notify(*unscorable_warnings({"bleu"}.intersection(unscorable(references, tokenizer))))
 
 
 if __name__ == "__main__":

@@ -18,15 +18,16 @@ from cipherseq.launch.output import forgiving_output
 __all__ = ["run"]
 
 
-def run(overrides: Sequence[str], folder: str | PathLike[str]) -> Path:
-    """Train with these command-line overrides into a new run folder, and return it."""
+def run(overrides: Sequence[str], folder: str | PathLike[str], config_dir: str | PathLike[str] | None = None) -> Path:
+    """Train with these command-line overrides, and return the folder. The same call again goes on, or just returns."""
     from cipherseq.config.checks import check_new_run
     from cipherseq.config.reading import config_from
     from cipherseq.launch.training import train
+    from cipherseq.store.folders import holds_run
 
-    config = config_from(overrides)
+    config = config_from(overrides, config_dir)
     check_new_run(config)
-    train(config, Path(folder), fresh=True)
+    train(config, Path(folder), fresh=not holds_run(Path(folder)))
     return Path(folder)
 
 

@@ -15,8 +15,10 @@ defaults:
 
 seed: 1          # weights, batches and dropout; data.seed decides the split
 resume: null     # a run folder to go on with
+init_from: null  # a run, checkpoint or export whose weights and tokenizers a new run starts from
 dry_run: false   # build everything, record the parameter count, and stop
 score_test: all  # all decodes and scores the test split, loss only measures its loss, and none leaves it unseen
+check_components: true  # test a model that uses your own code before it trains
 threads: null    # CPU threads; null leaves it to torch
 
 hydra:

@@ -18,8 +18,11 @@ from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.transformer import Transformer
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
+from cipherseq.nn.feedforward import ReLU, SwiGLU
 from cipherseq.nn.norm import LayerNorm, RMSNorm
-from cipherseq.nn.positional import RoPE, Sinusoidal
+from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
+from cipherseq.nn.relative import ALiBi, T5Bias
+from cipherseq.nn.residual import PostNorm
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.patcher import FixedPatcher
 from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows
@@ -39,6 +42,30 @@ ARCHITECTURES = {
     "transformer": partial(Transformer, **BASE, **STACK, position_unit="token"),
     "transformer-swapped": partial(Transformer, **SWAPPED, **STACK),
     "transformer-local": partial(Transformer, **SWAPPED, **STACK, window=5, tie_embeddings="all"),
+    "transformer-alibi": partial(Transformer, **BASE | {"positional": ALiBi}, **STACK, ffn=SwiGLU, qk_norm=True),
+    "transformer-t5": partial(Transformer, **SWAPPED | {"positional": T5Bias}, **STACK, residual=PostNorm, window=5),
+    "transformer-none": partial(Transformer, **BASE | {"positional": Positional}, **STACK, ffn=ReLU, residual=PostNorm),
+    "blt-paper": partial(
+        ByteLatentTransformer,
+        **BASE | {"positional": T5Bias},
+        **LOCAL | {"local_layers": 2},
+        patcher=partial(EntropyPatcher, "global", 2.5, 4),
+        local_decoder="cross_attention",
+        source_bytes=True,
+        ffn=SwiGLU,
+    ),
+    "blt-alibi": partial(
+        ByteLatentTransformer,
+        **SWAPPED | {"positional": ALiBi},
+        **LOCAL,
+        patcher=FixedPatcher,
+        pooling="mean",
+        local_decoder="cross_attention",
+        residual=PostNorm,
+        ffn=ReLU,
+        qk_norm=True,
+        window=5,
+    ),
     "blt-reference": partial(
         ByteLatentTransformer,
         **BASE,

@@ -173,3 +173,9 @@ def test_the_console_command_has_a_version_and_every_command(tmp_path):
     assert "model: blt, lstm" in console("train", "--help").stdout
     missing = console("predict", "nowhere")
     assert (missing.returncode, console("fly").returncode) == (1, 2) and missing.stderr.startswith("Error: nowhere")
+
+
+def test_rescore_says_why_short_references_get_no_bleu(command, tmp_path):
+    files = {"--source": BITS[0], "--n-best": "0 ||| le chat ||| f= 0 ||| 0", "--target": "le chat"}
+    flags = [part for flag, line in files.items() for part in (flag, write_lines(tmp_path / flag[2:], [line]))]
+    assert "too few words for BLEU" in command("rescore", RUN, *flags).err

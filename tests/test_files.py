@@ -61,6 +61,8 @@ def test_any_editors_file_gives_the_same_corpus(tmp_path, save, side):
         lambda data: " ".join(map("0b{:08b}".format, data)),
         lambda data: base64.b64encode(data).decode(),
         lambda data: base64.urlsafe_b64encode(data).decode(),
+        lambda data: base64.b64encode(data).decode().rstrip("="),
+        lambda data: ", ".join(map(hex, data)),
         bytes.hex,
         lambda data: data.hex(" ").upper(),
         lambda data: "  " + " ".join(f"{b:08b}" for b in data) + "\t",

@@ -4,20 +4,24 @@ import errno
 import os
 import shutil
 import signal
+import threading
 import time
 from pathlib import Path
 
 import psutil
 import pytest
+from filelock import FileLock
 from helpers import QUIET, RELEASES, ROOT, TINY, start, wait_for
 from lightning import Callback
 
+from cipherseq.analysis.reporting import findings_in
 from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.launch import sweep
 from cipherseq.launch.lifelines import has_ended
 from cipherseq.launch.locks import sole_writer
 from cipherseq.store import records
 from cipherseq.train import run
+from cipherseq.training.checkpoints import Checkpoints
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "data.test_size=2"]
 
@@ -116,6 +120,7 @@ def test_ctrl_c_is_never_a_silent_exit(corpus, tmp_path):
     [
         (lambda run: edit(run / records.CONFIG, "max_steps: 40", "max_steps: 50"), "trained with trainer.max_steps=40"),
         (lambda run: edit(run / records.CONFIG, "width: 8", "width: 16"), "trained with model.width=8"),
+        (lambda run: edit(run / records.CONFIG, "pairs: null", "pairs: 5"), "data.pairs must be text"),
         (lambda run: (run / records.BEST).write_bytes(b"PK"), "best.ckpt is truncated"),
         (lambda run: (run / records.BEST).unlink(), "best.ckpt is missing"),
     ],
@@ -124,6 +129,30 @@ def test_resuming_refuses_an_edited_or_damaged_folder(spoil, message, tmp_path, 
     spoil(folder := stored("halfway", tmp_path, monkeypatch))
     result = command("train", f"resume={folder}")
     assert result.status == 1 and message in result.err
+
+
+def test_without_its_last_checkpoint_a_run_goes_on_from_its_best(tmp_path, command, monkeypatch):
+    (folder := stored("halfway", tmp_path, monkeypatch)).joinpath(records.LAST).unlink()
+    begun = []
+    monkeypatch.setattr(Checkpoints, "on_train_start", lambda _, trainer, __: begun.append(trainer.global_step))
+    assert command("train", f"resume={folder}").status == 0 and begun == [15]
+
+
+def test_a_report_leaves_out_a_run_whose_config_was_edited(tmp_path, monkeypatch):
+    edit(stored("blt", tmp_path, monkeypatch) / records.CONFIG, "width: 8", "width: 16")
+    with pytest.raises(CipherseqError, match="left out: it was trained with model.width=8"):
+        findings_in([tmp_path])
+
+
+def test_a_sweep_waits_for_a_job_that_another_sweep_is_running(tmp_path, monkeypatch, capsys):
+    other, order = FileLock(tmp_path / records.JOB_LOCK, thread_local=False), []
+    monkeypatch.setattr(sweep, "typed", lambda *_: None)
+    monkeypatch.setattr(sweep, "train_in_worker", lambda *_: order.append("ours"))
+    (holder := threading.Thread(target=other.acquire)).start()
+    holder.join()
+    threading.Timer(0.3, lambda: (order.append("theirs"), other.release())).start()
+    sweep.run_job(None, [], tmp_path)
+    assert order == ["theirs", "ours"]
 
 
 def edit(path, old, new):

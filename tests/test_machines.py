@@ -219,3 +219,12 @@ def test_a_redacted_export_has_no_key_and_no_paths(tmp_path, command):
     assert command("predict", tmp_path / "public", stdin=line).out == command("predict", folder, stdin=line).out
     assert "without its data settings" in command("evaluate", tmp_path / "public").err
     assert json.loads((tmp_path / "public/config.json").read_text())["config"]["model"]["cells"] == 48
+
+
+def test_a_redacted_sweep_names_no_path_that_its_configs_differ_in(tmp_path, command):
+    for name in ("a", "ab"):
+        settings = ["data=builtin", "data.lines=20", "score_test=loss", f"+recipe.mine={tmp_path}/{name}"]
+        run([*settings, *SHORT, *TINY["lstm"]], tmp_path / "runs" / name)
+    assert command("export", tmp_path / "runs", "--output", tmp_path / "public", "--redact").status == 0
+    cards = "".join(card.read_text() for card in (tmp_path / "public").rglob("README.md"))
+    assert "mine=withheld" in cards and "pytest" not in cards

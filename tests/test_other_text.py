@@ -12,7 +12,7 @@ import cipherseq
 from cipherseq import CipherseqError
 from cipherseq.analysis.reporting import findings_in
 from cipherseq.assembly.build import build, length_ratio
-from cipherseq.assembly.loading import read_stored
+from cipherseq.assembly.corpora import build_corpus
 from cipherseq.cipher import xor
 from cipherseq.config.reading import config_from
 from cipherseq.data.locality import looks_reversed, looks_unaligned
@@ -20,6 +20,7 @@ from cipherseq.metrics.scripts import bleu_tokenizer_for, words
 from cipherseq.metrics.text import score_text, unscorable
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
+from cipherseq.store.models import read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
 from cipherseq.train import run
@@ -51,7 +52,13 @@ def test_bleu_finds_words_by_the_script(text, tokenizer):
 
 def test_chinese_is_scored_as_sacrebleu_scores_it_and_the_choice_is_recorded(tmp_path, command):
     folder = run(
-        [*data_of(tmp_path, CHINESE, CHINESE.values()), *TRANSLATION, "trainer.max_steps=60", "trainer.val_check_interval=30"], tmp_path / "run"
+        [
+            *data_of(tmp_path, CHINESE, CHINESE.values()),
+            *TRANSLATION,
+            "trainer.max_steps=60",
+            "trainer.val_check_interval=30",
+        ],
+        tmp_path / "run",
     )
     metrics, rows = read_metrics(folder), records.read_predictions(folder / records.PREDICTIONS)
     outputs, references = ([row[key] for row in rows] for key in ("prediction", "reference"))
@@ -124,6 +131,13 @@ def test_alignment_is_read_from_the_bytes(encipher, unaligned, backwards):
         (encipher(line.encode()), line.encode()) for line in made_up_lines(200, letters="abcdefghijkl", words=(6, 14))
     ]
     assert (looks_unaligned(pairs), looks_reversed(pairs)) == (unaligned, backwards)
+
+
+def test_cutting_reversed_lines_short_is_warned_of(tmp_path):
+    lines = made_up_lines(200, words=(6, 14))
+    for sources, warned in (([line[::-1] for line in lines], True), (lines, False)):
+        config = config_from([*data_of(tmp_path, sources, lines), "recipe=reference", "recipe.cut_at=10"])
+        assert any("recipe=translation" in notice for notice in build_corpus(config).notices) == warned
 
 
 @pytest.mark.parametrize("recipe", ["local", "study"])

@@ -14,10 +14,12 @@ from cipherseq.kernels.attention import fused_attention, stacked_attention
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, written_attention
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import Embedding, HashedNgrams
+from cipherseq.nn.feedforward import GELU, ReLU
 from cipherseq.nn.lstm import DeepLSTM
 from cipherseq.nn.norm import LayerNorm, RMSNorm
 from cipherseq.nn.pattern import ABSENT, Pattern
-from cipherseq.nn.positional import RoPE, Sinusoidal
+from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
+from cipherseq.nn.residual import PostNorm, PreNorm
 from cipherseq.nn.stack import Stack
 
 both_forms = pytest.mark.parametrize("fused", [True, False])
@@ -44,17 +46,19 @@ def copy_attention(ours, theirs):
 
 
 @both_forms
-def test_the_stacks_equal_torchs_transformer(fused):
-    parts = Parts(RoPE, BASE["attention"], BASE["norm"])
+@pytest.mark.parametrize("ffn, residual", [(GELU, PreNorm), (ReLU, PostNorm)])
+def test_the_stacks_equal_torchs_transformer(ffn, residual, fused):
+    parts, pre = Parts(Positional, BASE["attention"], BASE["norm"], ffn=ffn, residual=residual), residual is PreNorm
     encoder, decoder = Stack(16, 4, 24, 2, parts), Stack(16, 4, 24, 2, parts, causal=True, cross=True)
-    shape = {"d_model": 16, "nhead": 4, "dim_feedforward": 24, "dropout": 0.0, "activation": "gelu"}
-    shape |= {"batch_first": True, "norm_first": True}
-    their_encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(**shape), 2, nn.LayerNorm(16), False)
-    their_decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(**shape), 2, nn.LayerNorm(16))
+    shape = {"d_model": 16, "nhead": 4, "dim_feedforward": 24, "dropout": 0.0, "activation": ffn.__name__.lower()}
+    shape |= {"batch_first": True, "norm_first": pre}
+    their_encoder = nn.TransformerEncoder(
+        nn.TransformerEncoderLayer(**shape), 2, nn.LayerNorm(16) if pre else None, False
+    )
+    their_decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(**shape), 2, nn.LayerNorm(16) if pre else None)
     for stack, theirs in ((encoder, their_encoder), (decoder, their_decoder)):
         if fused:
             fuse(stack)
-        stack.positional.rotation = lambda positions: lambda heads: heads
         for block, layer in zip(stack.blocks, theirs.layers, strict=True):
             copy_attention(block.self_attention, layer.self_attn)
             if stack is decoder:

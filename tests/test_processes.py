@@ -74,7 +74,11 @@ def test_two_ranks_equal_one_process_with_both_batches(model_name, nodes, corpus
     layout = [*DDP, f"trainer.num_nodes={nodes}", f"trainer.devices={2 // nodes}"]
     meeting = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     meeting |= {"SLURM_NTASKS": "1", "SLURM_PROCID": "0"} if model_name == "lstm" else {}  # as in a batch script
-    started = [train(*common, *layout, env=meeting | {"NODE_RANK": str(node)}, cwd=tmp_path) for node in range(nodes)]
+    tasks = [{"NODE_RANK": str(node)} for node in range(nodes)]
+    if model_name == "transformer":  # as from `srun -n 2` in an interactive allocation
+        step = {"SLURM_JOB_NAME": "bash", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NODEID": "0"}
+        tasks = [step | {"SLURM_PROCID": task, "SLURM_LOCALID": task} for task in "01"]
+    started = [train(*common, *layout, env=meeting | task, cwd=tmp_path) for task in tasks]
     for process in started:
         finish(process)
     (shared,) = (tmp_path / "runs").iterdir()
@@ -87,13 +91,12 @@ def test_two_ranks_equal_one_process_with_both_batches(model_name, nodes, corpus
 def test_the_documented_component_trains_from_outside_the_package(corpus, tmp_path, command, monkeypatch):
     page = (ROOT / "docs" / "extending.md").read_text()
     (tmp_path / "my_parts.py").write_text(page.split("```python\n")[1].split("```")[0])
-    (tmp_path / "my_conf/model/norm").mkdir(parents=True)
-    (tmp_path / "my_conf/model/norm/scalenorm.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
-    overrides = [*corpus, *SMALL, "experiment=c1", "trainer.max_steps=2", "model/norm=scalenorm"]
+    (tmp_path / "my_conf/model/positional").mkdir(parents=True)
+    (tmp_path / "my_conf/model/positional/logbias.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+    overrides = [*corpus, *SMALL, "experiment=c1", "trainer.max_steps=2", "model/positional=logbias"]
     finish(train("--config-dir", "my_conf", "-m", *overrides, cwd=tmp_path))
     (folder,) = (path.parent for path in tmp_path.glob("runs/sweep/*/metrics.json"))
-    assert weights(folder / records.BEST)["model.encoder.norm.scale"].shape == ()
-    assert "my_parts.ScaleNorm" in command("predict", folder).err
+    assert "my_parts.LogBias" in command("predict", folder).err
     monkeypatch.syspath_prepend(tmp_path)
     assert command("predict", folder, "--trust-code", stdin=bits_of("a").encode()).out.count("\n") == 1
     with (tmp_path / "my_parts.py").open("a") as source:

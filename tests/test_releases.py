@@ -8,11 +8,11 @@ from helpers import RELEASES, ROOT
 
 import cipherseq
 from cipherseq.analysis.reporting import findings_in
-from cipherseq.assembly.loading import read_stored
 from cipherseq.config import upgrade
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.store import records
 from cipherseq.store.folders import read_config, read_metrics
+from cipherseq.store.models import read_stored
 from cipherseq.store.studies import Study
 from cipherseq.studies.planner import next_jobs
 from cipherseq.train import run
@@ -37,7 +37,7 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
 
 
-@stored("reference", "blt", "sutskever", "export", "halfway*")
+@stored("reference", "blt", "sutskever", "copy", "reverse", "recall", "export", "halfway*")
 def test_a_stored_run_opens_and_predicts_the_same(folder):
     expected, model = expected_of(folder), cipherseq.load(folder)
     texts, scores = zip(*expected["outputs"], strict=True)

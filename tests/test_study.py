@@ -155,9 +155,17 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
     pytest.importorskip("submitit")
     page = (ROOT / "docs" / "extending.md").read_text()
     (tmp_path / "my_parts.py").write_text(page.split("```python\n")[1].split("```")[0])
-    (tmp_path / "my conf/model/norm").mkdir(parents=True)
-    (tmp_path / "my conf/model/norm/scalenorm.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
-    arguments = [*corpus, *SMALL, *TINY["transformer"], "model/norm=scalenorm", TWO_RATES, "--config-dir", "my conf"]
+    (tmp_path / "my conf/model/positional").mkdir(parents=True)
+    (tmp_path / "my conf/model/positional/logbias.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+    arguments = [
+        *corpus,
+        *SMALL,
+        *TINY["transformer"],
+        "model/positional=logbias",
+        TWO_RATES,
+        "--config-dir",
+        "my conf",
+    ]
     process = study(*arguments, "hydra/launcher=slurm_local", "--jobs", 1, "--output", "out", cwd=tmp_path)
     assert any("seed 2:" in line for line in process.stdout)
     process.terminate()

@@ -53,7 +53,8 @@ SAME = {
     "sheet.csv": ("\ufeff" + written([HEADER, *PAIRS[:3], ("", ""), (), *PAIRS[3:], ("", "")], delimiter=";"), None),
     "sep.csv": ("sep=|\r\n" + written([HEADER, *PAIRS], delimiter="|"), None),
     "title.csv": (written([("", "My pairs", ""), ("",) * 3, *(("", *row) for row in [HEADER, *PAIRS])]), None),
-    "joined.csv": (written([HEADER, *PAIRS[:5], HEADER, *PAIRS[5:]]), None),
+    "joined.csv": ("".join("\ufeff" + written([HEADER, *part]) for part in (PAIRS[:5], PAIRS[5:])), None),
+    "windows.tsv": (raw(PAIRS).replace("\n", "\r\r\n"), None),
     "typed.csv": (written([HEADER, *PAIRS], delimiter="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "), None),
     "named.csv": (written([("id", "Phrase ", "Original"), *NUMBERED]), ["original", "Phrase"]),
     "numbers.tsv": (raw(NUMBERED), [3, 2]),
@@ -100,6 +101,10 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
         ("f.csv", written(PAIRS), {"columns": [1, 1]}, "both column 1"),
         ("f.csv", written(PAIRS), {"columns": [1, 2, 3]}, "Name two columns"),
         ("f.csv", written(NUMBERED), {}, "column 1, holds row numbers"),
+        ("f.csv", written([("", "en", "fr"), *NUMBERED[::-1]]), {}, "column 1, holds row numbers"),
+        ("f.csv", written([("Source text (EN)", "French words/sentences"), *PAIRS]), {}, "line 1: cannot tell"),
+        ("f.csv", written([(*HEADER, "Notes"), *((*p, "") for p in PAIRS)]) + "Yes, go.,Oui.,", {}, "line 16 has 4"),
+        ("f.jsonl", records([("a", "b\r")]), {}, "line 1: a cell holds a line break"),
         ("f.csv", written([HEADER]), {}, "a header and no pairs"),
         ("f.txt", "Only one column.\n" * 12, {}, "no regular columns"),
         ("f.jsonl", records([{"a": "x", "b": "y"}, {"a": "x"}]), {}, "line 2 has no key 'b'"),
@@ -136,6 +141,17 @@ def test_the_command_line_takes_names_with_accents_and_files_for_each_split(tmp_
     for columns in ("[Français, English]", "Français,English", "[2,1]"):
         corpus = build_corpus(config_from([*given, f"data.test_pairs={tmp_path}/test.csv", f"data.columns={columns}"]))
         assert corpus.test == [(fr.encode(), en.encode()) for en, fr in PAIRS[:2]] and len(corpus.train) == 13
+
+
+@pytest.mark.parametrize(
+    "save", [lambda rows: written(rows), lambda rows: records(dict(zip(rows[0], row, strict=True)) for row in rows[1:])]
+)
+def test_a_test_file_with_its_columns_the_other_way_round_is_refused(save, tmp_path):
+    (tmp_path / "test").write_bytes(save([row[::-1] for row in (HEADER, *PAIRS)]).encode())
+    arguments = {"folder": tmp_path, "name": "train", "text": save([HEADER, *PAIRS]), "test_pairs": tmp_path / "test"}
+    with pytest.raises(CipherseqError, match="opposite order"):
+        load(**arguments)
+    assert load(**arguments, columns=HEADER).test == [(en.encode(), fr.encode()) for en, fr in PAIRS]
 
 
 def test_one_file_on_both_sides_is_not_silently_a_copy_task(tmp_path):

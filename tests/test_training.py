@@ -84,7 +84,7 @@ def test_a_run_folder_holds_what_the_contract_says_and_nothing_is_warned(corpus,
     assert references == [line for line in made_up_lines(200) if line in references] and len(references) == 20
     again = json.loads(command("evaluate", folder, "--json").out)
     assert {name: again[name] for name in metrics["test"]} == pytest.approx(metrics["test"])
-    with pytest.raises(CipherseqError, match="never overwrites"):
+    with pytest.raises(CipherseqError, match="holds a run with other settings"):
         run(corpus, folder)
 
 

@@ -176,7 +176,7 @@ def simulated_studies(ratio, spread, skewed_base, failures, count=300):
 
 @pytest.mark.parametrize("spread, skewed_base", [(0.05, True), (0.4, True), (0.1, False), (0.4, False)])
 def test_false_verdicts_come_in_at_most_one_study_in_twenty(spread, skewed_base):
-    same = list(simulated_studies(1, spread, skewed_base, 0.04))
+    same = list(simulated_studies(1, spread, skewed_base, 0.04, 1000 if (spread, skewed_base) == (0.4, False) else 300))
     assert np.mean([bool(found & {"better", "worse"}) for found in same]) <= 0.05
     for edge in (1.1, 1 / 1.1):
         assert np.mean(["equivalent" in found for found in simulated_studies(edge, spread, skewed_base, 0.04)]) <= 0.05

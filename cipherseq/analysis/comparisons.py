@@ -1,13 +1,14 @@
 """Configs side by side, with their runs and their verdicts. A study's come from its planner."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cipherseq.analysis.runs import left_out_if_damaged, read_run, why_left_out
-from cipherseq.analysis.variants import Curve, Variant
+from cipherseq.analysis.variants import Curve, Variant, verdict_on
 from cipherseq.store import records
 from cipherseq.store.studies import Study
 from cipherseq.studies import planner
-from cipherseq.studies.verdicts import MARGIN, Verdict
+from cipherseq.studies.verdicts import MARGIN, Verdict, share_of_errors
 from cipherseq.studies.wording import sentence
 
 
@@ -28,6 +29,26 @@ class Comparison:
     @property
     def answers(self) -> list[str]:
         return [sentence(other.label, self.variants[0].label, verdict, self.margin) for other, verdict in self.judged]
+
+    @cached_property
+    def on_test_sets(self) -> dict[str, list[Verdict]]:
+        """For each further test set, a verdict on each config but the base. They share an error rate of their own."""
+        base, *others = self.variants
+        names = list(base.runs[0].test_sets) if base.runs else []
+        alpha = share_of_errors(max(1, len(names) * len(others)))
+        return {name: [verdict_on(other, base, alpha, self.margin, name) for other in others] for name in names}
+
+    @property
+    def cut_caveat(self) -> str:
+        recipe = self.variants[0].config.recipe
+        length = min(filter(None, (recipe.piece_length, recipe.cut_at)), default=None)
+        said = f" On {self.corpus}, no input was over {length} bytes, so this says nothing about longer inputs."
+        return said if length and self.on_test_sets else ""
+
+    @property
+    def corpus(self) -> str:
+        """Empty until a run has finished."""
+        return next((run.metrics.corpus.name for variant in self.variants for run in variant.runs), "")
 
 
 def comparison_of(study: Study) -> Comparison:

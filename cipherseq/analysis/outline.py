@@ -10,6 +10,7 @@ from cipherseq.analysis.caveats import warnings_on
 from cipherseq.analysis.comparisons import Comparison
 from cipherseq.analysis.document import Block, Bullets, Heading, Paragraph, Plot, Sample
 from cipherseq.analysis.forest import forest_plot, rate_plot
+from cipherseq.analysis.heat_map import atlas_caption, heat_map, is_atlas
 from cipherseq.analysis.learning import milestones
 from cipherseq.analysis.setup import setup
 from cipherseq.analysis.variants import Variant
@@ -43,6 +44,16 @@ def answer(comparison: Comparison) -> Iterator[Block]:
         f"cover both seeds and test lines. As long as bad runs are rare, the chance that any of them misses is at most "
         f"{ERROR_RATE:.0%} {over}. A verdict describes a typical run, with this corpus, size, optimiser and budget."
     )
+
+
+def further(comparison: Comparison) -> Iterator[Block]:
+    yield Heading("Further test sets", 3)
+    said = "The rates and the checkpoints were not chosen for these lines."
+    if comparison.verdicts:
+        said += (
+            f" The intervals share an error rate of {ERROR_RATE:.0%} of their own, for one look at the seeds there are."
+        )
+    yield from (Paragraph(said + comparison.cut_caveat), tables.further_table(comparison))
 
 
 def quality(variants: list[Variant]) -> Iterator[Block]:
@@ -109,9 +120,12 @@ def errors(variants: list[Variant], base: Variant) -> Iterator[Block]:
 def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
     trained = [variant for variant in comparison.variants if variant.runs]
     decoded = [variant.decoded for variant in trained if variant.decoded.runs]
-    yield Heading(comparison.title[0].upper() + comparison.title[1:])
+    where = f" on {comparison.corpus}" if comparison.staged and comparison.corpus else ""
+    yield Heading(comparison.title[0].upper() + comparison.title[1:] + where)
     if comparison.verdicts:
         yield from answer(comparison)
+    if comparison.on_test_sets:
+        yield from further(comparison)
     if warnings := [*warnings_on(comparison), *notes]:
         yield from (Heading("Warnings", 3), Bullets(warnings))
     if comparison.variants[0].runs:
@@ -132,7 +146,9 @@ def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
 def outline(comparisons: list[Comparison], notes: list[str]) -> list[list[Block]]:
     """The opening, and then one list of blocks for each comparison. The notes go with the first one's warnings."""
     opening: list[Block] = [Heading("cipherseq report", 1)]
-    if len(comparisons) > 1:
+    if is_atlas(comparisons):
+        opening.append(Plot("atlas", atlas_caption(comparisons), heat_map(comparisons)))
+    elif len(comparisons) > 1:
         opening.append(
             Paragraph("These runs differ in study, corpus, split or protocol, so each group stands by itself.")
         )

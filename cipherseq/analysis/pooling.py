@@ -1,7 +1,6 @@
 """For runs that belong to no study: pools those that differ only in their seed, chooses a base, and judges the rest."""
 
 import json
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,13 +13,13 @@ from hydra.errors import HydraException
 
 from cipherseq.analysis.comparisons import Comparison
 from cipherseq.analysis.runs import Found, Run
-from cipherseq.analysis.variants import Variant
-from cipherseq.config.labels import EXPERIMENTS, experiment_of, labels_of, losses_compare
+from cipherseq.analysis.variants import Variant, verdict_on
+from cipherseq.config.labels import EXPERIMENTS, experiment_of, labels_of
 from cipherseq.config.schema import Config
 from cipherseq.config.sweeps import choices_of, job_name, key_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
-from cipherseq.studies.verdicts import Pair, Score, Verdict, judge, share_of_errors
+from cipherseq.studies.verdicts import share_of_errors
 
 NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enable", "trainer.log")
 
@@ -113,23 +112,6 @@ def with_base(variants: list[Variant], base: str | None) -> list[Variant]:
     chosen = [variant for variant in variants if variant.label == base]
     chosen += [variant for variant in variants if base in typed_labels(variant, variants)]
     return labelled(sorted(variants, key=lambda variant: variant is not chosen[0])) if chosen else variants
-
-
-def paired(ours: Variant, base: Variant) -> list[Pair]:
-    """Equal seeds go together, and then the rest in order, for as long as both sides have some."""
-    mine, theirs = (
-        {run.config.seed: run.score for run in side.runs} | dict.fromkeys(side.diverged, Score(math.inf))
-        for side in (ours, base)
-    )
-    shared = sorted(mine.keys() & theirs.keys())
-    orders = (shared + sorted(side.keys() - shared) for side in (mine, theirs))
-    return [(mine[a], theirs[b]) for a, b in zip(*orders, strict=False)]
-
-
-def verdict_on(ours: Variant, base: Variant, alpha: float) -> Verdict:
-    if not losses_compare(ours.config, base.config):
-        return Verdict("unresolved", 0, withheld="a loss on whole words compares only under the same vocabulary")
-    return judge(paired(ours, base), alpha)
 
 
 def group_runs(found: Found, base: str | None) -> list[Comparison]:

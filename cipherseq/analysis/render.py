@@ -15,9 +15,10 @@ from cipherseq.analysis.figures import to_image
 from cipherseq.storage import write_file
 
 # Every file that a report can hold. A later report into the same folder removes those that it does not write.
-TABLES = "verdicts|setup|changes|settings|quality|differences|search|cost|loss|steps"
+TABLES = "verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps"
 PLOTS = (
-    "forest|rates|quality|cost|curves|epochs|errors|bleu|bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
+    "atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|"
+    "bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
 )
 OWN_FILE = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")
 TAGS = {"same": "{}", "missing": "<del>{}</del>", "wrong": "<ins>{}</ins>"}
@@ -125,7 +126,7 @@ def to_csv(table: Table) -> str:
 def write_files(sections: list[list[Block]], folder: Path) -> None:
     """With several comparisons, each one's files are numbered."""
     blocks = [
-        replace(block, name=f"{number}-{block.name}")
+        replace(block, name=f"{number}-{block.name}" if number else block.name)
         if len(sections) > 2 and isinstance(block, Table | Plot)
         else block
         for number, section in enumerate(sections)

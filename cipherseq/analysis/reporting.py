@@ -39,7 +39,16 @@ def write_report(findings: Findings, output: Path) -> None:
         {"config": variant.label, "base": comparison.variants[0].label, "metric": "bits_per_char"}
         | asdict(verdict)
         | {"margin": comparison.margin, "rate": variant.rate, "base_rate": comparison.variants[0].rate}
+        | {"corpus": comparison.corpus}
         for comparison in findings.comparisons
         for variant, verdict in comparison.judged
     ]
-    records.write_record(output / "verdicts.json", {"comparisons": rows})
+    further = [
+        {"config": variant.label, "base": comparison.variants[0].label, "metric": "bits_per_char", "test_set": name}
+        | asdict(verdict)
+        | {"corpus": comparison.corpus}
+        for comparison in findings.comparisons
+        for name, verdicts in comparison.on_test_sets.items()
+        for variant, verdict in zip(comparison.variants[1:], verdicts, strict=True)
+    ]
+    records.write_record(output / "verdicts.json", {"comparisons": rows, "test_sets": further})

@@ -10,7 +10,7 @@ from typing import Any
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
-from cipherseq.store.folders import read_config, read_metrics
+from cipherseq.store.folders import check_unedited, read_config, read_metrics
 from cipherseq.store.schema import Metrics
 from cipherseq.store.studies import Study, score_of
 from cipherseq.studies.verdicts import Score
@@ -24,6 +24,7 @@ class Run:
     score: Score
     predictions: list[dict[str, Any]]  # empty if it was not decoded, and in an export that leaves them out
     curves: list[dict[str, float]]
+    test_sets: dict[str, Score] = field(default_factory=dict)
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -60,6 +61,7 @@ def read_run(folder: Path) -> Run:
         score_of(folder, metrics),
         records.read_predictions(predictions) if predictions.exists() else [],
         records.read_curves(curves) if curves.exists() else [],
+        {name: score_of(folder, metrics, name) for name in metrics.test_sets},
     )
     require(
         not predictions.exists() or len(run.predictions) == metrics.test["lines"],
@@ -100,6 +102,7 @@ def find_runs(roots: Sequence[Path]) -> Found:
             continue
         with left_out_if_damaged(folder, found.notes):
             if records.is_finished(folder):
+                check_unedited(read_config(folder), folder)
                 found.runs.append(read_run(folder))
                 continue
             if records.has_diverged(folder):

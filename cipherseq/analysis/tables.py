@@ -10,6 +10,7 @@ from cipherseq.analysis.intervals import difference
 from cipherseq.analysis.learning import steps_to
 from cipherseq.analysis.variants import Variant
 from cipherseq.metrics.text import text_metrics
+from cipherseq.studies.verdicts import Verdict
 
 Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> heading and number format
 
@@ -40,7 +41,12 @@ LOSSES: Columns = {
     ("test", "bits_per_char"): ("Test bits/char", ".4f"),
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
-BASELINES = {"spaces": "Only spaces (floor)", "key_recovery": "Key recovery (ceiling)"}
+VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
+BASELINES = {
+    "spaces": "Only spaces (floor)",
+    "task_floor": "The task's own floor",
+    "key_recovery": "Key recovery (ceiling)",
+}
 
 
 def summarise(values: list[float], style: str) -> Cell:
@@ -91,17 +97,32 @@ def steps_table(variants: list[Variant], losses: list[float]) -> Table:
     return Table("steps", ["Config", *(f"Steps to {loss:g} bits/char" for loss in losses)], rows)
 
 
+def verdict_cells(found: Verdict) -> list[Cell]:
+    return [
+        *(Number(ratio, None, "#.3g") if ratio else "" for ratio in (found.ratio, found.low, found.high)),
+        Number(found.seeds, None, "d"),
+        "not tested" if found.seeds == 1 else found.verdict,
+    ]
+
+
 def verdict_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [[variant.label, *verdict_cells(found)] for variant, found in comparison.judged]
+    return Table("verdicts", ["Config", *VERDICT], rows)
+
+
+def further_table(comparison: Comparison) -> Table:
     rows: list[list[Cell]] = [
         [
+            name,
             variant.label,
-            *(Number(ratio, None, "#.3g") if ratio else "" for ratio in (found.ratio, found.low, found.high)),
-            Number(found.seeds, None, "d"),
-            "not tested" if found.seeds == 1 else found.verdict,
+            summarise(variant.values("test_sets", name, "bits_per_char"), ".3f"),
+            summarise(variant.values("test_sets", name, "sequence_accuracy"), ".3f"),
+            *(verdict_cells(found) if found else [""] * len(VERDICT)),
         ]
-        for variant, found in comparison.judged
+        for name, verdicts in comparison.on_test_sets.items()
+        for variant, found in zip(comparison.variants, [None, *verdicts], strict=True)
     ]
-    return Table("verdicts", ["Config", "Ratio", "From", "To", "Seeds", "Verdict"], rows)
+    return Table("test-sets", ["Test set", "Config", "Bits/char", "Lines exact", *VERDICT], rows)
 
 
 def search_table(variants: list[Variant]) -> Table:

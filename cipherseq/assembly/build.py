@@ -9,6 +9,7 @@ import torch
 
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.assembly.hardware import within_memory
+from cipherseq.assembly.inheriting import inherit_weights, notices_on, read_origin
 from cipherseq.assembly.pairing import build_paired
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, ModelSettings
@@ -20,6 +21,7 @@ from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.data.pieces import all_pieces
 from cipherseq.errors import require
 from cipherseq.inference.predictor import SPARE_STEPS, Predictor
+from cipherseq.inference.soundness import check_model
 from cipherseq.kernels import fuse
 from cipherseq.models.base import Model
 from cipherseq.store.schema import Description
@@ -36,13 +38,23 @@ class Setup:
 
 
 def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
-    settings = {key: value for key, value in node.items() if key != "fused"}
+    settings = {key: value for key, value in node.items() if key not in ("fused", "cache")}
     model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
     require(
         not model.needs_bytes or tokenizers.source.kind == tokenizers.target.kind == "bytes",
         "The BLT reads bytes on both sides: patches take the place of tokens. Use tokenizer=bytes.",
     )
+    model.caches = model.caches and node.get("cache", True)
     return fuse(model) if node.get("fused", True) else model
+
+
+def check_twin(node: ModelSettings, tokenizers: TokenizerPair, fitted: Model | None = None, advice: str = "") -> None:
+    """Checks a second model of these settings, with the weights and the patch tables of a `fitted` one."""
+    with torch.random.fork_rng(devices=[]):
+        twin = build_model(node, tokenizers)
+    if fitted:
+        twin.load_state_dict(fitted.state_dict())
+    check_model(twin, tokenizers, advice)
 
 
 def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[float, list[str]]:
@@ -61,8 +73,12 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
     """Everything that is fitted is fitted on the training split alone. A resumed run keeps its `earlier` tokenizers."""
     corpus = build_corpus(config, earlier.protocol.source_format if earlier else None)
     recipe, seed = config.recipe, config.seed
+    origin = read_origin(config) if config.origin and not earlier else None
     if earlier:
         tokenizers = TokenizerPair.from_data(earlier.tokenizers)
+    elif origin:
+        tokenizers = TokenizerPair.from_data(origin.description.tokenizers)
+        corpus = replace(corpus, notices=[*corpus.notices, *notices_on(origin, corpus, tokenizers)])
     else:
         tokenizers = TokenizerPair.fit(corpus.train, **config.tokenizer.known())
     torch.default_generator.manual_seed(seed)
@@ -70,10 +86,13 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         plainly = partial(build_model, config.model, tokenizers)
         model = build_paired(plainly, seed) if recipe.paired_init else plainly()
     pairs = all_pieces(corpus.train, recipe.piece_length)
-    model.fit(
-        (tokenizers.source_ids(source) for source, _ in pairs),
-        (tokenizers.target_ids(target) for _, target in pairs),
-    )
+    if origin:
+        inherit_weights(model, origin)  # with its patch tables
+    else:
+        model.fit(
+            (tokenizers.source_ids(source) for source, _ in pairs),
+            (tokenizers.target_ids(target) for _, target in pairs),
+        )
 
     sampler: Sampler
     if recipe.crops and recipe.batch_tokens:

@@ -1,31 +1,50 @@
 """From a config to its corpus. It needs no torch, so a sweep can check its data quickly."""
 
 from dataclasses import replace
+from typing import Any
 
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, Recipe
 from cipherseq.data.corpus import Corpus
+from cipherseq.data.layout import Layout
 from cipherseq.data.locality import looks_reversed, looks_unaligned
+from cipherseq.data.test_sets import with_test_sets
 from cipherseq.errors import require
-from cipherseq.metrics.summary import WHOLE_LINES
+from cipherseq.metrics.summary import UNALIGNED, WHOLE_LINES
 
 
 def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     """What a stored run has read as text stays text, though today's guess might be another format."""
     as_text = stored_format == "text" and config.data.get("source_format") == "auto"
-    corpus: Corpus = instantiate(config.data, **{"source_format": "text"} if as_text else {})
+    data: dict[str, Any] = dict(config.data)
+    test_sets = data.pop("test_sets", None)
+    corpus: Corpus = instantiate(data, **{"source_format": "text"} if as_text else {})
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
+    if test_sets:
+        layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
+        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"))
     recipe = config.recipe
     require(
         corpus.misaligned is None or not (recipe.crops or recipe.piece_length),
         f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
-        f"{corpus.misaligned}. Mend that line, or use recipe=translation for text that is not aligned.",
+        f"{corpus.misaligned}. Mend that, or use recipe=translation for text that is not aligned, or recipe=synthetic "
+        "for a generated task.",
     )
     if recipe.cut_at:
-        corpus = corpus.cut(recipe.cut_at)
-    if repeats := corpus.overlap():
-        notice = f"Warning: {repeats:,} of {len(corpus.test):,} test lines also occur in training."
+        long = [pair for pair in corpus.train if len(pair[0]) > recipe.cut_at]
+        ruined = long and not corpus.misaligned and (looks_reversed(long) or looks_unaligned(long))
+        corpus = replace(corpus, notices=[*corpus.notices, *[UNALIGNED] * bool(ruined)]).cut(recipe.cut_at)
+    if corpus.test_sets and recipe.piece_length:
+        notice = (
+            f"Lines are read in pieces of {recipe.piece_length} bytes, so no test set shows how longer inputs fare."
+        )
         corpus = replace(corpus, notices=[*corpus.notices, notice])
+    for name, pairs in {"": corpus.test, **corpus.test_sets}.items():
+        if repeats := corpus.overlap(name):
+            notice = (
+                f"Warning: {repeats:,} of {len(pairs):,} test lines{name and f' of {name}'} also occur in training."
+            )
+            corpus = replace(corpus, notices=[*corpus.notices, notice])
     return corpus
 
 

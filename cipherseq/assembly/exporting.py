@@ -1,20 +1,22 @@
 """Exports one model, or one model for each config of a study or a sweep."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cipherseq.analysis.comparisons import Comparison
 from cipherseq.analysis.render import markdown_text
 from cipherseq.analysis.reporting import findings_in
 from cipherseq.analysis.runs import folders_with
 from cipherseq.analysis.setup import settings_used
-from cipherseq.assembly.loading import read_stored, to_predictor
+from cipherseq.assembly.loading import to_predictor
 from cipherseq.config.labels import changed_keys, shown
 from cipherseq.errors import require
 from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.checkpoints import Stored
 from cipherseq.store.exports import Contents, check_empty, write_export
-from cipherseq.store.redaction import without_paths
+from cipherseq.store.models import read_stored
+from cipherseq.store.redaction import withheld_from
 
 
 def checked(path: Path, trust_code: bool) -> Stored:
@@ -23,13 +25,12 @@ def checked(path: Path, trust_code: bool) -> Stored:
     return stored
 
 
-def place_in_study(comparison: Comparison, index: int, redact: bool) -> str:
+def place_in_study(comparison: Comparison, index: int) -> str:
     variant, base = comparison.variants[index], comparison.variants[0]
     if index == 0:
         return f"{base.label} is the base of a comparison of {len(comparison.variants)} configs."
     ours = settings_used(variant)
-    keys, values = changed_keys(ours, settings_used(base)), without_paths(ours) if redact else ours
-    changes = ", ".join(f"{key}={shown(values[key])}" for key in keys if key in ours)
+    changes = ", ".join(f"{key}={shown(ours[key])}" for key in changed_keys(ours, settings_used(base)) if key in ours)
     return f"{comparison.answers[index - 1]} Its own settings are {changes or 'those of the base'}."
 
 
@@ -41,11 +42,13 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
     (comparison,), notices, index = findings.comparisons, list(findings.notes), []
     models = {n: checked(one.runs[0].folder, trust_code) for n, one in enumerate(comparison.variants) if one.runs}
     require(models, f"{folder} has no finished run beyond its tuning. Run the study again to go on.")
+    private = [settings_used(variant) for variant in comparison.variants] if contents.redact else []
     for number, variant in enumerate(comparison.variants):
         if number not in models:
             notices.append(f"{variant.label} has no finished run, and is left out.")
             continue
-        title, about = markdown_text(variant.label), markdown_text(place_in_study(comparison, number, contents.redact))
+        texts = variant.label, place_in_study(comparison, number)
+        title, about = (markdown_text(withheld_from(text, private)) for text in texts)
         notices += write_export(models[number], output / variant.name, contents, f"{title}: ", f"{about}\n\n")
         index.append(f"- [{title}](<{variant.name}>): {about}\n")
     write_file(output / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
@@ -58,3 +61,18 @@ def export(path: Path, output: Path, contents: Contents, trust_code: bool) -> li
     if path.is_dir() and not is_one and folders_with([path], records.STUDY, records.METRICS):
         return export_study(path, output, contents, trust_code)
     return write_export(checked(path, trust_code), output, contents)
+
+
+def files_in(folder: Path) -> dict[Path, bytes]:
+    """Without hidden ones, such as the notes that `hf upload` keeps."""
+    names = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    return {name: (folder / name).read_bytes() for name in names if not name.parts[0].startswith(".")}
+
+
+def holds_export(path: Path, output: Path, contents: Contents, trust_code: bool) -> bool:
+    """Whether `output` already holds, byte for byte, what `export` would write."""
+    if not (output / "README.md").is_file():
+        return False
+    with TemporaryDirectory() as fresh:
+        export(path, Path(fresh), contents, trust_code)
+        return files_in(Path(fresh)) == files_in(output)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
 import torch
 
@@ -15,23 +14,9 @@ from cipherseq.data.familiarity import Familiarity
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.ensemble import Ensemble
-from cipherseq.store import records
-from cipherseq.store.checkpoints import Stored, read_checkpoint
-from cipherseq.store.exports import read_export
-from cipherseq.store.records import EXPORT_CONFIG
+from cipherseq.store.checkpoints import Stored
+from cipherseq.store.models import read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
-
-
-def read_stored(run: str | PathLike[str]) -> Stored:
-    path = Path(run).expanduser()
-    require(path.exists(), f"{path} does not exist. Give a run folder, a checkpoint or an exported folder.")
-    if path.is_dir():
-        if (path / EXPORT_CONFIG).exists():
-            return read_export(path)
-        found = [path / name for name in (records.BEST, records.LAST) if (path / name).is_file()]
-        require(found, f"{path} holds no model: neither {records.BEST} nor an export's {EXPORT_CONFIG}.")
-        path = found[0]
-    return read_checkpoint(path)
 
 
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
@@ -87,7 +72,7 @@ def load_predictor(runs: Sequence[str | PathLike[str]], device: str = "cpu", tru
     return join([read_stored(run) for run in runs], device, trust_code)
 
 
-def corpus_of(members: Sequence[Stored], trust_code: bool) -> Corpus:
+def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False) -> Corpus:
     """The corpus that these models were trained on, read again and checked against their fingerprint."""
     first = members[0]
     config = first.description.config
@@ -97,10 +82,14 @@ def corpus_of(members: Sequence[Stored], trust_code: bool) -> Corpus:
     check_trusted(config.data, first.path, trust_code)
     # Someone else's file must not choose where this machine connects to, so downloads use our own address.
     data = {key: value for key, value in config.data.items() if key != "url"}
-    corpus = build_corpus(config.model_copy(update={"data": data}), first.description.protocol.source_format)
+    config, form = config.model_copy(update={"data": data}), first.description.protocol.source_format
+    corpus = build_corpus(config, form)
     for member in members:
         require(
             member.description.corpus.fingerprint == corpus.fingerprint,
             f"The data is not what {member.path} was trained on (the fingerprint differs). Pass --source and --target.",
         )
+    if uncut and config.recipe.cut_at:
+        recipe = config.recipe.model_copy(update={"cut_at": None})
+        return build_corpus(config.model_copy(update={"recipe": recipe}), form)
     return corpus

@@ -10,13 +10,13 @@ from lightning import Trainer
 from rich import get_console
 
 import cipherseq
-from cipherseq.assembly.build import Setup, build
+from cipherseq.assembly.build import Setup, build, check_twin
 from cipherseq.assembly.corpora import cuts_ruin, with_corpus_pinned
 from cipherseq.assembly.hardware import hardware
 from cipherseq.assembly.precision import NO_BF16, precision_here
 from cipherseq.assembly.ranks import is_first_rank, say
 from cipherseq.assembly.trainer import build_callbacks, build_optimisation, build_trainer, monitor_for, run_length
-from cipherseq.config.components import instantiate, is_component
+from cipherseq.config.components import foreign_targets, instantiate, is_component
 from cipherseq.config.labels import difference
 from cipherseq.config.schema import Config
 from cipherseq.errors import require
@@ -24,7 +24,7 @@ from cipherseq.inference.evaluator import Evaluator, references_of
 from cipherseq.metrics.baselines import baselines, recover_key
 from cipherseq.metrics.rarity import mean_word_ranks
 from cipherseq.metrics.scripts import bleu_tokenizer_for
-from cipherseq.metrics.summary import UNALIGNED, score_table, warnings_about
+from cipherseq.metrics.summary import UNALIGNED, floor_column, score_table, warnings_about
 from cipherseq.metrics.text import bleu_signature
 from cipherseq.store import records
 from cipherseq.store.checkpoints import read_checkpoint
@@ -40,7 +40,10 @@ from cipherseq.store.schema import (
 from cipherseq.training.datamodule import CorpusDataModule
 from cipherseq.training.module import Seq2SeqModule
 
-USELESS_MONITOR = "The validation lines have too few words for {}, so val/loss chooses the checkpoint and stops the run."
+CHECK_CAN_BE_SKIPPED = " To train it anyway, set check_components=false."
+USELESS_MONITOR = (
+    "The validation lines have too few words for {}, so val/loss chooses the checkpoint and stops the run."
+)
 
 
 def describe(config: Config, setup: Setup) -> Description:
@@ -73,9 +76,7 @@ def facts_of(description: Description, setup: Setup, bleu_tokenizer: str) -> Run
 
 def begun_as(config: Config, folder: Path) -> Description | None:
     """What the folder's last checkpoint says of its run, if it has one. Both checkpoints must be of this config."""
-    if not (folder / records.LAST).exists():
-        return None
-    stored = [read_checkpoint(folder / name) for name in (records.LAST, records.BEST) if (folder / name).exists()]
+    stored = list(map(read_checkpoint, records.checkpoints_in(folder)))
     for checkpoint in stored:
         changed = difference(config, checkpoint.description.config)
         require(
@@ -83,7 +84,7 @@ def begun_as(config: Config, folder: Path) -> Description | None:
             f"Cannot resume {folder}: {checkpoint.path.name} was trained with {changed}, and {records.CONFIG} now says "
             "otherwise. A run's settings cannot change. Undo the edit, or start a new run.",
         )
-    return stored[0].description
+    return stored[0].description if stored else None
 
 
 class Run:
@@ -93,11 +94,13 @@ class Run:
         earlier = begun_as(config, folder)
         self.setup = setup = build(config, earlier)
         self.config, self.folder = with_corpus_pinned(config, setup.corpus), folder
-        self.last = folder / records.LAST if earlier else None
+        self.last = records.checkpoints_in(folder)[0] if earlier else None
         require(
             not earlier or earlier.corpus.fingerprint == setup.corpus.fingerprint,
             f"Cannot resume {folder}: the data has changed since it began. Restore the data, or start a new run.",
         )
+        if config.check_components and not earlier and foreign_targets(config.model):
+            check_twin(config.model, setup.predictor.tokenizers, setup.predictor.model, CHECK_CAN_BE_SKIPPED)
         bleu_tokenizer = bleu_tokenizer_for(references_of(setup.corpus.test), config.recipe.bleu_tokenizer)
         unaligned = cuts_ruin(setup.corpus, config.recipe, refuse=not earlier)
         monitor = monitor_for(config, setup.corpus, bleu_tokenizer)
@@ -161,8 +164,8 @@ class Run:
 
     def _write_lines(self) -> None:
         corpus, results = self.setup.corpus, self.module.results
-        if nats := results.pop("line_losses", None):
-            records.write_record(self.folder / records.LINE_LOSSES, {"nats": nats})
+        if losses := results.pop("line_losses", None):
+            records.write_record(self.folder / records.LINE_LOSSES, losses)
         if rows := results.pop("predictions", None):
             ranks = mean_word_ranks(references_of(corpus.train), references_of(corpus.test))
             ranked = (row | {"word_rank": rank} for row, rank in zip(rows, ranks, strict=True))
@@ -174,7 +177,7 @@ class Run:
         best_step = int(self.callbacks.checkpoints.state["best_step"])
         best = self.module.curves[best_step]
         decoded = self.config.score_test == "all"
-        key = recover_key(corpus.train) if decoded else None
+        key, bleu_tokenizer = recover_key(corpus.train) if decoded else None, self.facts.protocol.bleu_tokenizer
         return Metrics(
             **dict(self.facts),
             **results,
@@ -182,7 +185,7 @@ class Run:
             steps=steps,
             validation={"step": best_step}
             | {name.removeprefix("val/"): value for name, value in best.items() if name.startswith("val/")},
-            baselines=baselines(corpus.train, corpus.test, self.facts.protocol.bleu_tokenizer) if decoded else {},
+            baselines=baselines(corpus.train, corpus.test, bleu_tokenizer, corpus.floor) if decoded else {},
             recovered_key=key.hex() if key else None,
             hardware=hardware(trainer.strategy.root_device, trainer.world_size, str(trainer.precision)),
         )
@@ -193,9 +196,11 @@ def show_results(metrics: Metrics, folder: Path) -> None:
     if metrics.test_beam:
         columns[f"Beam {metrics.test_beam['beam']}"] = metrics.test_beam
     if metrics.decoded:
-        columns["Only spaces"] = metrics.baselines["spaces"]
+        columns |= floor_column(metrics.baselines)
     if metrics.test:
         get_console().print(score_table(f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}", columns))
+        if metrics.test_sets:
+            get_console().print(score_table("Further test sets", metrics.test_sets))
     else:
         say(f"Validation: {metrics.validation['bits_per_char']:.4g} bits a character. The test split is unseen.")
     cost = metrics.cost

@@ -68,6 +68,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         help="most lines decoded at once (default: by their length)",
     )
     add("--stepwise", action="store_true", help="decode a token at a time, even where whole-line passes are faster")
+    add("--whole", action="store_true", help="read each line whole, even if the model was trained on pieces of lines")
     add(
         "--max-length",
         type=bounded(int, 1, MAX_OUTPUT_TOKENS),

@@ -16,16 +16,30 @@ OWN_TARGETS = {
     "cipherseq.data.builtin.brown_or_builtin",
     "cipherseq.data.builtin.builtin",
     "cipherseq.data.files.files",
+    "cipherseq.data.generated.generated",
     "cipherseq.data.multi30k.multi30k",
+    "cipherseq.data.tasks.commonest_value",
+    "cipherseq.data.tasks.copy",
+    "cipherseq.data.tasks.recall",
+    "cipherseq.data.tasks.reverse",
+    "cipherseq.data.tasks.shuffled",
     "cipherseq.models.blt.ByteLatentTransformer",
     "cipherseq.models.lstm.LSTMSeq2Seq",
     "cipherseq.models.transformer.Transformer",
     "cipherseq.nn.attention.GroupedQueryAttention",
     "cipherseq.nn.attention.MultiHeadAttention",
+    "cipherseq.nn.feedforward.GELU",
+    "cipherseq.nn.feedforward.ReLU",
+    "cipherseq.nn.feedforward.SwiGLU",
     "cipherseq.nn.norm.LayerNorm",
     "cipherseq.nn.norm.RMSNorm",
+    "cipherseq.nn.positional.Positional",
     "cipherseq.nn.positional.RoPE",
     "cipherseq.nn.positional.Sinusoidal",
+    "cipherseq.nn.relative.ALiBi",
+    "cipherseq.nn.relative.T5Bias",
+    "cipherseq.nn.residual.PostNorm",
+    "cipherseq.nn.residual.PreNorm",
     "cipherseq.patching.entropy.EntropyPatcher",
     "cipherseq.patching.patcher.FixedPatcher",
     "cipherseq.training.loggers.weights_and_biases",
@@ -66,8 +80,12 @@ def targets_in(node: Any) -> Iterator[str]:
             yield from targets_in(child)
 
 
+def foreign_targets(node: Any) -> list[str]:
+    return sorted(set(targets_in(node)) - OWN_TARGETS)
+
+
 def check_trusted(node: Any, origin: object, trust_code: bool) -> None:
-    foreign = sorted(set(targets_in(node)) - OWN_TARGETS)
+    foreign = foreign_targets(node)
     require(
         trust_code or not foreign,
         f"{origin} names code from outside cipherseq: {', '.join(foreign)}. If you trust it, pass --trust-code "

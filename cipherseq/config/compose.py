@@ -15,13 +15,21 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cipherseq.config.sweeps import choices_of, job_name
-from cipherseq.errors import CipherseqError
+from cipherseq.errors import CipherseqError, require
 
 DATA_PATHS = (
     "path",
     *(f"{split}{name}" for split in ("", "validation_", "test_") for name in ("source", "target", "pairs")),
 )
-LITERAL_KEYS = ("output", "resume", "data.key", "data.url", "data.delimiter", *(f"data.{name}" for name in DATA_PATHS))
+LITERAL_KEYS = (
+    "output",
+    "resume",
+    "init_from",
+    "data.key",
+    "data.url",
+    "data.delimiter",
+    *(f"data.{name}" for name in DATA_PATHS),
+)
 LISTED_VALUE = r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+"""
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
@@ -66,12 +74,17 @@ def quote_literals(arguments: Sequence[str]) -> list[str]:
             return argument
         many = sweeping and name in LITERAL_KEYS
         values = re.findall(LISTED_VALUE, value) if many and value != "," else [value]
-        return f"{key}={','.join(quoted(unquoted(one), name in FOLDER_KEYS) for one in values)}"
+        literals = (one if one == "null" else quoted(unquoted(one), name in FOLDER_KEYS) for one in values)
+        return f"{key}={','.join(literals)}"
 
     return [rewrite(argument) for argument in arguments]
 
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
+
+
+def absolute(path: object) -> str:
+    return str(Path(str(path)).expanduser().absolute())
 
 
 def to_plain(composed: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
@@ -80,9 +93,15 @@ def to_plain(composed: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
         config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     except OmegaConfBaseException as error:
         raise CipherseqError(f"The config cannot be resolved: {error}") from error
-    for name in DATA_PATHS:
-        if isinstance(config["data"], dict) and config["data"].get(name):
-            config["data"][name] = str(Path(str(config["data"][name])).expanduser().absolute())
+    data = config["data"] if isinstance(config["data"], dict) else {}
+    data |= {name: absolute(data[name]) for name in DATA_PATHS if data.get(name)}
+    if isinstance(data.get("test_sets"), dict):
+        data["test_sets"] = {
+            str(name): list(map(absolute, files)) if isinstance(files, list) else absolute(files)
+            for name, files in data["test_sets"].items()
+        }
+    if config.get("init_from"):
+        config["init_from"] = absolute(config["init_from"])
     return config | {"overrides": [override for override in overrides if not override.startswith("hydra")]}
 
 
@@ -108,6 +127,7 @@ def hydra_errors() -> Iterator[None]:
 @contextmanager
 def hydra_over(config_dir: Path | None) -> Iterator[list[str]]:
     """Gives the override that adds a user's own folder of configs."""
+    require(config_dir is None or config_dir.is_dir(), f"The folder of configs {config_dir} is not a folder.")
     with hydra_errors(), hydra.initialize_config_dir(config_folder(), version_base="1.3"):
         yield [f"hydra.searchpath=[{quoted(f'file://{config_dir.absolute()}')}]"] if config_dir else []
 

@@ -16,6 +16,10 @@ SHORT_NAMES = {
     "LSTMSeq2Seq": "lstm",
     "FixedPatcher": "fixed",
     "EntropyPatcher": "entropy",
+    "Positional": "none",
+    "T5Bias": "t5",
+    "PreNorm": "pre",
+    "PostNorm": "post",
     "warmup_cosine": "cosine",
 }
 C1 = {"model": "transformer", "model.positional": "sinusoidal", "model.attention": "mha", "model.norm": "layernorm"}
@@ -47,6 +51,8 @@ def flattened(node: Any, path: str = "") -> Settings:
 def settings_of(config: Config) -> Settings:
     """Only those that have an effect."""
     settings = flattened(config.learning_settings())
+    if "origin" in settings:
+        settings["init_from"] = settings.pop("origin")
     unused = ("tokenizer.source_size", "tokenizer.target_size", "tokenizer.shared") * (config.tokenizer.kind == "bytes")
     return {key: value for key, value in settings.items() if key not in (*READ_THROUGH_OTHERS, *unused)}
 

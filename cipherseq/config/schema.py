@@ -24,6 +24,7 @@ from cipherseq.config.values import (
     Share,
     Sizes,
     Switch,
+    TextOrNull,
     Whole,
     WholeOrNull,
     must_be,
@@ -50,6 +51,9 @@ class Component(TypedDict, total=False):
 
 class PositionalSettings(Component, total=False):
     base: Positive
+    cross: Switch
+    buckets: Count
+    longest: Count
 
 
 class AttentionSettings(Component, total=False):
@@ -66,6 +70,10 @@ class ModelSettings(Component, total=False):
     positional: PositionalSettings
     attention: AttentionSettings
     norm: Component
+    ffn: Component
+    residual: Component
+    qk_norm: Switch
+    cache: Switch
     patcher: PatcherSettings
     width: Count
     heads: Count
@@ -93,6 +101,17 @@ class ModelSettings(Component, total=False):
 
 class DataSettings(Component, total=False):
     name: Any
+    path: TextOrNull
+    source: TextOrNull
+    target: TextOrNull
+    pairs: TextOrNull
+    validation_source: TextOrNull
+    validation_target: TextOrNull
+    validation_pairs: TextOrNull
+    test_source: TextOrNull
+    test_target: TextOrNull
+    test_pairs: TextOrNull
+    delimiter: TextOrNull
     lines: CountOrNull
     letters_only: Switch
     columns: Annotated[list[str | int] | None, must_be("a list such as [source,target]")]
@@ -101,6 +120,13 @@ class DataSettings(Component, total=False):
     seed: Whole
     validation_size: CountOrNull
     test_size: CountOrNull
+    shortest: Count
+    longest: Count
+    longer: Sizes
+    test_sets: Annotated[
+        dict[str, str | Annotated[list[str], Field(min_length=2, max_length=2)]] | None,
+        must_be("names with their files, as in +data.test_sets.NAME=FILE or +data.test_sets.NAME=[SOURCE,TARGET]"),
+    ]
 
 
 class OptimizerSettings(Component, total=False):
@@ -214,8 +240,10 @@ class Callbacks(Checked):
 class Config(Checked):
     seed: Whole
     resume: Any
+    init_from: Any = None
     dry_run: Switch
     score_test: Annotated[Literal["all", "loss", "none"], must_be("all, loss or none")] = "all"
+    check_components: Switch = True
     threads: CountOrNull
     tokenizer: TokenizerSettings
     model: ModelSettings
@@ -226,6 +254,7 @@ class Config(Checked):
     recipe: Recipe
     overrides: list[str]  # as they were typed
     code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
+    origin: str | None = None  # the name of the run of `init_from`, and a digest of its weights
 
     @model_validator(mode="before")
     @classmethod
@@ -235,7 +264,7 @@ class Config(Checked):
     def learning_settings(self) -> dict[str, Any]:
         """The part that decides what is learned and how it is scored, apart from the seed and the data."""
         cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}
-        sections = {"model", "tokenizer", "recipe", "trainer", "code"}
+        sections = {"model", "tokenizer", "recipe", "trainer", "code", *["origin"] * bool(self.origin)}
         decode = self.callbacks.decode.model_dump(
             include={"beam", "max_length", *["validation_lines"] * self.recipe.monitors_decoding}
         )

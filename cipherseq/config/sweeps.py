@@ -5,18 +5,21 @@ import re
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from typing import TYPE_CHECKING
 
 from cipherseq.errors import require
 from cipherseq.limits import MAX_LISTED_VALUES
 
+if TYPE_CHECKING:
+    from hydra.core.config_loader import ConfigLoader
+
 LONGEST_NAME = 120
 
 
-def choices_of(overrides: Sequence[str], loader: ConfigLoader | None = None) -> list[list[str]]:
+def choices_of(overrides: Sequence[str], loader: "ConfigLoader | None" = None) -> list[list[str]]:
     """For each override, one override for each of its values. `glob(...)` needs the loader."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser  # slow, and `predict` has no use for it
+
     found = []
     for override in OverridesParser.create(loader).parse_overrides(list(overrides)):
         if not override.is_sweep_override():

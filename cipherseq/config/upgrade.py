@@ -7,6 +7,12 @@ from typing import Any
 
 # The `_target_` that runs have stored, and where that class is now.
 MOVED: dict[str, str] = {}
+BLOCK = {
+    "ffn": {"_target_": "cipherseq.nn.feedforward.GELU", "_partial_": True},
+    "residual": {"_target_": "cipherseq.nn.residual.PreNorm", "_partial_": True},
+    "qk_norm": False,
+    "cache": True,
+}
 # For a section's path or a component's `_target_`: its newer keys, with the values that mean "as before".
 ADDED: dict[str, dict[str, Any]] = {
     "recipe": {
@@ -16,6 +22,8 @@ ADDED: dict[str, dict[str, Any]] = {
         "validation_lines": None,
         "bleu_tokenizer": "auto",
     },
+    "cipherseq.models.transformer.Transformer": BLOCK,
+    "cipherseq.models.blt.ByteLatentTransformer": BLOCK | {"local_decoder": "added"},
     "recipe.crops": {"spliced": 0.0},
     "cipherseq.data.files.files": dict.fromkeys(
         ("pairs", "validation_pairs", "test_pairs", "columns", "header", "delimiter", "quoted")

@@ -33,6 +33,7 @@ PositiveOrNull = Annotated[Positive | None, must_be("a number above 0, or null")
 Share = Annotated[int | float, Field(ge=0, le=1), must_be("a number from 0 to 1")]
 Rate = Annotated[int | float, Field(ge=0, lt=1), must_be("a number from 0 up to, but not, 1")]
 Switch = Annotated[bool, must_be("true or false")]
+TextOrNull = Annotated[str | None, must_be("text or null")]
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM), must_be(f"a whole number from 1 to {MAX_BEAM:,}")]
 Sizes = Annotated[list[Count], must_be("a list such as [3,4,5]")]
 Betas = Annotated[
@@ -41,7 +42,8 @@ Betas = Annotated[
     must_be("two numbers below 1, such as [0.9,0.98]"),
 ]
 
-GROUPS = ("model.positional", "model.attention", "model.norm", "model.patcher", "recipe.optimizer", "recipe.schedule")
+MODEL_GROUPS = ("positional", "attention", "norm", "ffn", "residual", "patcher")
+GROUPS = (*(f"model.{group}" for group in MODEL_GROUPS), "recipe.optimizer", "recipe.schedule")
 
 
 def sentence(error: ErrorDetails) -> str:

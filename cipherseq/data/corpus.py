@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -24,31 +24,36 @@ class Corpus:
     notices: list[str] = field(default_factory=list)
     misaligned: str | None = None  # names the first pair whose sides differ in length
     in_order: list[Pair] = field(default_factory=list)  # all pairs as they stood before splitting
+    test_sets: dict[str, list[Pair]] = field(default_factory=dict)  # further ones, by name
+    floor: Callable[[str], str] | None = None  # answers a source without the skill that the task is about
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any byte of any line, and with the split."""
         digest = hashlib.sha256()
-        for split in (self.train, self.validation, self.test):
+        for split in (self.train, self.validation, self.test, *self.test_sets.values()):
             digest.update(b"split %d;" % len(split))
             for source, target in split:
                 digest.update(b"%d,%d;" % (len(source), len(target)) + source + target)
+        digest.update(",".join(self.test_sets).encode())
         return digest.hexdigest()[:16]
 
-    def overlap(self) -> int:
+    def overlap(self, test_set: str | None = None) -> int:
         """How many test lines also occur in training."""
         seen = {source for source, _ in self.train}
-        return sum(source in seen for source, _ in self.test)
+        return sum(source in seen for source, _ in (self.test_sets[test_set] if test_set else self.test))
 
     def cut(self, length: int) -> Self:
         pairs, notice = cut_pairs(self.train + self.validation + self.test, length)
         first, second = len(self.train), len(self.train) + len(self.validation)
+        further = {name: cut_pairs(lines, length) for name, lines in self.test_sets.items()}
         return replace(
             self,
             train=pairs[:first],
             validation=pairs[first:second],
             test=pairs[second:],
-            notices=[*self.notices, notice],
+            test_sets={name: lines for name, (lines, _) in further.items()},
+            notices=[*self.notices, notice, *(f"Test set {name}: {said}" for name, (_, said) in further.items())],
         )
 
 

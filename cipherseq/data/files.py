@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, split_pairs
 from cipherseq.data.layout import Layout
-from cipherseq.data.parallel import Parallel, Side, check_same_count, counts_up, paired, read_corpus_lines
+from cipherseq.data.parallel import Parallel, Side, are_row_numbers, check_same_count, paired, read_corpus_lines
 from cipherseq.data.tables import read_table
 from cipherseq.errors import CipherseqError, require
 
@@ -43,7 +43,7 @@ class Reader:
         )
         for path, lines in () if self.trusting else ((source, sources), (target, targets)):
             require(
-                not counts_up([line.partition("\t")[0] * ("\t" in line) for line in lines if line.strip()]),
+                not are_row_numbers([line.partition("\t")[0] * ("\t" in line) for line in lines if line.strip()]),
                 f"{path}, line 1: every line begins with a row number and a tab. Remove that column, {intended}.",
             )
         notices = [f"Warning: {source} is both the source and the target, so the task is to copy it."] * same
@@ -98,6 +98,12 @@ def files(
         "test": (test_pairs, test_source, test_target),
     }
     own = {split: reader.split(f"{split}_", *paths) for split, paths in held_out.items() if any(paths)}
+    for part in own.values():
+        require(
+            not (all(main.headings) and len(set(main.headings)) == 2 and part.headings == main.headings[::-1]),
+            f"{part.source.file} has its two columns in the opposite order to {main.source.file}. "
+            f"Name them with {layout.columns_example}.",
+        )
     parts = [main, *own.values()]
     notices = [notice for part in parts for notice in part.notices]
     kept = [(left, right) for left, right in main.pairs if left and right.strip()]

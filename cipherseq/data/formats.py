@@ -13,22 +13,26 @@ FORMATS = ("bits", "hex", "base64", "text")
 SAMPLE = 1 << 18  # characters that a guess is based on
 # What programs put around bytes: 0x41, 0x42 and \x41\x42 and 41:42, or 0b01000001.
 HEX_MARKS = re.compile(r"(?<!\w)0[xX](?=\w\w)|\\x(?=\w\w)|(?<=\w\w)[,:](?=[\s\w]|$)")
+SHORT_HEX = re.compile(r"(?<!\w)0[xX](?=[0-9a-fA-F](?!\w))")  # as in 0x3, which Python's hex() writes
 BIT_MARKS = re.compile(r"(?<!\w)0b(?=[01]{8})|(?<=[01]{8}),")
-BASE64 = re.compile(r"(?:[\w+/-]{4})*+(?:[\w+/-]{2}==|[\w+/-]{3}=)?", re.ASCII)
+BASE64 = re.compile(r"(?:[\w+/-]{4})*+(?:[\w+/-]{2}(?:==)?|[\w+/-]{3}=?)?", re.ASCII)
 ROW_NUMBER = re.compile(r"\s*[0-9]+ *\t+[^\t]*")
 
 
 def unmarked(line: str, marks: re.Pattern[str]) -> str:
     """Spaces take the marks' places, so that an error names the right column."""
     if "," in line or ":" in line or "x" in line or "X" in line or "b" in line:  # far faster than the pattern
+        line = SHORT_HEX.sub(" 0", line) if marks is HEX_MARKS else line
         return marks.sub(lambda mark: " " * len(mark[0]), line)
     return line
 
 
 def is_base64(lines: Sequence[str]) -> bool:
-    """Words can be valid base64, but seldom mix both cases with digits."""
+    """Words can be valid base64, but seldom mix both cases with digits, or change case again and again."""
     valid = [line for line in lines if BASE64.fullmatch(line)]
-    mixed = sum(all(re.search(kind, line[1:]) for kind in ("[a-z]", "[A-Z]", "[0-9=]")) for line in valid)
+    mixed = sum(
+        all(re.search(kind, line[1:]) for kind in ("[a-z]", "[A-Z]", "[0-9=]|(?:[a-z]++[A-Z]++){3}")) for line in valid
+    )
     return len(valid) >= 0.9 * len(lines) and mixed >= 0.5 * len(lines)
 
 
@@ -86,7 +90,8 @@ def parse_line(line: str, form: str, where: str, setting: str = "") -> bytes:
         data = line.encode(errors="surrogatepass")
     elif form == "base64":
         try:
-            data = base64.b64decode(line.strip(), altchars=b"-_", validate=True)
+            padding = "" if "=" in line else "=" * (-len(line.strip()) % 4)
+            data = base64.b64decode(line.strip() + padding, altchars=b"-_", validate=True)
         except ValueError as error:
             raise CipherseqError(f"{where}: not valid base64 ({error}).{hint}") from error
     else:

@@ -26,6 +26,12 @@ def could_be_a_name(cell: str) -> bool:
     return is_usual_name(cell) or bool(re.fullmatch(r"[^\W\d][\w-]{0,23}( [\w()-]{1,24})?", cell.strip()))
 
 
+def mentions_a_name(cell: str) -> bool:
+    """As in "Source text (EN)". A sentence may name a language too, but it ends in a mark."""
+    words = {word for word in re.findall(r"[^\W\d_]+", folded(cell)) if len(word) > 2}
+    return bool(words & USUAL_NAMES) and len(cell) <= 40 and not cell.rstrip().endswith(tuple(".!?"))
+
+
 def named_header(rows: Sequence[Row], names: Sequence[str], name: str) -> int:
     for index, row in enumerate(rows[:FIRST_ROWS]):
         if {*map(folded, names)} <= {*map(folded, row.cells)}:
@@ -46,6 +52,7 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
         return first
     alike = [all(map(could_be_a_name, pair)) for pair in pairs[first:]]
     doubts = [first] * (alike[0] and (sum(alike) - 1 < len(alike) / 5 or any(map(is_usual_name, pairs[first]))))
+    doubts += [first] * all(map(mentions_a_name, pairs[first]))
     doubts += [index for index, pair in enumerate(pairs[:FIRST_ROWS]) if all(map(is_usual_name, pair))]
     if doubts:
         raise CipherseqError(

@@ -10,3 +10,8 @@ class LineProtocol:
     cut_at: int | None = None  # both sides were cut to this many bytes, in training and in scoring
     length_ratio: float = 2.0  # output tokens allowed for each source byte
     aligned: bool = False  # every training target was as long as its source
+
+    @property
+    def longest_seen(self) -> int | None:
+        """In training, if lines were cut."""
+        return min(filter(None, (self.piece_length, self.cut_at)), default=None)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 from cipherseq.data.corpus import Pair
@@ -19,6 +18,11 @@ class Side:
     numbers: Sequence[int]  # where each line stands in the file
     column: str = ""
 
+    @property
+    def heading(self) -> str:
+        """`column` is a key, a number, or a number with its heading in brackets."""
+        return re.sub(r"^[0-9]+(?: \((.*)\))?$", r"\1", self.column).casefold()
+
     def __str__(self) -> str:
         return f"{self.file}, column {self.column}," if self.column else self.file
 
@@ -30,6 +34,7 @@ class Parallel:
     source_format: str
     unequal: str | None  # names the first pair whose sides differ in length
     notices: list[str]
+    headings: tuple[str, str]  # of the two columns, if they have names
 
 
 def read_corpus_lines(path: Path) -> list[str]:
@@ -48,11 +53,10 @@ def check_same_count(source: Path, sources: list[str], target: Path, targets: li
     )
 
 
-def counts_up(cells: Sequence[str]) -> bool:
-    """Whether these are row numbers. Bits begin with zeros, and row numbers do not."""
-    if len(cells) < 3 or not all(re.fullmatch(r"\s*(0|[1-9][0-9]{0,11})\s*", cell) for cell in cells):
-        return False
-    return all(int(earlier) < int(later) for earlier, later in pairwise(cells))
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """In any order, and perhaps under a heading. Bits begin with zeros, and row numbers do not."""
+    below = cells[1:]
+    return len(set(below)) == len(below) > 1 and all(re.fullmatch(r"\s*(0|[1-9][0-9]{0,11})\s*", c) for c in below)
 
 
 def looks_enciphered(lines: list[str]) -> bool:
@@ -80,4 +84,4 @@ def paired(source: Side, target: Side, notices: list[str], form: str, setting: s
         for number, (left, right) in zip(source.numbers, pairs, strict=True)
         if len(left) != len(right) and (left or right.strip())
     )
-    return Parallel(pairs, source, form, next(unequal, None), notices)
+    return Parallel(pairs, source, form, next(unequal, None), notices, (source.heading, target.heading))

@@ -81,7 +81,7 @@ def split_lines(chunks: Iterator[str], name: str) -> Iterator[list[str]]:
             ending = "\r"
         *lines, pending = pending.split(ending or "\n")
         count += len(lines)
-        yield [line.removesuffix("\r") for line in lines]
+        yield [line.rstrip("\r") for line in lines]  # Windows can double the CR
         require(
             len(pending) <= LONGEST,
             f"{name}, line {count + 1}: it is past the limit of {MAX_LINE_BYTES:,} bytes a line. Split the line.",

@@ -8,7 +8,7 @@ from cipherseq.data.delimited import delimited_rows
 from cipherseq.data.headers import folded, named_header, unnamed_header
 from cipherseq.data.json_lines import is_json_lines, json_rows
 from cipherseq.data.layout import Layout, Row
-from cipherseq.data.parallel import Side, counts_up, read_corpus_lines
+from cipherseq.data.parallel import Side, are_row_numbers, read_corpus_lines
 from cipherseq.errors import CipherseqError, require
 
 
@@ -28,11 +28,14 @@ def place_in(header: Row, column: str | int, name: str) -> int:
     return places[0]
 
 
-def two_cells(row: Row, places: Sequence[int], width: int, name: str) -> Row:
-    """A cell too many means a stray delimiter, which has moved part of a text into the next column."""
+def two_cells(row: Row, places: Sequence[int], width: int, usual: int, name: str) -> Row:
+    """A cell too many means a stray delimiter, which has moved part of a text into the next column.
+
+    It may be blank if the table has a further column, which can be empty. `usual` counts the cells of most rows.
+    """
     if max(places) >= len(row.cells):
         raise CipherseqError(f"{name}, line {row.line} has no column {max(places) + 1}.")
-    if any(map(str.strip, row.cells[width:])):
+    if any(map(str.strip, row.cells[width:])) or len(row.cells) > max(width, usual) > max(places) + 1:
         raise CipherseqError(
             f"{name}, line {row.line} has {len(row.cells)} columns, and the table has {width}. Put quotation marks "
             "around a cell that holds the delimiter."
@@ -53,11 +56,12 @@ def delimited_columns(lines: list[str], name: str, layout: Layout) -> tuple[list
         places = [int(column) - 1 for column in columns] or first_two(rows, name)
         header = unnamed_header(rows, places, name, layout)
     called = [str(place + 1) for place in places]
-    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    width = usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     if header is not None:
         top, width = rows[header], len(rows[header].cells)
         called = [
-            f"{n} ({cell.strip()})" for n, cell in zip(called, two_cells(top, places, width, name).cells, strict=True)
+            f"{n} ({cell.strip()})"
+            for n, cell in zip(called, two_cells(top, places, width, usual, name).cells, strict=True)
         ]
         if header or not (names or layout.header):
             notices.append(
@@ -65,12 +69,12 @@ def delimited_columns(lines: list[str], name: str, layout: Layout) -> tuple[list
             )
         rows = [row for row in rows[header + 1 :] if row.cells != top.cells]  # joined files repeat it
         require(rows, f"{name} has a header and no pairs.")
-    return called, [two_cells(row, places, width, name) for row in rows], notices
+    return called, [two_cells(row, places, width, usual, name) for row in rows], notices
 
 
 def read_table(path: Path, layout: Layout) -> tuple[Side, Side, list[str]]:
     """The source, the target, and what the user should know."""
-    lines, name = read_corpus_lines(path), str(path)
+    lines, name = [line.removeprefix("\ufeff") for line in read_corpus_lines(path)], str(path)  # of joined files
     notices: list[str] = []
     if is_json_lines(lines, name):
         called, rows = json_rows(lines, name, layout)
@@ -78,14 +82,14 @@ def read_table(path: Path, layout: Layout) -> tuple[Side, Side, list[str]]:
         called, rows, notices = delimited_columns(lines, name, layout)
     require(called[0] != called[1], f"The source and the target are both column {called[0]} of {name}.")
     for row in rows:
-        if any("\n" in cell for cell in row.cells):
+        if any("\n" in cell or "\r" in cell for cell in row.cells):
             raise CipherseqError(f"{name}, line {row.line}: a cell holds a line break, and each side must be one line.")
     numbers = [row.line for row in rows]
     sides = [Side(name, [row.cells[side] for row in rows], numbers, called[side]) for side in (0, 1)]
     if not layout.columns:
         for side in sides:
             require(
-                not counts_up(side.lines),
+                not are_row_numbers(side.lines),
                 f"{side} holds row numbers. Choose the two columns of text with {layout.columns_example}.",
             )
         notices.append(

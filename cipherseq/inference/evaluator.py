@@ -3,13 +3,10 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from cipherseq.data.batches import count_characters
-from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.files import Reader
-from cipherseq.data.layout import Layout
+from cipherseq.data.corpus import Pair
 from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
 from cipherseq.metrics.summary import Diagnostics
 from cipherseq.metrics.text import BitsPerCharacter, score_text, unscorable
@@ -31,15 +28,6 @@ class Evaluator:
     batch_size: int | None = None
     bleu_tokenizer: str = "13a"
     max_length: int | None = None
-
-    def test_files(self, paths: Sequence[Path], form: str, layout: Layout) -> Corpus:
-        """One file of pairs, or two files, as a corpus that is all test split, read as the model was trained."""
-        protocol = self.predictor.protocol
-        of_text = form == "auto" and protocol.source_format == "text"
-        reader = Reader(layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
-        parallel = reader.one_file(*paths) if len(paths) == 1 else reader.two_files(*paths)
-        corpus = Corpus("files", parallel.source_format, [], [], parallel.pairs, parallel.notices)
-        return corpus.cut(protocol.cut_at) if protocol.cut_at else corpus
 
     def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
         """The teacher-forced loss in nats a token, EOS included, and the same in bits a character."""

@@ -78,7 +78,8 @@ def patches(predictor: Predictor, line: str, piece: int = 0) -> dict[str, list[l
 def attention_map(predictor: Predictor, line: str, layer: str | None = None, piece: int = 0) -> AttentionMap:
     """By default, the decoder's last cross-attention."""
     model = predictor.model
-    layers = {name.removesuffix(".product"): m for name, m in model.named_modules() if isinstance(m, ScaledDotProduct)}
+    over_lines = ((name, module) for name, module in model.named_modules() if not name.startswith("patch_attentions"))
+    layers = {name.removesuffix(".product"): m for name, m in over_lines if isinstance(m, ScaledDotProduct)}
     crossing = [name for name in layers if name.startswith("decoder.") and name.endswith("cross_attention")]
     require(crossing, "Only a single transformer or BLT has attention to draw.")
     layer = layer or crossing[-1]
@@ -88,7 +89,7 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
     def record(_: nn.Module, arguments: tuple[Tensor, Tensor, Tensor, Pattern]) -> None:
         q, k, _values, pattern = arguments
         dense = pattern.dense()
-        found.append(attention_weights(q, k, dense.mask, dense.causal)[0].cpu().numpy())
+        found.append(attention_weights(q, k, dense.mask, dense.causal, dense.bias)[0].cpu().numpy())
 
     with layers[layer].register_forward_pre_hook(record):
         model(pad_rows([ids["source"]], predictor.device), pad_rows([ids["target"]], predictor.device))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import torch
@@ -62,6 +62,10 @@ class Predictor:
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
 
+    def whole(self) -> "Predictor":
+        """The same model, reading each line in one piece. It notes the lines that are longer than it has seen."""
+        return replace(self, protocol=replace(self.protocol, piece_length=None, cut_at=self.protocol.longest_seen))
+
     def predict(
         self,
         lines: Iterable[str],
@@ -70,6 +74,7 @@ class Predictor:
         source_format: str = "auto",
         stepwise: bool = False,
         max_length: int | None = None,
+        whole: bool = False,
     ) -> list[str]:
         """One output for each line. Cipher text is given as bits, hex or base64, as in a file."""
         require(not isinstance(lines, str | bytes), "predict takes a list of lines. Write predict([line]).")
@@ -77,7 +82,8 @@ class Predictor:
         require(
             all(isinstance(line, str) for line in lines), "predict takes lines of text. Write bytes as hex or bits."
         )
-        found = self.decode(self.parse(lines, source_format), beam, 1, length_penalty, None, stepwise, max_length)
+        reader = self.whole() if whole else self
+        found = reader.decode(self.parse(lines, source_format), beam, 1, length_penalty, None, stepwise, max_length)
         return [outputs[0].text for outputs in found]
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
@@ -172,4 +178,4 @@ class Predictor:
 
     def notices(self) -> list[str]:
         """What was unusual in all that has been decoded so far. Lines are numbered from 1, through all calls."""
-        return self.tally.notices(self.protocol.cut_at)
+        return self.tally.notices(self.protocol.cut_at or self.protocol.piece_length)

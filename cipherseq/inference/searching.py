@@ -14,6 +14,7 @@ from cipherseq.search.beam import beam_search
 from cipherseq.search.greedy import greedy_search
 from cipherseq.search.hypothesis import Hypothesis
 from cipherseq.search.parallel import Draft, first_draft, passes
+from cipherseq.search.uncached import Uncached
 
 # Batches are sized by tokens, so memory stays level whatever the line length.
 STEPWISE_TOKENS = 65_536
@@ -44,13 +45,14 @@ class Searcher:
 
     def stepwise(self, lines: Sequence[Line]) -> list[list[Hypothesis]]:
         found: dict[int, list[Hypothesis]] = {}
+        model = self.model if self.model.caches else Uncached(self.model)
         for batch in self._stepwise_batches(lines):
             source = pad_rows([lines[index].ids for index in batch], self.device)
             limits = [lines[index].limit for index in batch]
             if self.beam == 1 and not self.model.fused:
-                searched = [[best] for best in greedy_search(self.model, source, limits)]
+                searched = [[best] for best in greedy_search(model, source, limits)]
             else:  # a beam of 1 is greedy search, and it drops the rows that have finished
-                searched = beam_search(self.model, source, limits, self.beam, self.n_best, self.length_penalty)
+                searched = beam_search(model, source, limits, self.beam, self.n_best, self.length_penalty)
             found.update(zip(batch, searched, strict=True))
         return [found[index] for index in range(len(lines))]
 
@@ -68,7 +70,8 @@ class Searcher:
     def _stepwise_batches(self, lines: Sequence[Line]) -> list[list[int]]:
         lengths = [len(line.ids) for line in lines]
         order = sorted(range(len(lines)), key=lambda index: -lengths[index])
-        return within_budget(order, lengths, self.batch_size or max(1, STEPWISE_ROWS // self.beam), STEPWISE_TOKENS)
+        tokens = STEPWISE_TOKENS if self.model.caches else PARALLEL_TOKENS // self.beam
+        return within_budget(order, lengths, self.batch_size or max(1, STEPWISE_ROWS // self.beam), tokens)
 
     def _drafts(self, lines: Sequence[Line], widths: Sequence[int]) -> dict[int, Draft]:
         """Keeps an account: a pass costs its tokens, and a settled line earns what its steps would have cost."""

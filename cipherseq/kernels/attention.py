@@ -31,11 +31,14 @@ def stacked_attention(
     causal: bool = False,
     rate: float = 0.0,
     matmul: Callable[[Tensor, Tensor], Tensor] = torch.matmul,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """The formula with fewer copies: query heads that share a key head are stacked, and the mask is added."""
     batch, heads, queries, width = q.shape
     stacked = (q / math.sqrt(width)).reshape(batch, k.shape[1], -1, width)
     scores = matmul(stacked, k.mT).view(batch, heads, queries, -1)
+    if bias is not None:
+        scores = scores + bias.to(scores.dtype)
     mask = with_causality(mask, q, k) if causal else mask
     if mask is None:
         weights = scores.softmax(-1)
@@ -43,7 +46,7 @@ def stacked_attention(
         sighted = mask.any(-1, keepdim=True)
         weights = scores.add_(torch.where(mask | ~sighted, 0.0, -math.inf)).softmax(-1)
         weights = weights if sighted.all() else weights * sighted
-    return matmul(dropout(weights, rate).view(*v.shape[:2], -1, v.shape[2]), v).view(batch, heads, queries, -1)
+    return matmul(dropout(weights, rate).reshape(*v.shape[:2], -1, v.shape[2]), v).view(batch, heads, queries, -1)
 
 
 def tiled_attention(
@@ -91,7 +94,9 @@ class FusedDotProduct(ScaledDotProduct):
             return super().forward(q, k, v, pattern)
         rate = self.rate if self.training else 0.0
         # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.
-        if q.is_cpu and rate:
+        if pattern.bias is not None:  # nor can it learn a bias
+            form = partial(stacked_attention, rate=rate)
+        elif q.is_cpu and rate:
             form = partial(tiled_attention, rate=rate)
         elif q.is_cpu and not torch.is_grad_enabled() and (q.shape[2] <= FEW_QUERIES or k.stride(-1) != 1):
             form = partial(stacked_attention, matmul=streamed_matmul)

@@ -69,6 +69,8 @@ class EnsembleChecker:
 
 def checker_for(model: Model) -> GuessChecker | None:
     """None for a model that must take steps: an LSTM, a user's own class, or one with `model.fused=false`."""
+    if not model.caches:  # such a model may reach further back than its window
+        return None
     if type(model) is Ensemble:
         members = [checker for member in model.members if (checker := checker_for(member))]
         return EnsembleChecker(members) if len(members) == len(model.members) else None

@@ -7,6 +7,7 @@ makes queries, keys and values in one product. It stands in only for blocks that
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -18,20 +19,25 @@ from cipherseq.kernels.cache import PooledCache
 from cipherseq.kernels.dropout import FastDropout
 from cipherseq.kernels.guards import is_transformed, is_watched
 from cipherseq.kernels.norm import FusedLayerNorm, FusedRMSNorm
+from cipherseq.kernels.patterns import has_bias
 from cipherseq.kernels.streaming import streamed_matmul
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
-from cipherseq.nn.blocks import Block, FeedForward
+from cipherseq.nn.blocks import Block
+from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.pattern import ABSENT
+from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
 
 OUR_LAYERS = (linear.FastLinear, FastDropout, FusedLayerNorm, FusedRMSNorm, FusedDotProduct)
-OUR_PARTS = (Block, FeedForward, GroupedQueryAttention, MultiHeadAttention, *OUR_LAYERS)
+OUR_PARTS = (Block, GELU, PreNorm, GroupedQueryAttention, MultiHeadAttention, *OUR_LAYERS)
 
 
 def can_flatten(stack: Stack) -> bool:
     parts = [part for block in stack.blocks for part in block.modules()]
     return (
         stack.window is None
+        and not has_bias(stack.positional)
+        and not any(getattr(part, "key_norm", None) for part in parts)
         and all(type(part) in OUR_PARTS and not part.training and not is_watched(part) for part in parts)
         and not (is_transformed() or torch.is_autocast_enabled("cpu"))
     )
@@ -60,7 +66,7 @@ def as_bias(mask: Tensor) -> Tensor | None:
 
 class FlatBlock:
     def __init__(self, block: Block, x: Tensor) -> None:
-        own, feedforward = block.self_attention, block.feedforward
+        own, feedforward = block.self_attention, cast(GELU, block.feedforward)
         self.head_width = own.head_width
         self.heads = [layer.out_features // own.head_width for layer in (own.query, own.key, own.value)]
         self.self_norm, self.feedforward_norm = block.self_norm.forward, block.feedforward_norm.forward

@@ -4,10 +4,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cipherseq.nn.pattern import ABSENT, Attention, Pattern, visible
+from cipherseq.nn.pattern import ABSENT, Attention, BiasHook, Pattern, bias_between, visible
+from cipherseq.nn.positional import Positional
 
 BLOCK = 32  # queries that share one run of keys under local attention
 DENSE_KEYS = 96  # up to this many keys, masking is cheaper than gathering
+
+
+def has_bias(scheme: Positional) -> bool:
+    return (type(scheme).bias, type(scheme).cross_bias) != (Positional.bias, Positional.cross_bias)
+
+
+def pooled_bias(hook: BiasHook, positions: Tensor, table: Tensor) -> Tensor | None:
+    """positions [B, beam] and their own rows of the pool's table [B * beam, K] -> [B, H or 1, beam, K]."""
+    bias = bias_between(hook, positions.reshape(-1, 1), table)
+    if bias is None:
+        return None
+    return bias.expand(len(table), -1, 1, table.shape[1]).squeeze(2).unflatten(0, positions.shape).transpose(1, 2)
 
 
 def in_sight(queries: Tensor, keys: Tensor, window: int | None, causal: bool) -> Tensor:
@@ -22,8 +35,8 @@ class BlockPattern(Pattern):
     Runs are found by position, not by index, because BPE tokens and patches are unevenly spaced.
     """
 
-    def __init__(self, queries: Tensor, keys: Tensor, window: int, causal: bool) -> None:
-        self.arguments = (queries, keys, window, causal)
+    def __init__(self, queries: Tensor, keys: Tensor, window: int, causal: bool, bias: BiasHook | None) -> None:
+        self.arguments, self.hook = (queries, keys, window, causal), bias
         batch, length = queries.shape
         self.block = min(BLOCK, length)
         self.padding = -length % self.block
@@ -37,6 +50,7 @@ class BlockPattern(Pattern):
         self.columns = first.unsqueeze(-1) + torch.arange(span, device=keys.device)  # [B, blocks, span]
         near = keys.gather(1, self.columns.flatten(1)).view_as(self.columns)
         self.mask = in_sight(blocks, near, window, causal).flatten(0, 1).unsqueeze(1)
+        self.bias = bias_between(bias, blocks.flatten(0, 1), near.flatten(0, 1)) if bias else None
 
     def attend(self, attention: Attention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         batch, heads, length, width = q.shape
@@ -44,11 +58,12 @@ class BlockPattern(Pattern):
         starts = torch.arange(batch * k.shape[1], device=k.device).view(batch, 1, -1, 1) * k.shape[2]
         rows = starts + self.columns.unsqueeze(2)  # [B, blocks, Hkv, span]
         k, v = (x.reshape(-1, width).index_select(0, rows.flatten()).view(-1, *rows.shape[2:], width) for x in (k, v))
-        mixed = attention(q.transpose(1, 2), k, v, self.mask, False)
+        mixed = super().attend(attention, q.transpose(1, 2), k, v)
         return mixed.transpose(1, 2).reshape(batch, -1, heads, width)[:, :length].transpose(1, 2)
 
     def dense(self) -> Pattern:
-        return Pattern(in_sight(*self.arguments).unsqueeze(1))
+        bias = bias_between(self.hook, *self.arguments[:2]) if self.hook else None
+        return Pattern(in_sight(*self.arguments).unsqueeze(1), bias=bias)
 
 
 def masked_pattern(mask: Tensor) -> Pattern:
@@ -56,10 +71,14 @@ def masked_pattern(mask: Tensor) -> Pattern:
     return Pattern(None if mask.is_cpu and mask.all() else mask.unsqueeze(1))
 
 
-def cheapest_pattern(queries: Tensor, keys: Tensor, window: int | None, causal: bool = False) -> Pattern:
+def cheapest_pattern(
+    queries: Tensor, keys: Tensor, window: int | None, causal: bool = False, bias: BiasHook | None = None
+) -> Pattern:
     """For query positions [B, Q] and ascending key positions [B, K]."""
-    if window is None and causal:
-        return Pattern(causal=True)  # padding is on the right, so no real query can see it
     if window is not None and keys.shape[1] > DENSE_KEYS:
-        return BlockPattern(queries, keys, window, causal)
-    return masked_pattern(in_sight(queries, keys, window, causal))
+        return BlockPattern(queries, keys, window, causal, bias)
+    # Padding is on the right, so under causality no real query can see it.
+    only_causal = window is None and causal
+    pattern = Pattern(causal=True) if only_causal else masked_pattern(in_sight(queries, keys, window, causal))
+    pattern.bias = bias_between(bias, queries, keys) if bias else None
+    return pattern

@@ -7,27 +7,29 @@ from cipherseq.kernels.cache import LayerPool, PooledCache
 from cipherseq.kernels.flat import FlatStep, can_flatten
 from cipherseq.kernels.guards import is_transformed
 from cipherseq.kernels.linear import frozen_weights
-from cipherseq.kernels.patterns import cheapest_pattern, masked_pattern
+from cipherseq.kernels.patterns import cheapest_pattern, has_bias, masked_pattern, pooled_bias
 from cipherseq.kernels.streaming import laid_out_for_streaming
 from cipherseq.nn.cache import Cache, Memory
-from cipherseq.nn.pattern import Pattern
-from cipherseq.nn.stack import Stack
+from cipherseq.nn.pattern import BiasHook, Pattern
+from cipherseq.nn.stack import BeforeBlock, Stack
 
 # Encoding this many values at a time keeps a layer's activations in the processor's cache.
 CACHED_VALUES = 1 << 18
 
 
 class FastStack(Stack):
-    def pattern(self, queries: Tensor, keys: Tensor, causal: bool = False) -> Pattern:
+    def pattern(self, queries: Tensor, keys: Tensor, bias: BiasHook, causal: bool = False) -> Pattern:
         if is_transformed() and not torch.compiler.is_compiling():
-            return super().pattern(queries, keys, causal)
-        return cheapest_pattern(queries, keys, self.window, causal)
+            return super().pattern(queries, keys, bias, causal)
+        return cheapest_pattern(queries, keys, self.window, causal, bias if has_bias(self.positional) else None)
 
-    def forward(self, x: Tensor, positions: Tensor, memory: Memory | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, positions: Tensor, memory: Memory | None = None, before: BeforeBlock | None = None
+    ) -> Tensor:
         rows, whole = max(1, CACHED_VALUES // x[0].numel()), super().forward
-        if memory is None and len(x) > rows and x.is_cpu and not torch.is_grad_enabled():
+        if memory is None and before is None and len(x) > rows and x.is_cpu and not torch.is_grad_enabled():
             return torch.cat([whole(*part) for part in zip(x.split(rows), positions.split(rows), strict=True)])
-        return whole(x, positions, memory)
+        return whole(x, positions, memory, before)
 
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
         if torch.is_grad_enabled():  # the pool is written in place, which autograd cannot follow
@@ -38,15 +40,18 @@ class FastStack(Stack):
         table = torch.zeros(rows, 0, dtype=torch.long, device=device)
         return PooledCache([LayerPool() for _ in self.blocks], table, memory, rows)
 
-    def step(self, x: Tensor, positions: Tensor, cache: Cache) -> Tensor:
+    def step(self, x: Tensor, positions: Tensor, cache: Cache, before: BeforeBlock | None = None) -> Tensor:
         """A source's hypotheses act as its queries, [B, beam, D], so they share its keys instead of copying them."""
         if not isinstance(cache, PooledCache):
-            return super().step(x, positions, cache)
-        if cache.layers[0].keys is None and x.is_cpu and can_flatten(self):  # decided at the first step
+            return super().step(x, positions, cache, before)
+        if cache.layers[0].keys is None and x.is_cpu and not before and can_flatten(self):  # decided at the first step
             cache.flat_step = FlatStep(self, x)
         x, positions = x.unflatten(0, (cache.sources, -1)), positions.view(cache.sources, -1)
         mask = cache.admit(positions, self.window)
         if cache.flat_step:
             return cache.flat_step(x, positions, mask, cache)
+        pattern = masked_pattern(mask)
+        if has_bias(self.positional):
+            pattern.bias = pooled_bias(self.positional.bias, positions, cache.positions[:, : mask.shape[2]])
         with frozen_weights(cache.packed):
-            return self.run_blocks(x, positions, masked_pattern(mask), cache.memory, cache.layers).flatten(0, 1)
+            return self.run_blocks(x, positions, pattern, cache.memory, cache.layers, before).flatten(0, 1)

@@ -18,9 +18,9 @@ def forget(names: tuple[str, ...]) -> None:
         os.environ.pop(name, None)
 
 
-def count_in(name: str) -> int:
+def count_in(name: str, otherwise: int = 1) -> int:
     value = os.environ.get(name, "")
-    return int(value) if value.isdecimal() else 1
+    return int(value) if value.isdecimal() else otherwise
 
 
 def tasks_of_srun() -> int:
@@ -47,10 +47,16 @@ def settle_ranks(trainer: TrainerSettings) -> None:
     else:
         nodes = count_in("SLURM_STEP_NUM_NODES")
         require(
-            (tasks, nodes) == (ranks, trainer.num_nodes),
+            (tasks, nodes) == (ranks, trainer.num_nodes) and count_in("SLURM_LOCALID", 0) < trainer.devices,
             f"SLURM has started {tasks} tasks on {nodes} nodes, and {asked}. "
             f"Use srun --nodes={trainer.num_nodes} --ntasks-per-node={trainer.devices}.",
         )
+        # Lightning reads the allocation's sizes in place of this step's, and ignores SLURM in a job named "bash".
+        sizes = {"SLURM_NTASKS": tasks, "SLURM_NNODES": nodes, "SLURM_NTASKS_PER_NODE": trainer.devices}
+        os.environ.update({name: str(size) for name, size in sizes.items()})
+        if "SLURM_STEP_NODELIST" in os.environ:
+            os.environ["SLURM_NODELIST"] = os.environ["SLURM_STEP_NODELIST"]
+        forget(("SLURM_JOB_NAME",))
 
 
 def ranks_are_launched() -> bool:

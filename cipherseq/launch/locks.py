@@ -1,7 +1,7 @@
 """One writer for each folder. The system releases a lock when its holder dies, so a kill leaves none stuck."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -29,3 +29,11 @@ def sole_writer(folder: Path, wait: bool = False) -> Iterator[None]:
                 if is_new and [path.name for path in folder.iterdir()] == [records.LOCK]:
                     (folder / records.LOCK).unlink()
                     folder.rmdir()
+
+
+@contextmanager
+def sole_writers(folders: Iterable[Path]) -> Iterator[None]:
+    with ExitStack() as locks:
+        for folder in dict.fromkeys(folders):
+            locks.enter_context(sole_writer(folder))
+        yield

@@ -25,20 +25,25 @@ DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
 NO_DECODING_IN_TRAINING = "++callbacks.decode.validation_lines=0"
 
 
+def for_the_launcher(overrides: Sequence[str]) -> list[str]:
+    launcher = [override for override in overrides if key_of(override).startswith("hydra")]
+    for key in map(key_of, launcher):
+        require(key.startswith(("hydra/launcher", "hydra.launcher.")), f"A study takes no {key}. Use --output.")
+    return launcher
+
+
 @dataclass(frozen=True)
 class Request:
     """What the user typed."""
 
-    choices: list[list[str]]  # the values of each override
+    configs: list[tuple[str, list[str]]]  # the name and the overrides of each, the base first
     launcher: list[str]  # the overrides that are for Hydra
     config_dir: Path | None
 
     @classmethod
     def parse(cls, overrides: Sequence[str], config_dir: Path | None) -> "Request":
         require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir} is not a folder.")
-        launcher = [override for override in overrides if key_of(override).startswith("hydra")]
-        for key in map(key_of, launcher):
-            require(key.startswith(("hydra/launcher", "hydra.launcher.")), f"A study takes no {key}. Use --output.")
+        launcher = for_the_launcher(overrides)
         choices = sweep_choices([override for override in overrides if override not in launcher], config_dir)
         count = math.prod(map(len, choices))
         require(
@@ -49,7 +54,9 @@ class Request:
         require(
             count <= MAX_STUDY_CONFIGS, f"These lists make {count:,} configs, and the limit is {MAX_STUDY_CONFIGS}."
         )
-        return cls(choices, launcher, config_dir)
+        listed = jobs_of([values for values in choices if len(values) > 1])
+        names = [job_name(own).replace("experiment=", "") for own in listed]
+        return cls(list(zip(names, jobs_of(choices), strict=True)), launcher, config_dir)
 
     def config_of(self, overrides: Sequence[str], warn: bool = False) -> Config:
         return typed(Config, compose_quoted(overrides, self.config_dir), overrides, warn)
@@ -63,13 +70,13 @@ def training_differences(first: Config, second: Config) -> list[str]:
 
 def configs_of(request: Request) -> dict[str, Config]:
     configs: dict[str, Config] = {}
-    for overrides in jobs_of(request.choices):
-        listed = [override for override, values in zip(overrides, request.choices, strict=True) if len(values) > 1]
-        name, config = job_name(listed).replace("experiment=", ""), request.config_of([*DEFAULTS, *overrides], True)
+    for name, overrides in request.configs:
+        config = request.config_of([*DEFAULTS, *overrides], True)
+        require("__main__" not in config.code, "A study's jobs are other processes, so put your classes in a .py file.")
         if not config.recipe.monitors_decoding:
             config = request.config_of([NO_DECODING_IN_TRAINING, *config.overrides])
         check_new_run(config)
-        require(not config.dry_run and config.score_test == "all", "A study cannot take dry_run or score_test.")
+        require(not config.dry_run and config.score_test != "none", "A study cannot take dry_run or score_test=none.")
         require("lr" in config.recipe.optimizer, f"A study needs a learning rate. Set {RATE}.")
         for other, earlier in configs.items():
             require(
@@ -140,7 +147,7 @@ def job_config(request: Request, study: Study, job: Job, threads: int | None) ->
     planned, stage = study.configs[job.config], job.seed - study.design.tuning_seed
     changed = difference(request.config_of(planned.overrides), planned)
     require(not changed, f"A file was edited while the study ran. It began with {changed}.")
-    score_test = "none" if stage == 0 else "all" if stage <= LOOKS[0] else "loss"
+    score_test = "none" if stage == 0 else "all" if stage <= LOOKS[0] and planned.score_test == "all" else "loss"
     own = [f"++{RATE}={job.rate}", f"++seed={job.seed}", f"++score_test={score_test}"]
     return request.config_of(
         [*planned.overrides, *own, *[f"++threads={threads}"] * bool(threads and not planned.threads)]

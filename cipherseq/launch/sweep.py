@@ -5,16 +5,16 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
+from filelock import FileLock, Timeout
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from cipherseq.assembly.corpora import build_corpus
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
@@ -22,9 +22,9 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.launch.lifelines import SAVING_SECONDS, end_when, has_ended
 from cipherseq.launch.output import forgiving_output
 from cipherseq.launch.processes import WORKER, start_worker
+from cipherseq.launch.repeating import has_finished_as
 from cipherseq.storage import write_file
 from cipherseq.store import records
-from cipherseq.store.folders import check_same_run, read_metrics
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # The status of a worker that has saved and stopped, or that had not yet got as far as to handle the signal.
@@ -42,9 +42,14 @@ def end_with_sweep(pid: int) -> None:
 def run_job(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
     """A failure is written down, not raised: Hydra would show only the first."""
     end_with_sweep(int(os.environ.get(SWEEP_PID, os.getpid())))
-    (folder / records.FAILURE).unlink(missing_ok=True)
-    started = time.monotonic()
-    with forgiving_output():
+    started, lock = time.monotonic(), FileLock(folder / records.JOB_LOCK)
+    with forgiving_output(), ExitStack() as held:
+        try:
+            held.enter_context(lock.acquire(blocking=False))
+        except Timeout:
+            print(f"{folder}: waiting for another sweep, which is running this job", flush=True)
+            held.enter_context(lock.acquire())
+        (folder / records.FAILURE).unlink(missing_ok=True)
         try:
             outcome = train_in_worker(typed(Config, composed, overrides), folder)
         except CipherseqError as error:
@@ -56,13 +61,7 @@ def run_job(composed: DictConfig, overrides: Sequence[str], folder: Path) -> Non
 def train_in_worker(config: Config, folder: Path) -> str:
     """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
     check_new_run(config)
-    if records.is_finished(folder) or (folder / records.LAST).exists():
-        check_same_run(config, folder)
-    if records.is_finished(folder):
-        require(
-            read_metrics(folder).corpus.fingerprint == build_corpus(config).fingerprint,
-            "This folder holds a run on other data. Choose another hydra.sweep.dir.",
-        )
+    if has_finished_as(config, folder):
         return "finished earlier, skipped"
     print(f"{folder}: started", flush=True)
     with (folder / records.LOG).open("ab") as log:

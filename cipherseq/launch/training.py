@@ -11,8 +11,8 @@ from cipherseq.launch.locks import sole_writer
 from cipherseq.launch.machine import training_settings
 from cipherseq.launch.output import forgiving_output
 from cipherseq.launch.processes import sibling_ranks
-from cipherseq.store import records
-from cipherseq.store.folders import check_same_run, check_unused
+from cipherseq.launch.repeating import has_finished_as
+from cipherseq.store.folders import check_unused
 
 
 def train(config: Config, folder: Path, fresh: bool = False, wait: bool = False) -> None:
@@ -22,8 +22,7 @@ def train(config: Config, folder: Path, fresh: bool = False, wait: bool = False)
         with sole_writer(folder, wait) if is_first_rank() else nullcontext():
             if fresh and is_first_rank():
                 check_unused(folder)
-            elif not fresh and records.is_finished(folder):
-                check_same_run(config, folder)
+            elif not fresh and has_finished_as(config, folder):
                 say(f"{folder} has already finished.")
                 return
             run = Run(config, folder)  # first, so that bad data is reported once and not by every rank

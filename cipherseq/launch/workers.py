@@ -5,10 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol
 
 from filelock import FileLock
@@ -57,6 +60,16 @@ def train_job(config: dict[str, Any], folder: Path, lifeline: Connection) -> Non
             sys.exit(1)
 
 
+@contextmanager
+def without_main_module() -> Iterator[None]:
+    """A new process would import it, and so run again a script that calls a study at its top level."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 class LocalWorker:
     """A process for each job keeps its memory figure, its W&B run and its crash apart from the others'."""
 
@@ -64,7 +77,7 @@ class LocalWorker:
         context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         context.set_forkserver_preload(["cipherseq.launch.preloaded"])
         theirs, self.lifeline = context.Pipe(duplex=False)
-        with theirs:
+        with theirs, without_main_module():
             self.process = context.Process(target=train_job, args=(config.model_dump(), folder, theirs))
             self.process.start()
 

@@ -1,6 +1,6 @@
 """The floor and the ceiling that a model's scores stand between."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,15 +13,15 @@ Pairs = Sequence[tuple[bytes, bytes]]
 def recover_key(pairs: Pairs) -> bytes | None:
     """The known-plaintext attack: cipher XOR plain is the key stream, and the key is its shortest period.
 
-    None if the pairs are not one repeating-key XOR cipher.
+    None if the pairs are not one repeating-key XOR cipher, or are plain copies.
     """
-    if any(len(source) != len(target) for source, target in pairs):
+    if not pairs or any(len(source) != len(target) for source, target in pairs):
         return None
     streams = [
         (np.frombuffer(source, np.uint8) ^ np.frombuffer(target, np.uint8)).tobytes() for source, target in pairs
     ]
     longest = max(streams, key=len)
-    if not longest or not all(longest.startswith(stream) for stream in streams):
+    if not any(longest) or not all(longest.startswith(stream) for stream in streams):
         return None
     return longest[: next(n for n in range(1, len(longest) + 1) if longest.startswith(longest[n:]))]
 
@@ -31,9 +31,15 @@ def spaces_baseline(references: Sequence[str]) -> dict[str, float]:
     return score_text([" " * len(reference) for reference in references], references)
 
 
-def baselines(train: Pairs, test: Pairs, bleu_tokenizer: str = "13a") -> dict[str, dict[str, float]]:
+def baselines(
+    train: Pairs, test: Pairs, bleu_tokenizer: str = "13a", floor: Callable[[str], str] | None = None
+) -> dict[str, dict[str, float]]:
+    """`floor` is a task's own way to answer without skill."""
     references = [target.decode(errors="replace") for _, target in test]
     scores = {"spaces": spaces_baseline(references)}
+    if floor:
+        answers = [floor(source.decode(errors="replace")) for source, _ in test]
+        scores["task_floor"] = score_text(answers, references, bleu_tokenizer)
     if key := recover_key(train):
         scores["key_recovery"] = score_text(
             [xor(source, key).decode(errors="replace") for source, _ in test], references, bleu_tokenizer

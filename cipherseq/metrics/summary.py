@@ -1,9 +1,11 @@
 """The closing table, and the warnings that belong beside it."""
 
 import math
+from collections.abc import Collection
 from typing import NotRequired
 
 from rich.table import Table
+from rich.text import Text
 from typing_extensions import TypedDict
 
 from cipherseq.limits import RAISE_THE_LIMIT
@@ -21,7 +23,7 @@ class Diagnostics(TypedDict):
 
 # If wrong sources raise the loss by less than this share, the model is little more than a language model.
 IGNORING_MARGIN = 0.1
-WHOLE_LINES = "Train on whole lines, with recipe=translation tokenizer=bytes."
+WHOLE_LINES = "Train on whole lines, with recipe=translation tokenizer=bytes, or recipe=synthetic for short ones."
 UNALIGNED = (
     "Warning: a target byte does not seem to follow from the source bytes near its own offset, though the sides are "
     f"equally long. This recipe cuts both sides at the same offsets, which would ruin such a task. {WHOLE_LINES}"
@@ -41,10 +43,17 @@ ROWS = {
 }
 
 
+def floor_column(baselines: dict[str, Scores]) -> dict[str, Scores]:
+    """The task's own floor, where it has one."""
+    if "task_floor" in baselines:
+        return {"Task's floor": baselines["task_floor"]}
+    return {"Only spaces": baselines["spaces"]}
+
+
 def score_table(title: str, columns: dict[str, Scores]) -> Table:
     table = Table("", title=title, min_width=len(title))
     for heading in columns:
-        table.add_column(heading, justify="right")
+        table.add_column(Text(heading), justify="right")
     filled = [
         scores | ({"perplexity": math.exp(min(scores["loss"], 700))} if "loss" in scores else {})
         for scores in columns.values()
@@ -55,14 +64,17 @@ def score_table(title: str, columns: dict[str, Scores]) -> Table:
     return table
 
 
+def unscorable_warnings(metrics: Collection[str]) -> list[str]:
+    names = " and ".join(label for name, (label, _) in ROWS.items() if name in metrics)
+    said = f"Warning: the references have too few words for {names}, so even perfect output scores 0."
+    advice = " BLEU needs a line of four words. Read chrF, or set the BLEU tokenizer to char." * ("bleu" in metrics)
+    return [said + advice] if names else []
+
+
 def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
     unaligned = diagnostics.get("unaligned", False)
     found = [UNALIGNED] * unaligned
-    if names := [ROWS[name][0] for name in diagnostics.get("unscorable", []) if name in scores and name in ROWS]:
-        found.append(
-            f"Warning: the references have too few words for {' and '.join(names)}, so even perfect output scores 0 "
-            "there. BLEU needs a line of four words. Read chrF, or set the BLEU tokenizer to char."
-        )
+    found += unscorable_warnings([name for name in diagnostics.get("unscorable", []) if name in scores])
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)
     if scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
         found.append(

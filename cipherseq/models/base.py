@@ -12,6 +12,7 @@ class Model(nn.Module):
     """A model is built from `source_widths` and `target_widths`: the bytes that each token id covers."""
 
     needs_bytes = False
+    caches = True  # False decodes through `forward`, without `start` and `step`
     fused = False  # True once `cipherseq.kernels.fuse` has swapped in the fast forms
 
     def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:

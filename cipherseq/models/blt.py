@@ -3,6 +3,9 @@
 Bytes pass a small local encoder and are pooled into patches. The global transformer runs on patches. A
 small local decoder turns the latest completed patch back into bytes. d is the local width, D the global
 one, and P the slots of a patch.
+
+By default, the local decoder adds one slice of that patch to a fresh embedding of each byte. The paper's starts from
+the local encoder's byte states and cross-attends to all the slices, which is `local_decoder="cross_attention"`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,9 +20,12 @@ from cipherseq.models.base import Model, counts_characters
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding, HashedNgrams
+from cipherseq.nn.feedforward import GELU
+from cipherseq.nn.patch_attention import PatchAttention
 from cipherseq.nn.pattern import ABSENT
 from cipherseq.nn.pooling import POOLINGS, Pooling, Unpool
-from cipherseq.nn.stack import Stack
+from cipherseq.nn.residual import PreNorm
+from cipherseq.nn.stack import BeforeBlock, Stack
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.layout import PatchLayout, places_in_patch
 from cipherseq.patching.patcher import Patcher
@@ -99,6 +105,10 @@ class ByteLatentTransformer(Model):
         ngram_buckets: int = 4096,
         source_bytes: bool = False,
         blind_start: bool = False,
+        local_decoder: str = "added",
+        ffn: Callable[..., Any] = GELU,
+        residual: Callable[..., Any] = PreNorm,
+        qk_norm: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         window: int | None = None,
@@ -108,7 +118,12 @@ class ByteLatentTransformer(Model):
         super().__init__()
         require(pooling in POOLINGS, f"model.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
         require(all(n >= 1 for n in ngram_sizes), "model.ngram_sizes must be positive, such as [3,4,5].")
-        parts = Parts(positional, attention, norm, dropout, attention_dropout, window)
+        require(
+            local_decoder in ("added", "cross_attention"),
+            f"model.local_decoder must be added or cross_attention, not {local_decoder!r}.",
+        )
+        as_the_paper = local_decoder == "cross_attention"
+        parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
         self.by_character = counts_characters(position_unit)
 
         def local_stack(layers: int, causal: bool, cross: bool = False) -> Stack:
@@ -129,9 +144,12 @@ class ByteLatentTransformer(Model):
         self.target = local_encoder(len(target_widths), local_layers, causal=True)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
         self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
-        self.unpool = Unpool(width, local_width, self.target.pool.slots, self.target.pool.keeps_slots)
+        self.unpool = Unpool(width, local_width, self.target.pool.slots, self.target.pool.keeps_slots or as_the_paper)
         self.start_patch = nn.Parameter(torch.zeros(width)) if blind_start else None
-        self.byte_embedding = Embedding(len(target_widths), local_width, embedding_init)
+        self.byte_embedding = None if as_the_paper else Embedding(len(target_widths), local_width, embedding_init)
+        self.patch_attentions = nn.ModuleList(
+            PatchAttention(local_width, local_heads, parts) for _ in range(local_layers if as_the_paper else 0)
+        )
         self.local_decoder = local_stack(local_layers, causal=True, cross=source_bytes)
         self.source_bytes = source_bytes
         self.head = nn.Linear(local_width, len(target_widths))
@@ -165,6 +183,10 @@ class ByteLatentTransformer(Model):
             outputs = torch.where((positions == 0).unsqueeze(-1), self.start_patch, outputs)
         return self.unpool(outputs)
 
+    def _attending_to(self, slices: Tensor) -> BeforeBlock:
+        """For the paper's local decoder: slices [bytes, P, d] of each byte's latest completed patch."""
+        return lambda layer, x: self.patch_attentions[layer](x, slices)
+
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V]."""
         return self.decode(self.encode(source), target_in)
@@ -172,12 +194,15 @@ class ByteLatentTransformer(Model):
     def decode(self, encoded: Encoded, target_in: Tensor, start: int = 0) -> Tensor:
         """The decoder's half of `forward`, for a target whose first byte stands at offset `start`."""
         memory, byte_memory = encoded
-        _, patches, layout = self.target(target_in, start)
+        states, patches, layout = self.target(target_in, start)
         # A target patch stands at its last byte, which is where the text that it predicts begins.
         positions = self._patch_positions(start + layout.starts + layout.lengths - 1, layout)
         context = self._context(self.decoder(patches, positions, memory), positions)
-        x = self.byte_embedding(target_in) + layout.from_latest(context)
-        return self.head(self.local_decoder(x, byte_positions(target_in, start), byte_memory))
+        if self.byte_embedding:
+            x, before = self.byte_embedding(target_in) + layout.from_latest(context), None
+        else:
+            x, before = states, self._attending_to(layout.all_of_latest(context))
+        return self.head(self.local_decoder(x, byte_positions(target_in, start), byte_memory, before))
 
     def start(self, source: Tensor) -> Progress:
         rows, device, (memory, byte_memory) = len(source), source.device, self.encode(source)
@@ -205,8 +230,11 @@ class ByteLatentTransformer(Model):
         if closes.any():
             self._close_patches(closes, state)
 
-        x = self.byte_embedding(tokens) + state.context[rows, self._slot(state)]
-        x = self.local_decoder.step(x, state.position, state.local_decoder)
+        if self.byte_embedding:
+            x, before = self.byte_embedding(tokens) + state.context[rows, self._slot(state)], None
+        else:
+            before = self._attending_to(state.context)
+        x = self.local_decoder.step(x, state.position, state.local_decoder, before)
         state.position = state.position + 1
         return self.head(x), state
 

@@ -23,6 +23,7 @@ class Ensemble(Model):
     def __init__(self, members: Sequence[Model]) -> None:
         super().__init__()
         self.members = cast(Sequence[Model], nn.ModuleList(members))
+        self.caches = all(member.caches for member in members)
         self.fused = all(member.fused for member in members)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:

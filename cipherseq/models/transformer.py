@@ -1,4 +1,4 @@
-"""The encoder-decoder transformer (Vaswani et al., 2017), pre-norm."""
+"""The encoder-decoder transformer (Vaswani et al., 2017)."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,9 @@ from cipherseq.models.base import Model, counts_characters, tie
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding
+from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.pattern import ABSENT
+from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
 from cipherseq.protocol import PAD
 
@@ -43,6 +45,9 @@ class Transformer(Model):
         feedforward: int,
         encoder_layers: int,
         decoder_layers: int,
+        ffn: Callable[..., Any] = GELU,
+        residual: Callable[..., Any] = PreNorm,
+        qk_norm: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         window: int | None = None,
@@ -51,7 +56,7 @@ class Transformer(Model):
         tie_embeddings: str = "none",
     ) -> None:
         super().__init__()
-        parts = Parts(positional, attention, norm, dropout, attention_dropout, window)
+        parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
         self.source_embedding = Embedding(len(source_widths), width, embedding_init)
         self.target_embedding = Embedding(len(target_widths), width, embedding_init)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.nn.norm import RMSNorm
 from cipherseq.nn.pattern import Pattern
 from cipherseq.nn.positional import Rotation
 
@@ -20,9 +21,13 @@ def repeat_heads(x: Tensor, heads: int) -> Tensor:
     return x.repeat_interleave(heads // x.shape[1], dim=1)
 
 
-def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None = None, causal: bool = False) -> Tensor:
+def attention_weights(
+    q: Tensor, k: Tensor, mask: Tensor | None = None, causal: bool = False, bias: Tensor | None = None
+) -> Tensor:
     """q [B, H, Q, d], k [B, Hkv, K, d], mask True where a query may attend -> weights [B, H, Q, K]."""
     scores = q @ repeat_heads(k, q.shape[1]).mT / math.sqrt(q.shape[-1])
+    if bias is not None:
+        scores = scores + bias
     allowed = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device)
     if causal:
         allowed = allowed.tril()
@@ -33,10 +38,16 @@ def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None = None, causal: 
 
 
 def written_attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False, rate: float = 0.0
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    causal: bool = False,
+    rate: float = 0.0,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """v [B, Hkv, K, d] -> [B, H, Q, d]. Dropout zeroes a share `rate` of the weights."""
-    return F.dropout(attention_weights(q, k, mask, causal), rate) @ repeat_heads(v, q.shape[1])
+    return F.dropout(attention_weights(q, k, mask, causal, bias).to(v.dtype), rate) @ repeat_heads(v, q.shape[1])
 
 
 class ScaledDotProduct(nn.Module):
@@ -66,18 +77,25 @@ class GroupedQueryAttention(nn.Module):
         self.value = nn.Linear(width, kv_heads * self.head_width)
         self.output = nn.Linear(width, width)
         self.product = ScaledDotProduct(dropout)
+        self.query_norm: nn.Module | None = None
+        self.key_norm: nn.Module | None = None
 
-    def split_heads(self, x: Tensor) -> Tensor:
+    def add_qk_norm(self) -> None:
+        """Normalise each head's queries and keys, so scores cannot grow with the weights (Dehghani et al., 2023)."""
+        self.query_norm, self.key_norm = RMSNorm(self.head_width), RMSNorm(self.head_width)
+
+    def split_heads(self, x: Tensor, norm: nn.Module | None = None) -> Tensor:
         """[B, L, H * d] -> [B, H, L, d]."""
-        return x.unflatten(2, (-1, self.head_width)).transpose(1, 2)
+        heads = x.unflatten(2, (-1, self.head_width))
+        return (norm(heads).to(x.dtype) if norm else heads).transpose(1, 2)
 
     def keys_values(self, x: Tensor, rotate: Rotation) -> tuple[Tensor, Tensor]:
         """x [B, K, D] -> two of [B, Hkv, K, d]. Apart from `forward`, so that they can be cached."""
-        return rotate(self.split_heads(self.key(x))), self.split_heads(self.value(x))
+        return rotate(self.split_heads(self.key(x), self.key_norm)), self.split_heads(self.value(x))
 
     def forward(self, x: Tensor, keys: Tensor, values: Tensor, rotate: Rotation, view: Pattern) -> Tensor:
         """x [B, Q, D] -> [B, Q, D]. `view` says which of the keys each query sees."""
-        mixed = self.product(rotate(self.split_heads(self.query(x))), keys, values, view)
+        mixed = self.product(rotate(self.split_heads(self.query(x), self.query_norm)), keys, values, view)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 

@@ -1,15 +1,16 @@
-"""The transformer block (Vaswani et al., 2017), with each norm before its sublayer (Xiong et al., 2020)."""
+"""The transformer block (Vaswani et al., 2017)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.nn.attention import GroupedQueryAttention
 from cipherseq.nn.cache import KeysValues, LayerCache
+from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.pattern import Pattern
 from cipherseq.nn.positional import Positional, Rotation
+from cipherseq.nn.residual import PreNorm, Residual
 
 
 @dataclass(frozen=True)
@@ -22,33 +23,29 @@ class Parts:
     dropout: float = 0.0
     attention_dropout: float = 0.0
     window: int | None = None
+    ffn: Callable[..., nn.Module] = GELU  # (width, hidden, dropout)
+    residual: Callable[..., Residual] = PreNorm  # (width)
+    qk_norm: bool = False
 
-
-class FeedForward(nn.Module):
-    """GELU(x W1 + b1) W2 + b2, at each position by itself."""
-
-    def __init__(self, width: int, hidden: int, dropout: float) -> None:
-        super().__init__()
-        self.expand = nn.Linear(width, hidden)
-        self.dropout = nn.Dropout(dropout)
-        self.contract = nn.Linear(hidden, width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.contract(self.dropout(F.gelu(self.expand(x))))
+    def new_attention(self, width: int, heads: int) -> GroupedQueryAttention:
+        attention = self.attention(width, heads, dropout=self.attention_dropout)
+        if self.qk_norm:
+            attention.add_qk_norm()
+        return attention
 
 
 class Block(nn.Module):
-    """Self-attention, optional cross-attention and a feed-forward, each as x + f(norm(x))."""
+    """Self-attention, optional cross-attention and a feed-forward. Each has a norm and a residual connection."""
 
     def __init__(self, width: int, heads: int, feedforward: int, parts: Parts, cross: bool) -> None:
         super().__init__()
-        self.self_norm = parts.norm(width)
-        self.self_attention = parts.attention(width, heads, dropout=parts.attention_dropout)
+        self.self_norm, self.self_residual = parts.norm(width), parts.residual(width)
+        self.self_attention = parts.new_attention(width, heads)
         if cross:
-            self.cross_norm = parts.norm(width)
-            self.cross_attention = parts.attention(width, heads, dropout=parts.attention_dropout)
-        self.feedforward_norm = parts.norm(width)
-        self.feedforward = FeedForward(width, feedforward, parts.dropout)
+            self.cross_norm, self.cross_residual = parts.norm(width), parts.residual(width)
+            self.cross_attention = parts.new_attention(width, heads)
+        self.feedforward_norm, self.feedforward_residual = parts.norm(width), parts.residual(width)
+        self.feedforward = parts.ffn(width, feedforward, parts.dropout)
         self.dropout = nn.Dropout(parts.dropout)
 
     def forward(
@@ -60,12 +57,18 @@ class Block(nn.Module):
         cache: LayerCache | None = None,
     ) -> Tensor:
         """x [B, L, D] -> [B, L, D]. `cross` holds the source's keys and values, and their pattern."""
-        normed = self.self_norm(x)
-        keys_values = self.self_attention.keys_values(normed, rotate)
-        if cache is not None:
-            keys_values = cache.extend(*keys_values)
-        x = x + self.dropout(self.self_attention(normed, *keys_values, rotate, pattern))
+
+        def attend_to_self(x: Tensor) -> Tensor:
+            keys_values = self.self_attention.keys_values(x, rotate)
+            if cache is not None:
+                keys_values = cache.extend(*keys_values)
+            return self.dropout(self.self_attention(x, *keys_values, rotate, pattern))
+
+        def attend_to_source(x: Tensor) -> Tensor:
+            return self.dropout(self.cross_attention(x, *source, rotate, source_pattern))
+
+        x = self.self_residual(x, self.self_norm, attend_to_self)
         if cross is not None:
             source, source_pattern = cross
-            x = x + self.dropout(self.cross_attention(self.cross_norm(x), *source, rotate, source_pattern))
-        return x + self.dropout(self.feedforward(self.feedforward_norm(x)))
+            x = self.cross_residual(x, self.cross_norm, attend_to_source)
+        return self.feedforward_residual(x, self.feedforward_norm, lambda x: self.dropout(self.feedforward(x)))

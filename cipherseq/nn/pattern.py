@@ -1,4 +1,4 @@
-"""The attention pattern: which keys each query may see."""
+"""The attention pattern: which keys each query may see, and what their positions add to the scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from torch import Tensor
 # The position of padding. It is larger than every real position.
 ABSENT = 2**30
 
-# (queries, keys, values, mask, causal) -> mixed values
-Attention = Callable[[Tensor, Tensor, Tensor, Tensor | None, bool], Tensor]
+# (queries, keys, values, mask, causal) -> mixed values. Under a positional bias, it also gets `bias=`.
+Attention = Callable[..., Tensor]
+BiasHook = Callable[[Tensor, Tensor], Tensor | None]
 
 
 def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:
@@ -19,15 +20,22 @@ def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:
     return real if window is None else real & (keys >= queries - window) & (keys <= queries + window)
 
 
+def bias_between(hook: BiasHook, queries: Tensor, keys: Tensor) -> Tensor | None:
+    """Positions [B, Q] and [B, K] -> [B, H or 1, Q, K]. Padding is masked anyway, so the hook sees it at 0."""
+    return hook(queries % ABSENT, keys % ABSENT)
+
+
 @dataclass
 class Pattern:
     """A mask over all pairs. Its methods let a sparse pattern skip the pairs that are hidden anyway."""
 
     mask: Tensor | None = None  # [B, 1, Q or 1, K], True where the query may attend
     causal: bool = False  # no query sees a later key either
+    bias: Tensor | None = None  # [B, H or 1, Q, K]
 
     def attend(self, attention: Attention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        return attention(q, k, v, self.mask, self.causal)
+        biased = {} if self.bias is None else {"bias": self.bias}
+        return attention(q, k, v, self.mask, self.causal, **biased)
 
     def dense(self) -> "Pattern":
         """For drawing, which needs every pair."""

@@ -17,12 +17,22 @@ def angles(positions: Tensor, width: int, base: float) -> Tensor:
     return positions.unsqueeze(-1) * base ** (-pairs / width)
 
 
-class Positional(nn.Module):
-    """No positional information. A scheme overrides either hook, or both."""
+def unturned(heads: Tensor) -> Tensor:
+    return heads
 
-    def __init__(self, width: int, head_width: int) -> None:
+
+class Positional(nn.Module):
+    """No positional information. A scheme overrides any of three hooks: `add`, `rotation` and `bias`."""
+
+    causal = False
+
+    def __init__(self, width: int, head_width: int, cross: bool = True) -> None:
         super().__init__()
-        self.width, self.head_width = width, head_width
+        self.width, self.head_width, self.heads, self.cross = width, head_width, width // head_width, cross
+
+    def attach(self, causal: bool, reads_source: bool) -> None:
+        """The stack that owns this scheme says what kind it is."""
+        self.causal = causal
 
     def add(self, x: Tensor, positions: Tensor) -> Tensor:
         """Mark a stack's input x [B, L, D] with its positions [B, L]."""
@@ -30,7 +40,15 @@ class Positional(nn.Module):
 
     def rotation(self, positions: Tensor) -> Rotation:
         """The map applied to queries or keys [B, H, L, d] at these positions [B, L]."""
-        return lambda heads: heads
+        return unturned
+
+    def bias(self, query_positions: Tensor, key_positions: Tensor) -> Tensor | None:
+        """Positions [B, Q] and [B, K] -> what self-attention adds to its scores, [B, H or 1, Q, K]."""
+        return None
+
+    def cross_bias(self, query_positions: Tensor, key_positions: Tensor) -> Tensor | None:
+        """The same for cross-attention, whose queries are in the target and whose keys are in the source."""
+        return self.bias(query_positions, key_positions) if self.cross else None
 
 
 class Sinusoidal(Positional):

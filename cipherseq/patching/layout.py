@@ -45,6 +45,10 @@ class PatchLayout:
         """[B, N, P, d] -> [B, L, d]: each byte reads its slot of the latest completed patch."""
         return self._take(slots.flatten(1, 2), self.latest * slots.shape[2] + self.read)
 
+    def all_of_latest(self, slots: Tensor) -> Tensor:
+        """[B, N, P, d] -> [B * L, P, d]: each byte gets every slot of the latest completed patch."""
+        return self._take(slots.flatten(2), self.latest).view(-1, *slots.shape[2:])
+
     def _take(self, x: Tensor, columns: Tensor) -> Tensor:
         # Unlike indexing, index_select has a backward pass that gives the same sums on every run.
         flat = (self.rows * x.shape[1] + columns).flatten()

@@ -6,7 +6,7 @@ from pathlib import Path
 import safetensors.torch
 
 from cipherseq.errors import CipherseqError, require
-from cipherseq.metrics.summary import ROWS
+from cipherseq.metrics.summary import ROWS, floor_column
 from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.checkpoints import Stored
@@ -35,7 +35,7 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
     model, recipe = config.model["_target_"].rpartition(".")[2], config.recipe
     scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
     if metrics and metrics.decoded:
-        test, floor = metrics.test, metrics.baselines["spaces"]
+        test, ((heading, floor),) = metrics.test, floor_column(metrics.baselines).items()
         rows = [
             f"| {label} | {style.format(test[name])} | {style.format(floor[name]) if name in floor else ''} |"
             for name, (label, style) in ROWS.items()
@@ -44,7 +44,7 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         scores = "\n".join(
             [
                 f"{metrics.parameters:,} parameters. Greedy decoding of {test['lines']:,} test lines, one seed.\n",
-                "| Metric | This model | Only spaces |\n|---|--:|--:|",
+                f"| Metric | This model | {heading} |\n|---|--:|--:|",
                 *rows,
                 f"\nBLEU signature: `{metrics.protocol.bleu_signature}`",
             ]
@@ -52,6 +52,8 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
     leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
     if recipe.crops and recipe.crops.spliced:
         leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."
+    if config.origin:
+        leakage += " It began with the weights of an earlier run."
     return f"""---
 library_name: cipherseq
 pipeline_tag: translation

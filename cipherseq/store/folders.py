@@ -6,7 +6,10 @@ from cipherseq.config.labels import difference
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
+from cipherseq.store.checkpoints import read_checkpoint
 from cipherseq.store.schema import Metrics
+
+ELSEWHERE = "Choose another folder, which for a sweep is hydra.sweep.dir."
 
 
 def read_config(folder: Path) -> Config:
@@ -24,9 +27,24 @@ def read_metrics(folder: Path) -> Metrics:
     return metrics
 
 
+def holds_run(folder: Path) -> bool:
+    """One that has finished, or can go on."""
+    return (folder / records.CONFIG).exists() and bool(records.is_finished(folder) or records.checkpoints_in(folder))
+
+
 def check_same_run(config: Config, folder: Path) -> None:
     changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder))
-    require(not changed, f"This folder holds a run with other settings: {changed}. Choose another hydra.sweep.dir.")
+    require(not changed, f"This folder holds a run with other settings: {changed}. {ELSEWHERE}")
+
+
+def check_unedited(config: Config, folder: Path) -> None:
+    """A finished run's config says what was trained, as far as a checkpoint that opens can tell."""
+    try:
+        trained = read_checkpoint(folder / records.BEST).description.config
+    except (OSError, CipherseqError):
+        return
+    changed = difference(config, trained)
+    require(not changed, f"it was trained with {changed}, and {records.CONFIG} now says otherwise. Undo the edit.")
 
 
 def check_unused(folder: Path) -> None:
@@ -40,7 +58,7 @@ def check_unused(folder: Path) -> None:
         f"{folder} holds a finished run, which a new run never overwrites. Choose another hydra.run.dir.",
     )
     require(
-        not any((folder / name).exists() for name in (records.LAST, records.BEST)),
+        not records.checkpoints_in(folder),
         f"{folder} holds an unfinished run. Choose another hydra.run.dir, or go on with it:\n"
         f"{records.resume_command(folder)}",
     )

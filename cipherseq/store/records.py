@@ -27,6 +27,7 @@ FAILURE = "failure.txt"
 LOG = "train.log"
 LAUNCHER_LOG = "launcher.log"
 LOCK = ".lock"
+JOB_LOCK = ".job.lock"
 SUBMISSION_LOCK = ".submitted.lock"
 STUDY = "study.json"
 SWEEPS = "sweeps.json"
@@ -80,6 +81,11 @@ def is_stored(path: Path) -> bool:
     owners = (Path(LAST).parent, METRICS, EXPORT_WEIGHTS, STUDY, SWEEPS)
     is_record = path.name in records and any((path.parent / name).exists() for name in owners)
     return path.is_file() and (is_record or path.suffix in (".ckpt", ".safetensors"))
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """The latest first. Each holds all that a run needs to go on."""
+    return [folder / name for name in (LAST, BEST) if (folder / name).exists()]
 
 
 def failure_of(folder: Path) -> str:

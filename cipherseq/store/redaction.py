@@ -1,5 +1,6 @@
 """A model's description without what its owner may not want to publish: the key, and anything about their machine."""
 
+from functools import reduce
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -18,10 +19,20 @@ def without_paths(node: Any) -> Any:
     return WITHHELD if is_path else node
 
 
+def withheld_from(text: str, node: Any) -> str:
+    """`text` without the paths that these settings hold."""
+    if isinstance(node, dict | list):
+        children = node.values() if isinstance(node, dict) else node
+        return reduce(withheld_from, sorted(children, key=lambda child: -len(str(child))), text)
+    return text.replace(node, WITHHELD) if without_paths(node) != node and isinstance(node, str) else text
+
+
 def redacted(description: Description) -> Description:
     """The record of training's source bytes goes too, since the key follows from it."""
     config = description.config
     read = {name: value for name, value in config.model_dump().items() if name in type(config).model_fields}
     experiment = [override for override in config.overrides if override.startswith("experiment=")]
     kept = without_paths(read) | {"data": {}, "logger": None, "overrides": experiment}
+    if config.origin:
+        kept["origin"] = WITHHELD + config.origin[config.origin.rindex("@") :]
     return Description.parse(description.model_dump() | {"config": kept, "familiarity": None})

@@ -87,6 +87,7 @@ class Metrics(RunFacts):
 
     test: Scores  # as much as score_test asked for
     test_beam: Scores | None = None
+    test_sets: dict[str, Scores] = {}  # further ones, by name
     validation: Scores
     baselines: dict[str, Scores]
     diagnostics: Diagnostics
@@ -109,6 +110,7 @@ class Metrics(RunFacts):
             "validation": (self.validation, losses),
             "test": (self.test, (*losses, "lines", *decoded) * bool(self.test)),
             "test_beam": (self.test_beam or {}, ("beam", *decoded) * bool(self.test_beam)),
+            **{f"test_sets.{name}": (scores, (*losses, "lines", *decoded)) for name, scores in self.test_sets.items()},
             "cost": (self.cost, costs),
             "baselines": (self.baselines, ["spaces"] * self.decoded),
             **{f"baselines.{name}": (scores, decoded) for name, scores in self.baselines.items()},

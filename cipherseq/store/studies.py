@@ -27,14 +27,15 @@ class StudyRecord(Checked):
     margin: float
 
 
-def score_of(folder: Path, metrics: Metrics) -> Score:
-    """On the test split."""
+def score_of(folder: Path, metrics: Metrics, test_set: str | None = None) -> Score:
+    """On the test split, or on one of the further test sets."""
     path, by_line = folder / records.LINE_LOSSES, None
+    scores = metrics.test_sets[test_set] if test_set else metrics.test
     if path.exists():  # runs of release 0.1 have none
-        by_line = records.read_record(path).get("nats")
+        by_line = records.read_record(path).get(f"nats/{test_set}" if test_set else "nats")
         whole = isinstance(by_line, list) and all(isinstance(nats, float) for nats in by_line)
-        require(whole and len(by_line or []) == metrics.test["lines"], f"{path} does not have a loss for each line.")
-    return Score(metrics.test["bits_per_char"], by_line)
+        require(whole and len(by_line or []) == scores["lines"], f"{path} does not have a loss for each line.")
+    return Score(scores["bits_per_char"], by_line)
 
 
 @dataclass(frozen=True)

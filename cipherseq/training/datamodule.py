@@ -33,8 +33,8 @@ class Batch:
 class HeldOut:
     """A loader whose one item is a whole split. The evaluator batches it and shares it among ranks."""
 
-    def __init__(self, pairs: list[Pair]) -> None:
-        self.pairs = pairs
+    def __init__(self, pairs: list[Pair], test_sets: dict[str, list[Pair]] | None = None) -> None:
+        self.pairs, self.test_sets = pairs, test_sets or {}
 
     def __iter__(self) -> Iterator[Self]:
         yield self
@@ -93,4 +93,4 @@ class CorpusDataModule(LightningDataModule):
         return HeldOut(self.corpus.validation)
 
     def test_dataloader(self) -> HeldOut:
-        return HeldOut(self.corpus.test)
+        return HeldOut(self.corpus.test, self.corpus.test_sets)

@@ -55,6 +55,8 @@ class DecodeMetrics(Callback):
             results["test_beam"] = {"beam": self.beam, **evaluator.score(batch.pairs, wide)}
             for row, output in zip(results["predictions"], wide, strict=True):
                 row["beam_prediction"] = output.text
+        for name, pairs in batch.test_sets.items():
+            results["test_sets"][name] |= evaluator.score(pairs, evaluator.decode(pairs, 1, self.stepwise))
         self._show(trainer, module, results["test"], references, [output.text for output in greedy])
 
     def _show(

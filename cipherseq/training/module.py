@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from lightning import LightningModule
 from torch import Tensor, nn
 
+from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.protocol import PAD
@@ -122,13 +123,18 @@ class Seq2SeqModule(LightningModule):
         self.record({f"val/{name}": value for name, value in self.evaluator.loss(split.pairs).items()})
 
     def test_step(self, split: HeldOut) -> None:
-        forced = self.evaluator.force(split.pairs)
-        self.results["test"] = self.evaluator.loss_of(split.pairs, forced) | {"lines": len(forced)}
-        self.results["line_losses"] = [-output.log_probability for output in forced]
+        self.results["test"] = self._test_loss(split.pairs, "nats")
+        if split.test_sets:
+            self.results["test_sets"] = {n: self._test_loss(pairs, f"nats/{n}") for n, pairs in split.test_sets.items()}
         diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
         if self.description.config.score_test == "all":
             diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs)
         self.results["diagnostics"] |= diagnostics
+
+    def _test_loss(self, pairs: list[Pair], name: str) -> dict[str, float]:
+        forced = self.evaluator.force(pairs)
+        self.results.setdefault("line_losses", {})[name] = [-output.log_probability for output in forced]
+        return self.evaluator.loss_of(pairs, forced) | {"lines": len(forced)}
 
     def _spread(self, work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
         """Each rank takes every n-th item. It works in fp32, so that scores match those of `evaluate`."""

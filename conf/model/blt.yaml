@@ -2,6 +2,8 @@ defaults:
   - positional: rope
   - attention: mha
   - norm: layernorm
+  - ffn: gelu
+  - residual: pre
   - patcher: fixed
   - _self_
   - override /tokenizer@_global_.tokenizer: bytes
@@ -23,10 +25,13 @@ pooling: slots            # mean, slots, ring or attention
 ngram_sizes: []           # hashed n-gram embeddings; the paper has [3,4,5,6,7,8]
 ngram_buckets: 4096
 source_bytes: false       # the local decoder also attends to the source's byte states
+local_decoder: added      # how it reads a patch: added to each byte's embedding, or by the paper's cross_attention
 blind_start: false        # the first patch is decoded from a learned vector, without the source
+qk_norm: false            # an RMSNorm on each head's queries and keys
 dropout: 0.0
 attention_dropout: 0.0
 window: null              # attend only within this many positions; null is full attention
 position_unit: character  # a patch stands at its byte offset (character) or its index (token)
 embedding_init: scaled    # scaled is N(0, 1/width); unit is torch's N(0, 1)
 fused: true               # false runs every part in its written-out form
+cache: true               # false decodes through forward, for a component that cannot use the cache

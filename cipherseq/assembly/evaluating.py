@@ -1,0 +1,99 @@
+"""Scores stored models on their own test lines, or on other pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cipherseq.assembly.loading import corpus_of, join
+from cipherseq.data.corpus import Corpus
+from cipherseq.data.files import Reader
+from cipherseq.data.layout import Layout
+from cipherseq.data.line_protocol import LineProtocol
+from cipherseq.errors import require
+from cipherseq.inference.evaluator import Evaluator, references_of
+from cipherseq.metrics.baselines import baselines
+from cipherseq.metrics.scripts import bleu_tokenizer_for
+from cipherseq.metrics.summary import Scores, floor_column, warnings_about
+from cipherseq.metrics.text import bleu_signature
+from cipherseq.store.models import read_stored
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Which pairs to score."""
+
+    paths: Sequence[Path]  # one file of pairs, or two files, or none for the run's own
+    layout: Layout
+    source_format: str
+    test_set: str | None
+    whole: bool
+
+    def from_files(self, protocol: LineProtocol) -> Corpus:
+        """A corpus that is all test split, read as the model was trained."""
+        form, paths = self.source_format, self.paths
+        of_text = form == "auto" and protocol.source_format == "text"
+        reader = Reader(self.layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
+        parallel = reader.one_file(*paths) if len(paths) == 1 else reader.two_files(*paths)
+        corpus = Corpus("files", parallel.source_format, [], [], parallel.pairs, parallel.notices)
+        return corpus.cut(protocol.cut_at) if protocol.cut_at and not self.whole else corpus
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int
+    length_penalty: float
+    batch_size: int | None
+    stepwise: bool
+    max_length: int | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    corpus: Corpus
+    scores: Scores
+    floor: dict[str, Scores]
+    bleu_signature: str
+    piece_length: int | None
+    notices: list[str]
+
+
+def only(corpus: Corpus, test_set: str) -> Corpus:
+    names = ", ".join(corpus.test_sets) or "none"
+    require(test_set in corpus.test_sets, f"This run has no test set named {test_set}. It has {names}.")
+    return replace(corpus, name=f"{corpus.name} {test_set}", test=corpus.test_sets[test_set], test_sets={})
+
+
+def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
+    count = sum(len(source) > length for source, _ in corpus.test) if length else 0
+    return [
+        f"{count:,} of {len(corpus.test):,} lines are cut into pieces of {length} bytes, as in training, and each is "
+        "decoded by itself. So these scores say nothing about longer inputs. --whole reads each line in one piece."
+    ] * bool(count)
+
+
+def evaluate(
+    runs: Sequence[Path], lines: Lines, search: Search, bleu_tokenizer: str | None, device: str, trust_code: bool
+) -> Evaluation:
+    members = [read_stored(run) for run in runs]
+    predictor, config = join(members, device, trust_code), members[0].description.config
+    corpus = lines.from_files(predictor.protocol) if lines.paths else corpus_of(members, trust_code, lines.whole)
+    corpus = only(corpus, lines.test_set) if lines.test_set else corpus
+    predictor = predictor.whole() if lines.whole else predictor
+    pairs, protocol = corpus.test, predictor.protocol
+    evaluator = Evaluator(
+        predictor,
+        length_penalty=search.length_penalty,
+        batch_size=search.batch_size,
+        bleu_tokenizer=bleu_tokenizer_for(references_of(pairs), bleu_tokenizer or config.recipe.bleu_tokenizer),
+        # The run's own limit gives the run's own scores. It is a limit on each piece, if there are pieces.
+        max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
+    )
+    scores = evaluator.loss(pairs) | evaluator.score(pairs, evaluator.decode(pairs, search.beam, search.stepwise))
+    notices = [
+        *corpus.notices,
+        *pieces_notice(corpus, protocol.piece_length),
+        *warnings_about(scores, evaluator.diagnostics(pairs)),
+        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar")),
+    ]
+    floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
+    return Evaluation(corpus, scores, floor, bleu_signature(evaluator.bleu_tokenizer), protocol.piece_length, notices)

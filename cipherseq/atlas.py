@@ -1,0 +1,45 @@
+"""Compare every component with the base on every task, in one study for each task, and draw one heat map."""
+
+import time
+
+from cipherseq.cli import options
+from cipherseq.cli.exits import clean_exit, on_stop_signals
+from cipherseq.cli.studying import add_study_flags, conduct, stop
+from cipherseq.launch.output import forgiving_output
+
+MINUTES = 58
+TASKS = "copy,reverse,recall"
+CHANGES = (
+    "model/positional=none,rope,alibi,t5",
+    "model/attention=gqa",
+    "model/norm=rmsnorm",
+    "model/ffn=relu,swiglu",
+    "model/residual=post",
+    "model.qk_norm=true",
+)
+
+
+@forgiving_output()
+def main() -> None:
+    started = time.monotonic()
+    parser = options.command("atlas", __doc__)
+    add = parser.add_argument
+    add("overrides", nargs="*", metavar="OVERRIDE", help="settings for all configs, such as trainer.max_steps=800")
+    add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data (default {TASKS})")
+    add("--change", action="append", metavar="OVERRIDE", help="what to compare in place of all components; repeatable")
+    add_study_flags(parser, MINUTES)
+    args = parser.parse_intermixed_args()
+    from cipherseq.config.sweeps import folder_safe
+    from cipherseq.launch.atlas import request_for
+
+    requests = {
+        args.output / folder_safe(task): request_for(task, args.overrides, args.change or CHANGES, args.config_dir)
+        for task in args.tasks.split(",")
+    }
+    with on_stop_signals(stop):
+        conduct(requests, args.output, started + 60 * args.minutes, args.margin, args.jobs)
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        main()

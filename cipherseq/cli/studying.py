@@ -1,0 +1,75 @@
+"""Runs one study or several within their minutes, and reports on them."""
+
+import argparse
+import math
+import signal
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cipherseq.cli import options
+from cipherseq.errors import Interrupted, require
+
+if TYPE_CHECKING:
+    from cipherseq.launch.planning import Request
+
+AGAIN = "Run the same command again to go on."
+
+
+def stop(number: int, frame: object) -> None:
+    raise Interrupted(f"Stopped by {signal.Signals(number).name}. Nothing is lost. {AGAIN}", number)
+
+
+def add_study_flags(parser: argparse.ArgumentParser, minutes: int) -> None:
+    add = parser.add_argument
+    add("--output", type=Path, required=True, metavar="DIR", help="for the runs, the report and verdicts.json")
+    add(
+        "--minutes",
+        type=options.bounded(float, 0, math.inf),
+        default=minutes,
+        metavar="N",
+        help=f"stop after this long; the same command goes on from there (default {minutes})",
+    )
+    add(
+        "--margin",
+        type=options.bounded(float, 0.001, 1),
+        metavar="X",
+        help="a change of less than this share counts as equivalent (default 0.1)",
+    )
+    add("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs")
+    add("--jobs", type=options.bounded(int, -1, 1024), metavar="N", help="runs at a time (default: one for each core)")
+
+
+def conduct(
+    requests: Mapping[Path, "Request"], output: Path, deadline: float, margin: float | None, jobs: int | None
+) -> None:
+    """`requests` are by their folders. Each gets an even share of the time that is left when its turn comes."""
+    from cipherseq.analysis.comparisons import comparison_of
+    from cipherseq.analysis.reporting import Findings, write_report
+    from cipherseq.cli.study_progress import watch
+    from cipherseq.launch.conducting import Conductor
+    from cipherseq.launch.locks import sole_writers
+    from cipherseq.launch.planning import open_study, plan_study
+    from cipherseq.studies.planner import next_jobs
+
+    plans = {folder: plan_study(request) for folder, request in requests.items()}
+    with sole_writers([output, *requests]):
+        studies = [open_study(plan, folder, margin) for folder, plan in plans.items()]
+        waiting = [study for study in studies if len(studies) == 1 or next_jobs(study.design, study.results())]
+        failures: list[str] = []
+        while waiting and not failures:
+            seconds, study = (deadline - time.monotonic()) / len(waiting), waiting.pop(0)
+            conductor = Conductor(requests[study.folder], study, jobs)
+            watch(conductor, seconds)
+            failures = conductor.failures
+        findings = Findings(list(map(comparison_of, studies)), [])
+        write_report(findings, output)
+    for comparison in findings.comparisons:
+        print(
+            *[f"On {comparison.corpus}:"] * bool(len(studies) > 1 and comparison.corpus), *comparison.answers, sep="\n"
+        )
+    print(f"Open {output / 'report.html'}")
+    require(not failures, "\n  ".join([f"The study stopped because a job failed. {AGAIN}", *failures]))
+    if any(next_jobs(study.design, study.results()) for study in studies):
+        print(f"The minutes are spent. {AGAIN}")

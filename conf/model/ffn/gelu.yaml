@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.feedforward.GELU
+_partial_: true

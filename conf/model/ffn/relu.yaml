@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.feedforward.ReLU
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.feedforward.SwiGLU
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.positional.Positional
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.residual.PostNorm
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.residual.PreNorm
+_partial_: true
