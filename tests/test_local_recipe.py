@@ -29,6 +29,7 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
 
 
 @pytest.mark.parametrize("name", ["transformer", "blt-entropy", "lstm"])
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this torch has no Muon to compare with")
 def test_muon_equals_torchs_on_hidden_matrices_and_adamw_on_the_rest(name):
     ours, theirs, start = (dict(tiny_model(name).named_parameters()) for _ in range(3))
     tables = ("embedding.weight", "ngrams.weight", "head.weight")

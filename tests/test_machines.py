@@ -76,6 +76,12 @@ def test_a_launch_of_the_wrong_size_is_refused(variables, overrides, message, mo
         run(overrides.split(), tmp_path / "run")
 
 
+def test_ddp_in_a_notebook_is_told_to_use_the_command(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "ps1", "In : ", raising=False)
+    with pytest.raises(CipherseqError, match="!python -m cipherseq.train"):
+        run(["trainer=ddp"], tmp_path / "run")
+
+
 @pytest.mark.parametrize("variables", [BATCH_SCRIPT, SRUN])
 def test_one_device_trains_inside_any_allocation(variables, corpus, tmp_path, monkeypatch):
     set_variables(monkeypatch, variables)

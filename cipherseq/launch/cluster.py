@@ -5,6 +5,7 @@ script and in an interactive shell, where only one process runs.
 """
 
 import os
+import sys
 
 from cipherseq.config.schema import TrainerSettings
 from cipherseq.errors import require
@@ -30,6 +31,11 @@ def tasks_of_srun() -> int:
 
 def settle_ranks(trainer: TrainerSettings) -> None:
     """Leaves in the environment only the ranks that are real, and refuses a launch of the wrong size."""
+    require(
+        trainer.strategy != "ddp" or not (hasattr(sys, "ps1") or sys.flags.interactive),
+        "trainer=ddp cannot run inside a notebook or an interactive Python. Run it as a command, which in a cell is "
+        "!python -m cipherseq.train trainer=ddp",
+    )
     ranks, tasks = trainer.devices * trainer.num_nodes, tasks_of_srun()
     asked = f"trainer.devices={trainer.devices} and trainer.num_nodes={trainer.num_nodes} ask for {ranks}"
     if "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ:
