@@ -17,7 +17,7 @@ SMALL = ["recipe=synthetic", "data.lines=300", "data.validation_size=10", "data.
 ANSWERS = {
     "copy": lambda source: source,
     "reverse": lambda source: "".join(reversed(source)),
-    "recall": lambda source: "".join(re.search(rf"\?.*{key}(\d)", source)[1] for key in source.split("?")[0]),
+    "recall": lambda source: "".join(re.search(rf"{key}(\d)", source)[1] for key in "abc"),
 }
 
 
@@ -41,9 +41,9 @@ def test_a_task_has_the_right_answers_and_longer_lines_that_training_lacks(task)
     pairs = [pair for split in splits.values() for pair in split]
     assert all(ANSWERS[task](source.decode()) == target.decode() for source, target in pairs)
     assert len({source for source, _ in pairs}) == len(pairs) == 370
-    trained = {len(target) for _, target in corpus.train}
+    trained = {len(source) for source, _ in corpus.train}
     for factor in (2, 4):
-        assert {len(target) / factor for _, target in splits[f"{factor}x"]} <= trained
+        assert {len(source) / factor for source, _ in splits[f"{factor}x"]} <= trained
     assert (corpus.name, corpus.misaligned is None) == (task, task != "recall")
 
 
@@ -56,7 +56,7 @@ def test_only_the_datas_own_seed_changes_the_test_lines():
 
 def test_the_floors_know_the_symbols_and_not_their_places():
     assert sorted(shuffled("abcdefgh")) == list("abcdefgh") != list(shuffled("abcdefgh"))
-    assert commonest_value("cab?a1b7c7") == "777"
+    assert commonest_value("a1b7x2c7") == "777"
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_the_floors_know_the_symbols_and_not_their_places():
         ("data=copy data.shortest=20", "must not exceed"),
         ("data=copy data.lines=1000000000", "limited to"),
         ("data=copy data.longer=[1]", "factors of 2"),
-        ("data=recall data.longest=9", "26 keys"),
+        ("data=recall data.shortest=2", "3 keys or more"),
         ("data=recall recipe=local", "recipe=synthetic"),
         ("data=copy data.task._target_=test_tasks.one_side", "two strings"),
         ("data=copy data.task._target_=cipherseq.data.tasks.shuffled", "two arguments"),

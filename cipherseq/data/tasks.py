@@ -6,6 +6,8 @@ from string import ascii_lowercase, digits
 
 from cipherseq.errors import require
 
+ASKED = "abc"  # the keys whose values recall asks for
+
 
 def letters(rng: Random, length: int) -> str:
     return "".join(rng.choices(ascii_lowercase, k=length))
@@ -24,11 +26,14 @@ def reverse(rng: Random, length: int) -> tuple[str, str]:
 
 
 def recall(rng: Random, length: int) -> tuple[str, str]:
-    """ba?a1b7 -> 71. Each output finds its key by content, and reads the digit after it. `length` counts the keys."""
-    require(length <= len(ascii_lowercase), f"Recall has 26 keys, and a line needs {length}. Lower data.longest.")
-    values = {key: rng.choice(digits) for key in rng.sample(ascii_lowercase, length)}
-    queries, table = rng.sample(list(values), length), "".join(key + value for key, value in values.items())
-    return f"{''.join(queries)}?{table}", "".join(values[key] for key in queries)
+    """b7x3c0a1 -> 170. Each output finds its key, a, b or c, by content, and reads the digit after it.
+
+    `length` counts the keys. All but those three are there only to distract.
+    """
+    require(length >= len(ASKED), f"A line of recall has {len(ASKED)} keys or more. Raise data.shortest.")
+    keys = [*ASKED, *rng.choices(ascii_lowercase.removeprefix(ASKED), k=length - len(ASKED))]
+    table = [(key, rng.choice(digits)) for key in rng.sample(keys, length)]
+    return "".join(key + value for key, value in table), "".join(dict(table)[key] for key in ASKED)
 
 
 def shuffled(source: str) -> str:
@@ -37,6 +42,5 @@ def shuffled(source: str) -> str:
 
 
 def commonest_value(source: str) -> str:
-    """The floor of recall: the best answer that ignores the keys."""
-    values = source.partition("?")[2][1::2]
-    return Counter(values).most_common(1)[0][0] * len(values)
+    """The floor of recall: the best single digit, which ignores the keys."""
+    return Counter(source[1::2]).most_common(1)[0][0] * len(ASKED)

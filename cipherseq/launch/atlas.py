@@ -10,6 +10,8 @@ from cipherseq.errors import require
 from cipherseq.launch.planning import Request, for_the_launcher
 from cipherseq.limits import MAX_STUDY_CONFIGS
 
+STEPS = 200  # half the recipe's, so that an hour has room for several seeds
+
 
 def request_for(task: str, overrides: Sequence[str], changes: Sequence[str], config_dir: Path | None) -> Request:
     """The base is C1. A generated task gets recipe=synthetic, and any other keeps C1's recipe=study."""
@@ -19,9 +21,8 @@ def request_for(task: str, overrides: Sequence[str], changes: Sequence[str], con
         require(not others, f"The overrides hold for all configs, so {key_of(first)} takes one value. Use --change.")
         require(key_of(first) != "data", "An atlas has several corpora. Name them with --tasks.")
     target = compose_quoted([f"data={task}"], config_dir).data.get("_target_")
-    recipe = ["recipe=synthetic", f"++data.name={quoted(task)}"] * (
-        target == f"{generated.__module__}.{generated.__name__}"
-    )
+    is_generated = target == f"{generated.__module__}.{generated.__name__}"
+    recipe = ["recipe=synthetic", f"trainer.max_steps={STEPS}", f"++data.name={quoted(task)}"] * is_generated
     base = ["experiment=c1", f"data={task}", *recipe, *(first for (first,) in common)]
     each = [change for values in sweep_choices(changes, config_dir) for change in values]
     require(

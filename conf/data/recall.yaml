@@ -1,4 +1,4 @@
-# ba?a1b7 -> 71: the digits that follow the asked keys
+# b7x3c0a1 -> 170: the digits that follow the keys a, b and c
 defaults:
   - generated
   - _self_
