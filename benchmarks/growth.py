@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import harness
+from benchmarks.large_corpus import large_corpora
 from cipherseq.assembly.build import build, build_model
 from cipherseq.cipher import to_bits, xor
 from cipherseq.config.reading import config_from
@@ -71,6 +72,7 @@ def measure(rounds: int) -> dict[str, Any]:
         return {
             "cost_per_character_ratio": {name: line_growth(name, rounds) for name in ("transformer", "blt")},
             "prepare": {f"{lines} lines": preparation(Path(folder), lines) for lines in (2_000, 20_000)},
+            "large_corpus": large_corpora(Path(tempfile.mkdtemp(dir=folder))),
             "predict": {f"{lines} lines": prediction(Path(folder), lines) for lines in (1, 20_000, 200_000)},
             "help_seconds": {
                 name: harness.run_process([sys.executable, "-m", f"cipherseq.{name}", "--help"])["seconds"]

@@ -31,7 +31,7 @@ def bare_step() -> Callable[[int], None]:
     config = config_from(OVERRIDES)
     setup, recipe = build(config), config.recipe
     model, batches = setup.predictor.model, list(BatchStream(setup.sampler, range(STEPS)))
-    noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, (pair[1] for pair in setup.corpus.train))
+    noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, (pair[1] for pair in setup.sample))
     parameters = list(model.parameters())
     optimizer = instantiate(recipe.optimizer)(list(model.named_parameters()))
     peak_rates = [group["lr"] for group in optimizer.param_groups]

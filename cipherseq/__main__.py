@@ -17,6 +17,7 @@ COMMANDS = {
     "report": "compare runs in tables and plots",
     "prepare": "write a corpus as cipher and plain files",
     "rescore": "rerank an n-best list",
+    "average": "average the last checkpoints of a run",
     "export": "write a model for others to use",
     "draw": "draw attention, patches or sentence vectors",
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from cipherseq.inference.predictor import Predictor
 
-__all__ = ["attention", "patches", "vectors"]
+__all__ = ["attention", "gradient_reach", "patches", "vectors"]
 
 
 def attention(model: Predictor, line: str, layer: str | None = None, piece: int = 0) -> Figure:
@@ -47,10 +47,18 @@ def vectors(model: Predictor, phrases: Sequence[str]) -> Figure:
     return draw_vectors(inspection.sentence_vectors(model, phrases), phrases)
 
 
+def gradient_reach(models: Mapping[str, Predictor], line: str) -> Figure:
+    """For each recurrent model, by its name: how far back in `line` the gradient of the final state reaches."""
+    from cipherseq.analysis.drawings import draw_reach
+    from cipherseq.inference import inspection
+
+    return draw_reach({name: inspection.gradient_reach(model, line) for name, model in models.items()})
+
+
 def main() -> None:
     parser = options.command("draw", __doc__)
     add = parser.add_argument
-    add("what", choices=__all__)
+    add("what", choices=("attention", "patches", "vectors"))
     add("run", type=Path, metavar="RUN")
     add("--input", type=Path, metavar="F", help="source lines (default: standard input)")
     add("--output", type=Path, required=True, metavar="PNG")

@@ -35,7 +35,7 @@ def conflict(source: object, target: object, pairs: object, layout: Layout, test
 
 def as_record(found: "Evaluation", beam: int) -> dict[str, Any]:
     corpus = {"name": found.corpus.name, "fingerprint": found.corpus.fingerprint}
-    about = {"beam": beam, "piece_length": found.piece_length, "bleu_signature": found.bleu_signature, "corpus": corpus}
+    about = {"beam": beam, "piece_length": found.piece_length, **found.signatures, "corpus": corpus}
     return found.scores | about
 
 
@@ -57,11 +57,12 @@ def run(
     stepwise: bool = False,
     max_length: int | None = None,
     bleu_tokenizer: str | None = None,
+    moses_bleu: str | None = None,
     device: str = "cpu",
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """What the command prints with --json. The keywords are its flags, and several runs form an ensemble."""
-    from cipherseq.assembly.evaluating import Lines, Search, evaluate
+    from cipherseq.assembly.evaluating import Bleu, Lines, Search, evaluate
 
     layout = Layout(columns, header, delimiter, quoted, flags=True)
     problem = conflict(source, target, pairs, layout, test_set)
@@ -74,7 +75,7 @@ def run(
         [Path(path).expanduser() for path in (pairs, source, target) if path], layout, source_format, test_set, whole
     )
     search = Search(beam, length_penalty, batch_size, stepwise, max_length)
-    found = evaluate(list(map(Path, runs)), lines, search, bleu_tokenizer, device, trust_code)
+    found = evaluate(list(map(Path, runs)), lines, search, Bleu(bleu_tokenizer, moses_bleu), device, trust_code)
     notify(*found.notices)
     return as_record(found, beam)
 
@@ -88,6 +89,9 @@ def parse_arguments() -> argparse.Namespace:
     options.add_layout(parser)
     parser.add_argument("--test-set", metavar="NAME", help="one of the run's further test sets, such as 2x")
     options.add_bleu(parser)
+    parser.add_argument(
+        "--moses-bleu", metavar="LANGUAGE", help="add BLEU on lower-cased, tokenised text, for a target such as fr"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object in place of the table")
     args = parser.parse_args()
     if problem := conflict(args.source, args.target, args.pairs, options.layout_from(args), args.test_set):
@@ -101,19 +105,21 @@ def main() -> None:
     check_output(None, *paths)
     from rich import get_console
 
-    from cipherseq.assembly.evaluating import Lines, Search, evaluate
+    from cipherseq.assembly.evaluating import Bleu, Lines, Search, evaluate
     from cipherseq.metrics.summary import score_table
 
     lines = Lines(paths, options.layout_from(args), args.source_format, args.test_set, args.whole)
     search = Search(beam, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
-    found = evaluate(args.runs, lines, search, args.bleu_tokenizer, args.device, args.trust_code)
+    found = evaluate(args.runs, lines, search, Bleu(args.bleu_tokenizer, args.moses_bleu), args.device, args.trust_code)
     notify(*found.notices)
     if args.json:
         print(json.dumps(as_record(found, beam), indent=2))
     else:
         title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
         get_console().print(score_table(title, {f"Beam {beam}" if beam > 1 else "Greedy": found.scores} | found.floor))
-        print(f"BLEU signature: {found.bleu_signature}")
+        print(f"BLEU signature: {found.signatures['bleu_signature']}")
+        if args.moses_bleu:
+            print(f"Lower-cased and tokenised: {found.signatures['moses_bleu_signature']}")
 
 
 if __name__ == "__main__":

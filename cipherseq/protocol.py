@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-PAD, BOS, EOS, UNK = 0, 1, 2, 3
-SPECIALS = 4
-# Opens a source that was cropped from the middle of a line, where BOS would claim a line start.
-MID_LINE = UNK
+from cipherseq.markers import BOS, EOS, MID_LINE, PAD, SPECIALS, UNK
+
+__all__ = ["BOS", "EOS", "MID_LINE", "PAD", "SPECIALS", "UNK", "DecodeState", "Seq2Seq", "pad_rows", "select_rows"]
 
 # All that a model keeps between steps: a nest of lists, tuples and dataclasses, with one row for each hypothesis.
 DecodeState = Any

@@ -42,7 +42,7 @@ def main() -> None:
     lists = read_nbest(args.n_best, len(lines))
     references = read_corpus_lines(args.target) if args.target else []
     if references:
-        check_same_count(args.source, lines, args.target, references)
+        check_same_count(args.source, len(lines), args.target, len(references))
     from cipherseq.assembly.loading import join
     from cipherseq.inference.rescoring import bleu_of_choices, rescore
     from cipherseq.metrics.scripts import bleu_tokenizer_for

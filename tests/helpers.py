@@ -101,6 +101,9 @@ ARCHITECTURES = {
         position_unit="token",
     ),
     "lstm": partial(LSTMSeq2Seq, width=8, cells=12, layers=2, init_range=0.6),
+    "lstm-attends": partial(LSTMSeq2Seq, width=8, cells=12, layers=1, init_range=0.6, attends=True, bidirectional=True),
+    "lstm-gru": partial(LSTMSeq2Seq, width=8, cells=12, layers=2, init_range=0.4, cell="gru", attends=True),
+    "lstm-rnn": partial(LSTMSeq2Seq, width=8, cells=12, layers=1, init_range=0.3, cell="rnn", reverse_source=False),
 }
 MODELS = [*ARCHITECTURES, "ensemble"]
 

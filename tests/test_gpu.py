@@ -48,11 +48,13 @@ def test_a_query_that_sees_nothing_gets_zeros(dtype, monkeypatch):
         ("transformer", "trainer.compile=true"),
         ("blt", "trainer.compile=false"),
         ("lstm", "recipe.piece_length=3"),
+        ("lstm", "recipe.piece_length=3 model.cell=gru model.attends=true recipe.averaging=0.9"),
     ],
 )
 def test_each_model_learns_in_mixed_precision_and_opens_on_a_cpu(model_name, extra, tmp_path):
     corpus = write_corpus(tmp_path, made_up_lines(400))
-    folder = run([*corpus, *QUIET, *TINY[model_name], "trainer=gpu", "trainer.max_steps=500", extra], tmp_path / "run")
+    settings = ["trainer=gpu", "trainer.max_steps=500", *extra.split()]
+    folder = run([*corpus, *QUIET, *TINY[model_name], *settings], tmp_path / "run")
     metrics = json.loads((folder / "metrics.json").read_text())
     assert metrics["test"]["sequence_accuracy"] >= 0.9 and metrics["hardware"]["device"] == torch.cuda.get_device_name()
     for device in ("cpu", "cuda"):

@@ -7,7 +7,7 @@ from helpers import ARCHITECTURES, MODELS, VOCABULARY, random_ids, random_rows, 
 from torch.testing import assert_close
 
 from cipherseq.models.ensemble import Ensemble
-from cipherseq.models.lstm import reverse_between_markers
+from cipherseq.models.lstm import mirrored_places
 from cipherseq.models.transformer import positions_of
 from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows, select_rows
 
@@ -107,7 +107,9 @@ def test_positions_count_characters():
 
 def test_reversal_leaves_markers_and_padding_in_place():
     source = pad_rows([[BOS, 4, 5, 6, EOS], [BOS, 7, 8, EOS], [BOS, EOS]])
-    assert torch.equal(reverse_between_markers(source), pad_rows([[BOS, 6, 5, 4, EOS], [BOS, 8, 7, EOS], [BOS, EOS]]))
+    assert torch.equal(
+        source.gather(1, mirrored_places(source)), pad_rows([[BOS, 6, 5, 4, EOS], [BOS, 8, 7, EOS], [BOS, EOS]])
+    )
 
 
 @torch.no_grad()

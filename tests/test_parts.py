@@ -15,7 +15,6 @@ from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, wr
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import Embedding, HashedNgrams
 from cipherseq.nn.feedforward import GELU, ReLU
-from cipherseq.nn.lstm import DeepLSTM
 from cipherseq.nn.norm import LayerNorm, RMSNorm
 from cipherseq.nn.pattern import ABSENT, Pattern
 from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
@@ -132,20 +131,3 @@ def test_hashed_ngrams_depend_on_exactly_the_trailing_bytes():
     nn.init.normal_(table.weight)
     vectors = table(torch.tensor([[5, 6, 7, 8], [9, 6, 7, 8], [5, 7, 6, 8]]))[:, -1]
     assert torch.equal(vectors[0], vectors[1]) and not torch.equal(vectors[0], vectors[2])
-
-
-@both_forms
-def test_lstm_equals_torchs_on_ragged_rows(fused):
-    ours, theirs = DeepLSTM(5, 7, 2, 0.0), nn.LSTM(5, 7, 2, batch_first=True)
-    theirs.load_state_dict(
-        {f"{name[:-1]}{i}": value for i, layer in enumerate(ours.layers) for name, value in layer.state_dict().items()}
-    )
-    if fused:
-        fuse(ours)
-    x, lengths = torch.randn(4, 6, 5, requires_grad=True), torch.tensor([3, 6, 1, 3])
-    assert_same_with_gradients(ours(x)[0], theirs(x)[0], (x,))
-    packed = nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
-    expected = torch.stack(theirs(packed)[1]).transpose(1, 2)
-    if fused:
-        assert_close(torch.stack(ours.packed_final_state(x, lengths)), expected)
-    assert_same_with_gradients(torch.stack(ours.final_state(x, lengths)), expected, (x,))

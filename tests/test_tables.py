@@ -82,7 +82,7 @@ CELL = st.text('ab ,;"é\t|', min_size=1, max_size=8).filter(str.strip)
 def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(written([("source", "target"), *rows], delimiter=delimiter).encode())
-    source, target, _ = read_table(path, Layout(["source", "target"]))
+    (source, target), _, _ = read_table(path, Layout(["source", "target"]))
     assert list(zip(source.lines, target.lines, strict=True)) == rows
 
 

@@ -132,6 +132,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(
     ]
     common += [f"trainer.accumulate_grad_batches={accumulate}", "trainer.log_every_n_steps=4"]
     common += ["recipe/optimizer=muon", "recipe.input_noise=0.3"] * (accumulate == 1)
+    common += ["recipe.averaging=0.5", "model.cell=gru", "model.attends=true"] * (batch == 4)
+    common += ["recipe.averaging=0.5"] * (batch == 3)
     whole, broken = run(common, tmp_path / "whole"), tmp_path / "broken"
     with pytest.raises(Interrupted, match=f"resume={broken}"):
         run(common + mishap(batch, kind), broken)

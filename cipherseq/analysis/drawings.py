@@ -1,12 +1,12 @@
 """Pictures of one model's insides."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from cipherseq.analysis.figures import COLOURS, literal, panels
+from cipherseq.analysis.figures import COLOURS, colour, literal, panels
 from cipherseq.inference.inspection import AttentionMap
 
 MOST_LABELS = 48
@@ -73,4 +73,15 @@ def draw_vectors(vectors: np.ndarray, labels: Sequence[str]) -> Figure:
         xlabel=f"First component ({shares[0]:.0%} of the variance)",
         ylabel=f"Second component ({shares[1]:.0%})",
     )
+    return figure
+
+
+def draw_reach(norms: Mapping[str, np.ndarray]) -> Figure:
+    figure, (axis,) = panels(1, height=4, width=6.5)
+    for index, (name, values) in enumerate(norms.items()):
+        axis.semilogy(values / values[0], color=colour(index), label=literal(name))
+    axis.set(
+        xlabel="Steps back from the encoder's last token", ylabel="Size of the gradient, relative to the last token"
+    )
+    axis.legend(frameon=False)
     return figure

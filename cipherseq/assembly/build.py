@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +13,16 @@ from cipherseq.assembly.hardware import within_memory
 from cipherseq.assembly.inheriting import inherit_weights, notices_on, read_origin
 from cipherseq.assembly.pairing import build_paired
 from cipherseq.config.components import instantiate
-from cipherseq.config.schema import Config, ModelSettings
+from cipherseq.config.schema import Config, ModelSettings, TokenizerSettings
 from cipherseq.data.batches import EpochSampler, Examples, Sampler
 from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.data.crops import CropSampler, CropSettings
 from cipherseq.data.familiarity import Familiarity
+from cipherseq.data.large_batches import LargeEpochSampler, tokenized
 from cipherseq.data.line_protocol import LineProtocol
+from cipherseq.data.mapped import derived, remembered
 from cipherseq.data.pieces import all_pieces
+from cipherseq.data.sample import sample_of
 from cipherseq.errors import require
 from cipherseq.inference.predictor import SPARE_STEPS, Predictor
 from cipherseq.inference.soundness import check_model
@@ -28,6 +32,7 @@ from cipherseq.store.schema import Description
 from cipherseq.tokenizers.pair import TokenizerPair
 
 OUTLIER_FACTOR = 4  # times the ratio that 95% of the pairs stay under
+SAMPLED = "The corpus is large, so what is fitted or counted before training uses {:,} of its {:,} training pairs."
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Setup:
     corpus: Corpus
     predictor: Predictor
     sampler: Sampler
+    sample: list[Pair]  # all the training pairs, or some of them if they are many
 
 
 def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
@@ -69,23 +75,49 @@ def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[floa
     return 1.5 * float(ratios[~odd].max()), notices
 
 
+def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair]) -> TokenizerPair:
+    def fit() -> dict[str, Any]:
+        pairs = sample_of(corpus.train, settings.sample_mb) if settings.sample_mb else sample
+        sizes = settings.source_size, settings.target_size
+        return TokenizerPair.fit(pairs, settings.kind, *sizes, settings.shared).to_data()
+
+    return TokenizerPair.from_data(remembered(corpus.train, ("tokenizers", settings.known()), fit))
+
+
+def build_sampler(config: Config, corpus: Corpus, sample: Sequence[Pair], tokenizers: TokenizerPair) -> Sampler:
+    recipe, seed, pairs = config.recipe, config.seed, corpus.train
+    large = len(sample) < len(pairs)
+    if recipe.crops and recipe.batch_tokens:
+        settings = CropSettings(**recipe.crops.known())
+        return CropSampler(pairs if large else sample, tokenizers, seed, recipe.batch_tokens, settings, sample)
+    in_pieces, sizes = partial(all_pieces, length=recipe.piece_length), (recipe.batch_size, recipe.batch_tokens)
+    if not large:
+        return EpochSampler(Examples(in_pieces(sample), tokenizers), seed, *sizes, recipe.bucketed)
+    if recipe.piece_length:
+        pairs = derived(pairs, ("pieces", recipe.piece_length), in_pieces, "Cutting the lines into pieces")
+    return LargeEpochSampler(*tokenized(pairs, tokenizers), seed, *sizes, recipe.bucketed)
+
+
 def build(config: Config, earlier: Description | None = None) -> Setup:
     """Everything that is fitted is fitted on the training split alone. A resumed run keeps its `earlier` tokenizers."""
     corpus = build_corpus(config, earlier.protocol.source_format if earlier else None)
-    recipe, seed = config.recipe, config.seed
+    recipe, seed, notices = config.recipe, config.seed, list(corpus.notices)
+    sample = list(corpus.train) if earlier and not earlier.sampled else sample_of(corpus.train)
+    if len(sample) < len(corpus.train):
+        notices.append(SAMPLED.format(len(sample), len(corpus.train)))
     origin = read_origin(config) if config.origin and not earlier else None
     if earlier:
         tokenizers = TokenizerPair.from_data(earlier.tokenizers)
     elif origin:
         tokenizers = TokenizerPair.from_data(origin.description.tokenizers)
-        corpus = replace(corpus, notices=[*corpus.notices, *notices_on(origin, corpus, tokenizers)])
+        notices += notices_on(origin, corpus.fingerprint, sample, tokenizers)
     else:
-        tokenizers = TokenizerPair.fit(corpus.train, **config.tokenizer.known())
+        tokenizers = fit_tokenizers(config.tokenizer, corpus, sample)
     torch.default_generator.manual_seed(seed)
     with within_memory():
         plainly = partial(build_model, config.model, tokenizers)
         model = build_paired(plainly, seed) if recipe.paired_init else plainly()
-    pairs = all_pieces(corpus.train, recipe.piece_length)
+    pairs = all_pieces(sample, recipe.piece_length)
     if origin:
         inherit_weights(model, origin)  # with its patch tables
     else:
@@ -93,18 +125,14 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
             (tokenizers.source_ids(source) for source, _ in pairs),
             (tokenizers.target_ids(target) for _, target in pairs),
         )
-
-    sampler: Sampler
-    if recipe.crops and recipe.batch_tokens:
-        sampler = CropSampler(pairs, tokenizers, seed, recipe.batch_tokens, CropSettings(**recipe.crops.known()))
-        corpus = replace(corpus, notices=[*corpus.notices, *sampler.notices])
-    else:
-        examples = Examples(pairs, tokenizers)
-        sampler = EpochSampler(examples, seed, recipe.batch_size, recipe.batch_tokens, recipe.bucketed)
+    sampler = build_sampler(config, corpus, sample, tokenizers)
+    notices += sampler.notices if isinstance(sampler, CropSampler) else []
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
-        ratio, notices = length_ratio(pairs, tokenizers)
-        corpus = replace(corpus, notices=[*corpus.notices, *notices])
+        key = "length ratio", len(pairs), tokenizers.to_data()
+        ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
+        notices += outliers
     protocol = LineProtocol(corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned)
-    return Setup(corpus, Predictor(model, tokenizers, protocol, Familiarity.fit(corpus)), sampler)
+    predictor = Predictor(model, tokenizers, protocol, Familiarity.fit(replace(corpus, train=sample)))
+    return Setup(replace(corpus, notices=notices), predictor, sampler, sample)

@@ -5,9 +5,10 @@ from typing import Any
 
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, Recipe
-from cipherseq.data.corpus import Corpus
+from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.data.layout import Layout
 from cipherseq.data.locality import looks_reversed, looks_unaligned
+from cipherseq.data.sample import sample_of
 from cipherseq.data.test_sets import with_test_sets
 from cipherseq.errors import require
 from cipherseq.metrics.summary import UNALIGNED, WHOLE_LINES
@@ -31,7 +32,7 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
         "for a generated task.",
     )
     if recipe.cut_at:
-        long = [pair for pair in corpus.train if len(pair[0]) > recipe.cut_at]
+        long = [pair for pair in sample_of(corpus.train) if len(pair[0]) > recipe.cut_at]
         ruined = long and not corpus.misaligned and (looks_reversed(long) or looks_unaligned(long))
         corpus = replace(corpus, notices=[*corpus.notices, *[UNALIGNED] * bool(ruined)]).cut(recipe.cut_at)
     if corpus.test_sets and recipe.piece_length:
@@ -48,19 +49,19 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     return corpus
 
 
-def cuts_ruin(corpus: Corpus, recipe: Recipe, refuse: bool) -> bool:
+def cuts_ruin(pairs: list[Pair], recipe: Recipe, refuse: bool) -> bool:
     """Whether crops or pieces seem to part targets from their sources. Where that is certain, it can refuse."""
     crops = recipe.crops
     kept_whole = (0 if crops.ragged else crops.shortest) if crops else recipe.piece_length
-    if kept_whole is None or all(len(source) <= kept_whole for source, _ in corpus.train):
+    if kept_whole is None or all(len(source) <= kept_whole for source, _ in pairs):
         return False
-    is_reversed = looks_reversed(corpus.train)
+    is_reversed = looks_reversed(pairs)
     require(
         not (refuse and is_reversed),
         f"The targets run backwards through their sources, so they are not aligned. recipe={recipe.name} cuts both "
         f"sides at the same offsets, which would make the task unlearnable. {WHOLE_LINES}",
     )
-    return is_reversed or looks_unaligned(corpus.train)
+    return is_reversed or looks_unaligned(pairs)
 
 
 def with_corpus_pinned(config: Config, corpus: Corpus) -> Config:

@@ -33,8 +33,8 @@ class Lines:
         form, paths = self.source_format, self.paths
         of_text = form == "auto" and protocol.source_format == "text"
         reader = Reader(self.layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
-        parallel = reader.one_file(*paths) if len(paths) == 1 else reader.two_files(*paths)
-        corpus = Corpus("files", parallel.source_format, [], [], parallel.pairs, parallel.notices)
+        parallel = reader.read(paths)
+        corpus = Corpus("files", parallel.findings.source_format, [], [], parallel.pairs, parallel.findings.notices)
         return corpus.cut(protocol.cut_at) if protocol.cut_at and not self.whole else corpus
 
 
@@ -48,11 +48,17 @@ class Search:
 
 
 @dataclass(frozen=True)
+class Bleu:
+    tokenizer: str | None  # sacreBLEU's; None is the run's own
+    moses: str | None  # the target's language, for a second BLEU on lower-cased and tokenised text
+
+
+@dataclass(frozen=True)
 class Evaluation:
     corpus: Corpus
     scores: Scores
     floor: dict[str, Scores]
-    bleu_signature: str
+    signatures: dict[str, str]
     piece_length: int | None
     notices: list[str]
 
@@ -72,8 +78,12 @@ def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
 
 
 def evaluate(
-    runs: Sequence[Path], lines: Lines, search: Search, bleu_tokenizer: str | None, device: str, trust_code: bool
+    runs: Sequence[Path], lines: Lines, search: Search, bleu: Bleu, device: str, trust_code: bool
 ) -> Evaluation:
+    if bleu.moses is not None:
+        from cipherseq.metrics import moses  # slow to import
+
+        moses.check_language(bleu.moses)
     members = [read_stored(run) for run in runs]
     predictor, config = join(members, device, trust_code), members[0].description.config
     corpus = lines.from_files(predictor.protocol) if lines.paths else corpus_of(members, trust_code, lines.whole)
@@ -84,11 +94,16 @@ def evaluate(
         predictor,
         length_penalty=search.length_penalty,
         batch_size=search.batch_size,
-        bleu_tokenizer=bleu_tokenizer_for(references_of(pairs), bleu_tokenizer or config.recipe.bleu_tokenizer),
+        bleu_tokenizer=bleu_tokenizer_for(references_of(pairs), bleu.tokenizer or config.recipe.bleu_tokenizer),
         # The run's own limit gives the run's own scores. It is a limit on each piece, if there are pieces.
         max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
     )
-    scores = evaluator.loss(pairs) | evaluator.score(pairs, evaluator.decode(pairs, search.beam, search.stepwise))
+    outputs = evaluator.decode(pairs, search.beam, search.stepwise)
+    scores = evaluator.loss(pairs) | evaluator.score(pairs, outputs)
+    signatures = {"bleu_signature": bleu_signature(evaluator.bleu_tokenizer)}
+    if bleu.moses:
+        scores["moses_bleu"] = moses.moses_bleu([output.text for output in outputs], references_of(pairs), bleu.moses)
+        signatures["moses_bleu_signature"] = moses.moses_signature(bleu.moses)
     notices = [
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
@@ -96,4 +111,4 @@ def evaluate(
         *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar")),
     ]
     floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
-    return Evaluation(corpus, scores, floor, bleu_signature(evaluator.bleu_tokenizer), protocol.piece_length, notices)
+    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices)

@@ -4,7 +4,7 @@ from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
 from cipherseq.config.origin import origin_of
 from cipherseq.config.schema import Config
 from cipherseq.config.values import GROUPS
-from cipherseq.data.corpus import Corpus
+from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError, require
 from cipherseq.models.base import Model
 from cipherseq.protocol import UNK
@@ -52,11 +52,11 @@ def inherit_weights(model: Model, origin: Stored) -> None:
         raise CipherseqError(f"The weights of {origin.path} do not fit: {' '.join(str(error).split())}") from error
 
 
-def notices_on(origin: Stored, corpus: Corpus, tokenizers: TokenizerPair) -> list[str]:
+def notices_on(origin: Stored, fingerprint: str, pairs: list[Pair], tokenizers: TokenizerPair) -> list[str]:
     notices = [f"Starting from the weights and the tokenizers of {origin.path}."]
-    if origin.description.corpus.fingerprint != corpus.fingerprint:
+    if origin.description.corpus.fingerprint != fingerprint:
         notices.append("It was trained on other data or another split. If that held these test lines, they flatter it.")
-    unknown = sum((tokenizers.source_ids(s) + tokenizers.target_ids(t)).count(UNK) for s, t in corpus.train)
+    unknown = sum((tokenizers.source_ids(s) + tokenizers.target_ids(t)).count(UNK) for s, t in pairs)
     if unknown:
         notices.append(
             f"Warning: {unknown:,} symbols of the training lines are not in its vocabulary, and count as UNK."

@@ -56,6 +56,7 @@ def describe(config: Config, setup: Setup) -> Description:
         protocol=StoredProtocol(**asdict(setup.predictor.protocol)),
         corpus=CorpusFacts(name=corpus.name, fingerprint=corpus.fingerprint, lines=lines),
         familiarity=StoredFamiliarity(**asdict(familiarity)) if familiarity else None,
+        sampled=len(setup.sample) < len(corpus.train),
     )
 
 
@@ -102,7 +103,7 @@ class Run:
         if config.check_components and not earlier and foreign_targets(config.model):
             check_twin(config.model, setup.predictor.tokenizers, setup.predictor.model, CHECK_CAN_BE_SKIPPED)
         bleu_tokenizer = bleu_tokenizer_for(references_of(setup.corpus.test), config.recipe.bleu_tokenizer)
-        unaligned = cuts_ruin(setup.corpus, config.recipe, refuse=not earlier)
+        unaligned = cuts_ruin(setup.sample, config.recipe, refuse=not earlier)
         monitor = monitor_for(config, setup.corpus, bleu_tokenizer)
         self.notices = [
             *setup.corpus.notices,
@@ -167,7 +168,7 @@ class Run:
         if losses := results.pop("line_losses", None):
             records.write_record(self.folder / records.LINE_LOSSES, losses)
         if rows := results.pop("predictions", None):
-            ranks = mean_word_ranks(references_of(corpus.train), references_of(corpus.test))
+            ranks = mean_word_ranks(references_of(self.setup.sample), references_of(corpus.test))
             ranked = (row | {"word_rank": rank} for row, rank in zip(rows, ranks, strict=True))
             records.write_predictions(self.folder / records.PREDICTIONS, ranked)
 
@@ -177,7 +178,7 @@ class Run:
         best_step = int(self.callbacks.checkpoints.state["best_step"])
         best = self.module.curves[best_step]
         decoded = self.config.score_test == "all"
-        key, bleu_tokenizer = recover_key(corpus.train) if decoded else None, self.facts.protocol.bleu_tokenizer
+        key, bleu_tokenizer = recover_key(self.setup.sample) if decoded else None, self.facts.protocol.bleu_tokenizer
         return Metrics(
             **dict(self.facts),
             **results,
@@ -185,7 +186,7 @@ class Run:
             steps=steps,
             validation={"step": best_step}
             | {name.removeprefix("val/"): value for name, value in best.items() if name.startswith("val/")},
-            baselines=baselines(corpus.train, corpus.test, bleu_tokenizer, corpus.floor) if decoded else {},
+            baselines=baselines(self.setup.sample, corpus.test, bleu_tokenizer, corpus.floor) if decoded else {},
             recovered_key=key.hex() if key else None,
             hardware=hardware(trainer.strategy.root_device, trainer.world_size, str(trainer.precision)),
         )

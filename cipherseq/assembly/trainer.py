@@ -19,6 +19,7 @@ from cipherseq.data.corpus import Corpus
 from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import references_of
 from cipherseq.metrics.text import unscorable
+from cipherseq.training.averaging import WeightAveraging
 from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from cipherseq.training.cost import Cost
 from cipherseq.training.decoding import DecodeMetrics
@@ -46,7 +47,7 @@ def run_length(trainer: TrainerSettings, sampler: Sampler) -> Length:
 def build_optimisation(config: Config, setup: Setup, length: Length) -> Optimisation:
     recipe, noise = config.recipe, None
     if recipe.input_noise:
-        targets = (target for _, target in setup.corpus.train)
+        targets = (target for _, target in setup.sample)
         noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, targets)
     return Optimisation(
         instantiate(recipe.optimizer),
@@ -62,6 +63,7 @@ def build_optimisation(config: Config, setup: Setup, length: Length) -> Optimisa
 class RunCallbacks(NamedTuple):
     """In the order in which they run. Checkpoints go last, to store the others' state for the step just ended."""
 
+    averaging: list[Callback]
     reporting: list[Callback]
     cost: Cost
     users: list[Callback]
@@ -81,10 +83,11 @@ def build_callbacks(config: Config, folder: Path, length: Length, monitor: str) 
     if is_first_rank():
         reporting.insert(0, TrainingProgress(length.recipe_steps, bool(config.trainer.enable_progress_bar)))
     return RunCallbacks(
+        [WeightAveraging(recipe.averaging)] if recipe.averaging else [],
         reporting,
         Cost(settings.cost.sample_every),
         [instantiate(node) for _, node in settings if is_component(node)],
-        Checkpoints(folder, monitor, recipe.patience, settings.checkpoint.every_seconds),
+        Checkpoints(folder, monitor, recipe.patience, settings.checkpoint),
     )
 
 
@@ -110,7 +113,13 @@ def build_trainer(trainer: TrainerSettings, folder: Path, length: Length, callba
         return Trainer(
             **settings,
             default_root_dir=folder,
-            callbacks=[*callbacks.reporting, callbacks.cost, *callbacks.users, callbacks.checkpoints],
+            callbacks=[
+                *callbacks.averaging,
+                *callbacks.reporting,
+                callbacks.cost,
+                *callbacks.users,
+                callbacks.checkpoints,
+            ],
             logger=False,
             plugins=[AtomicCheckpointIO(), *plugins],
         )

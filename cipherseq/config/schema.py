@@ -92,6 +92,8 @@ class ModelSettings(Component, total=False):
     cells: Count
     layers: Count
     reverse_source: Switch
+    attends: Switch
+    bidirectional: Switch
     init_range: Positive
     dropout: Rate
     attention_dropout: Rate
@@ -148,6 +150,7 @@ class TokenizerSettings(Checked):
     source_size: CountOrNull = None
     target_size: CountOrNull = None
     shared: Switch = False
+    sample_mb: PositiveOrNull = None
 
 
 class Crops(Checked):
@@ -174,6 +177,7 @@ class Recipe(Checked):
     loss_per: Annotated[Literal["token", "sentence"], must_be("token or sentence")]
     label_smoothing: Rate
     input_noise: Share
+    averaging: Rate
     paired_init: Switch
     validation_lines: CountOrNull
     bleu_tokenizer: Annotated[
@@ -227,6 +231,7 @@ class CostSettings(Checked):
 
 class CheckpointSettings(Checked):
     every_seconds: Number
+    keep_last: Whole = 0
 
 
 class Callbacks(Checked):

@@ -18,12 +18,14 @@ ADDED: dict[str, dict[str, Any]] = {
     "recipe": {
         "kv_heads": 2,
         "input_noise": 0.0,
+        "averaging": 0.0,
         "paired_init": False,
         "validation_lines": None,
         "bleu_tokenizer": "auto",
     },
     "cipherseq.models.transformer.Transformer": BLOCK,
     "cipherseq.models.blt.ByteLatentTransformer": BLOCK | {"local_decoder": "added"},
+    "cipherseq.models.lstm.LSTMSeq2Seq": {"cell": "lstm", "attends": False, "bidirectional": False},
     "recipe.crops": {"spliced": 0.0},
     "cipherseq.data.files.files": dict.fromkeys(
         ("pairs", "validation_pairs", "test_pairs", "columns", "header", "delimiter", "quoted")

@@ -29,6 +29,10 @@ def count_characters(line: bytes) -> int:
     return len(line.decode(errors="replace"))
 
 
+def padded_length(example: Example) -> int:
+    return max(len(example.source), len(example.target))
+
+
 def make_example(pair: Pair, tokenizers: TokenizerPair) -> Example:
     return Example(tokenizers.source_ids(pair[0]), tokenizers.target_ids(pair[1]), count_characters(pair[1]))
 
@@ -74,7 +78,7 @@ class EpochSampler:
         self.lengths = [0] * len(examples)  # only buckets need them
         if self.bucketed:
             self.examples = list(examples)
-            self.lengths = [max(len(example.source), len(example.target)) for example in self.examples]
+            self.lengths = list(map(padded_length, self.examples))
         self.epoch, self.plan = 0, self._plan(0)
         self.batches_per_epoch: float = len(self.plan)
 

@@ -4,10 +4,11 @@ import hashlib
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from cipherseq.cipher import xor
+from cipherseq.data.mapped import MappedRows, derived, remembered
 from cipherseq.errors import require
 
 Pair = tuple[bytes, bytes]  # source, target
@@ -18,55 +19,81 @@ MOST_HELD_OUT = 1_000
 class Corpus:
     name: str
     source_format: str
-    train: list[Pair]
+    train: Sequence[Pair]  # a list, or the rows of a store on disk
     validation: list[Pair]
     test: list[Pair]
     notices: list[str] = field(default_factory=list)
     misaligned: str | None = None  # names the first pair whose sides differ in length
-    in_order: list[Pair] = field(default_factory=list)  # all pairs as they stood before splitting
+    in_order: Sequence[Pair] = field(default_factory=list)  # all pairs as they stood before splitting
     test_sets: dict[str, list[Pair]] = field(default_factory=dict)  # further ones, by name
     floor: Callable[[str], str] | None = None  # answers a source without the skill that the task is about
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any byte of any line, and with the split."""
-        digest = hashlib.sha256()
-        for split in (self.train, self.validation, self.test, *self.test_sets.values()):
-            digest.update(b"split %d;" % len(split))
-            for source, target in split:
-                digest.update(b"%d,%d;" % (len(source), len(target)) + source + target)
-        digest.update(",".join(self.test_sets).encode())
-        return digest.hexdigest()[:16]
+        held_out = [self.validation, self.test, *self.test_sets.values()]
+        names = ",".join(self.test_sets)
+        key = "fingerprint", fingerprint_of(held_out, names)
+        return remembered(self.train, key, lambda: fingerprint_of([self.train, *held_out], names))
 
     def overlap(self, test_set: str | None = None) -> int:
         """How many test lines also occur in training."""
-        seen = {source for source, _ in self.train}
-        return sum(source in seen for source, _ in (self.test_sets[test_set] if test_set else self.test))
+        pairs = self.test_sets[test_set] if test_set else self.test
+
+        def count() -> int:
+            seen = {source for source, _ in pairs}.intersection(source for source, _ in self.train)
+            return sum(source in seen for source, _ in pairs)
+
+        return remembered(self.train, ("overlap", fingerprint_of([pairs])), count)
 
     def cut(self, length: int) -> Self:
-        pairs, notice = cut_pairs(self.train + self.validation + self.test, length)
-        first, second = len(self.train), len(self.train) + len(self.validation)
-        further = {name: cut_pairs(lines, length) for name, lines in self.test_sets.items()}
+        cut = partial(cut_pairs, length=length)
+        further = [f"Test set {name}: {cut_notice([pairs], length)}" for name, pairs in self.test_sets.items()]
         return replace(
             self,
-            train=pairs[:first],
-            validation=pairs[first:second],
-            test=pairs[second:],
-            test_sets={name: lines for name, (lines, _) in further.items()},
-            notices=[*self.notices, notice, *(f"Test set {name}: {said}" for name, (_, said) in further.items())],
+            train=derived(self.train, ("cut", length), cut, "Cutting the lines"),
+            validation=cut(self.validation),
+            test=cut(self.test),
+            test_sets={name: cut(pairs) for name, pairs in self.test_sets.items()},
+            notices=[*self.notices, cut_notice([self.train, self.validation, self.test], length), *further],
         )
 
 
-def cut_pairs(pairs: Sequence[Pair], length: int) -> tuple[list[Pair], str]:
-    """Both sides cut to `length` bytes, and a notice of how many that shortened."""
-    count = sum(max(map(len, pair)) > length for pair in pairs)
-    notice = f"{count:,} of {len(pairs):,} pairs are cut to {length} bytes (recipe.cut_at)."
-    return [(source[:length], target[:length]) for source, target in pairs], notice
+def fingerprint_of(splits: Sequence[Sequence[Pair]], names: str = "") -> str:
+    digest = hashlib.sha256()
+    for split in splits:
+        digest.update(b"split %d;" % len(split))
+        for source, target in split:
+            digest.update(b"%d,%d;" % (len(source), len(target)) + source + target)
+    digest.update(names.encode())
+    return digest.hexdigest()[:16]
+
+
+def cut_pairs(pairs: Sequence[Pair], length: int) -> list[Pair]:
+    return [(source[:length], target[:length]) for source, target in pairs]
+
+
+def cut_notice(splits: Sequence[Sequence[Pair]], length: int) -> str:
+    def longer(pairs: Sequence[Pair]) -> int:
+        return remembered(pairs, ("longer", length), lambda: sum(max(map(len, pair)) > length for pair in pairs))
+
+    return f"{sum(map(longer, splits)):,} of {sum(map(len, splits)):,} pairs are cut to {length} bytes (recipe.cut_at)."
+
+
+def start_of_shuffle(size: int, count: int, seed: int) -> list[int]:
+    """The first `count` of `Random(seed).sample(range(size), size)`, in memory that does not grow with `size`."""
+    rng, drawn = random.Random(seed), []
+    moved: dict[int, int] = {}
+    for last in range(size - 1, size - 1 - count, -1):
+        place = rng.randrange(last + 1)
+        drawn.append(moved.get(place, place))
+        moved[place] = moved.get(last, last)
+    return drawn
 
 
 def split_pairs(
     pairs: Sequence[Pair], seed: int, validation_size: int | None, test_size: int | None
-) -> tuple[list[Pair], list[Pair], list[Pair]]:
+) -> tuple[Sequence[Pair], list[Pair], list[Pair]]:
     """Train, validation and test, each in corpus order. A size of None is a tenth, up to 1,000 lines."""
     tenth = min(len(pairs) // 10, MOST_HELD_OUT)
     require(
@@ -79,12 +106,14 @@ def split_pairs(
         f"Too few lines to split: {len(pairs)} leave none for training after {validation} for validation and "
         f"{test} for test. Lower data.validation_size or data.test_size.",
     )
-    order = random.Random(seed).sample(range(len(pairs)), len(pairs))
-
-    def part(start: int, stop: int | None) -> list[Pair]:
-        return [pairs[index] for index in sorted(order[start:stop])]
-
-    return part(test + validation, None), part(test, test + validation), part(0, test)
+    drawn = start_of_shuffle(len(pairs), test + validation, seed)
+    train: Sequence[Pair]
+    if isinstance(pairs, MappedRows):
+        train = replace(pairs, left_out=sorted(drawn))
+    else:
+        held_out = set(drawn)
+        train = [pair for index, pair in enumerate(pairs) if index not in held_out]
+    return train, [pairs[index] for index in sorted(drawn[test:])], [pairs[index] for index in sorted(drawn[:test])]
 
 
 def enciphered(

@@ -4,12 +4,13 @@ import random
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
+import pyarrow.compute as pc
 
 from cipherseq.data.batches import Example, count_characters
 from cipherseq.data.corpus import Pair
+from cipherseq.data.mapped import MappedRows
 from cipherseq.data.splicing import fit_splicer
 from cipherseq.protocol import BOS, MID_LINE
 from cipherseq.tokenizers.pair import TokenizerPair
@@ -26,19 +27,36 @@ class CropSettings:
     spliced: float = 0.0  # the share that is mixed with the bytes of other lines
 
 
+def source_starts(pairs: Sequence[Pair]) -> Sequence[int]:
+    """Where each source would begin if they were laid end to end, and where the last would end."""
+    if isinstance(pairs, MappedRows):
+        lengths = pairs.numbers(lambda block: pc.binary_length(block["source"]))
+    else:
+        lengths = np.array([len(source) for source, _ in pairs])
+    return np.append(0, lengths.cumsum()).data
+
+
 class CropSampler:
+    """In a large corpus, the rare pairs of bytes and the rule for splicing are those of a `sample`."""
+
     def __init__(
-        self, pairs: Sequence[Pair], tokenizers: TokenizerPair, seed: int, tokens: int, settings: CropSettings
+        self,
+        pairs: Sequence[Pair],
+        tokenizers: TokenizerPair,
+        seed: int,
+        tokens: int,
+        settings: CropSettings,
+        sample: Sequence[Pair] | None = None,
     ) -> None:
         self.pairs, self.tokenizers, self.settings = pairs, tokenizers, settings
-        self.seed, self.tokens = seed, tokens
-        self.splicer, self.notices = fit_splicer(pairs) if settings.spliced else (None, [])
-        self.starts = [0, *accumulate(len(source) for source, _ in pairs)]
+        self.seed, self.tokens, self.sample = seed, tokens, sample or pairs
+        self.splicer, self.notices = fit_splicer(self.sample) if settings.spliced else (None, [])
+        self.starts, self.sample_starts = source_starts(pairs), source_starts(self.sample)
         self.batches_per_epoch = self.starts[-1] / tokens
-        sources, targets = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*pairs, strict=True))
+        sources, targets = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*self.sample, strict=True))
         codes = sources.astype(np.uint16) << 8 | targets
         counts = np.bincount(codes)
-        # For each distinct pair of bytes, its places in the corpus.
+        # For each distinct pair of bytes, its places in the sample.
         self.places = np.split(codes.argsort(kind="stable"), counts[counts > 0].cumsum()[:-1])
 
     def draw(self, number: int) -> list[Example]:
@@ -57,9 +75,10 @@ class CropSampler:
         else:
             rare = kind >= 1 - settings.rare
             place = int(rng.choice(rng.choice(self.places))) if rare else rng.randrange(self.starts[-1])
-            line = bisect_right(self.starts, place) - 1
-            source, target = self.pairs[line]
-            start = max(0, min(place - self.starts[line] - rng.randrange(length), len(source) - length))
+            pairs, starts = (self.sample, self.sample_starts) if rare else (self.pairs, self.starts)
+            line = bisect_right(starts, place) - 1
+            source, target = pairs[line]
+            start = max(0, min(place - starts[line] - rng.randrange(length), len(source) - length))
         source, target = source[start : start + length], target[start : start + length]
         if self.splicer and rng.random() < settings.spliced:
             source, target = self.splicer.splice((source, target), start, rng)

@@ -3,9 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 
 from cipherseq.data.layout import DELIMITERS, Layout, Row
 from cipherseq.data.reader import LONGEST
@@ -72,12 +72,13 @@ def is_spaced(sample: Sequence[str], delimiter: str) -> bool:
     return outside_quotes.count(delimiter) == outside_quotes.count(f"{delimiter} ")
 
 
-def parsed(lines: Sequence[str], name: str, layout: Layout, **dialect: object) -> Iterator[Row]:
+def parsed(lines: Iterable[str], name: str, layout: Layout, **dialect: object) -> Iterator[Row]:
     reader, line = csv.reader((f"{line}\n" for line in lines), strict=True, **dialect), 1  # type: ignore[arg-type]
     try:
-        for cells in reader:
-            yield Row(line, cells)
-            line = reader.line_num + 1
+        with long_cells():
+            for cells in reader:
+                yield Row(line, cells)
+                line = reader.line_num + 1
     except csv.Error as error:
         raise CipherseqError(
             f"{name}, line {line}: a quoted cell does not end where it should ({error}). If quotation marks are "
@@ -85,8 +86,10 @@ def parsed(lines: Sequence[str], name: str, layout: Layout, **dialect: object) -
         ) from error
 
 
-def delimited_rows(lines: Sequence[str], name: str, layout: Layout) -> tuple[list[Row], list[str]]:
-    """The rows that are not empty, and what the user should know."""
+def delimited_rows(
+    lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout
+) -> tuple[Iterator[Row], list[str]]:
+    """The rows that are not empty, and what the user should know. The first `lines` show how to read the `rest`."""
     delimiter, notices = layout.separator, []
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # Excel's way of saying it
         delimiter, lines = delimiter or declared[1], ["", *lines[1:]]
@@ -94,16 +97,15 @@ def delimited_rows(lines: Sequence[str], name: str, layout: Layout) -> tuple[lis
     require(sample, f"{name} is empty.")
     with long_cells():
         delimiter = delimiter or find_delimiter(sample, name, layout)
-        quoted = layout.quoted
-        if quoted is None:
-            quoted = delimiter != "\t" or tabs_are_quoted(lines)
-            if quoted and delimiter == "\t":
-                keep = layout.setting("quoted", "false")
-                notices.append(
-                    f"{name} has quoted cells, as a spreadsheet writes them. {keep} keeps the marks as text."
-                )
-        if quoted:
-            rows = list(parsed(lines, name, layout, delimiter=delimiter, skipinitialspace=is_spaced(sample, delimiter)))
-        else:
-            rows = [Row(number, line.split(delimiter)) for number, line in enumerate(lines, start=1)]
-    return [row for row in rows if any(map(str.strip, row.cells))], notices
+    quoted = layout.quoted
+    if quoted is None:
+        quoted = delimiter != "\t" or tabs_are_quoted(lines)
+        if quoted and delimiter == "\t":
+            keep = layout.setting("quoted", "false")
+            notices.append(f"{name} has quoted cells, as a spreadsheet writes them. {keep} keeps the marks as text.")
+    if quoted:
+        spaced = is_spaced(sample, delimiter)
+        rows = parsed(chain(lines, rest), name, layout, delimiter=delimiter, skipinitialspace=spaced)
+    else:
+        rows = (Row(number, line.split(delimiter)) for number, line in enumerate(chain(lines, rest), start=1))
+    return (row for row in rows if any(map(str.strip, row.cells))), notices

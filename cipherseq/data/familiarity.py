@@ -44,7 +44,7 @@ class Familiarity:
 
     @classmethod
     def fit(cls, corpus: Corpus) -> Self:
-        train, validation = corpus.train, corpus.validation
+        train, validation = list(corpus.train), corpus.validation
         if corpus.misaligned:
             groups, alphabets = [0, 0], [set(b"".join(source for source, _ in train))]
         else:  # one mistaken pair would join all groups, or raise the tolerance for every line

@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from cipherseq.data.corpus import Corpus, split_pairs
+from cipherseq.data.corpus import Corpus, Pair, split_pairs
+from cipherseq.data.large_files import are_large, stored_pairs
 from cipherseq.data.layout import Layout
-from cipherseq.data.parallel import Parallel, Side, are_row_numbers, check_same_count, paired, read_corpus_lines
+from cipherseq.data.parallel import (
+    Findings,
+    Opened,
+    Parallel,
+    Parser,
+    Sides,
+    are_row_numbers,
+    side_by_side,
+    without_blanks,
+)
 from cipherseq.data.tables import read_table
-from cipherseq.errors import CipherseqError, require
+from cipherseq.errors import require
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
@@ -29,39 +40,50 @@ class Reader:
     def format_setting(self) -> str:
         return "--source-format" if self.layout.flags else "data.source_format"
 
-    def one_file(self, path: Path) -> Parallel:
-        return paired(*read_table(path, self.layout), self.form, self.format_setting, self.allow_text)
+    def open(self, paths: Sequence[Path], size: int | None) -> Opened:
+        """One file of pairs, or two files, in blocks of `size` pairs. None makes one block of them all."""
+        if len(paths) == 1:
+            first, rest, notices = read_table(paths[0], self.layout, size)
+        else:
+            rest = side_by_side(paths[0], paths[1], size)
+            first = next(rest)
+            notices = self.check_two_files(paths[0], paths[1], first)
+        return Opened(first, rest, Parser.for_sides(*first, self.form, self.format_setting, self.allow_text), notices)
 
-    def two_files(self, source: Path, target: Path) -> Parallel:
-        sources, targets = read_corpus_lines(source), read_corpus_lines(target)
-        check_same_count(source, sources, target, targets)
+    def check_two_files(self, source: Path, target: Path, sides: Sides) -> list[str]:
         intended, same = f"or set {self.format_setting} to text if this is intended", source.samefile(target)
         require(
-            self.trusting or not (same and is_table(source, sources)),
+            self.trusting or not (same and is_table(source, sides[0].lines)),
             f"{source} is both the source and the target, so the task would be to copy it. Give a file that holds "
             f"both sides as {self.layout.setting('pairs', 'FILE')}, {intended}.",
         )
-        for path, lines in () if self.trusting else ((source, sources), (target, targets)):
+        for side in () if self.trusting else sides:
             require(
-                not are_row_numbers([line.partition("\t")[0] * ("\t" in line) for line in lines if line.strip()]),
-                f"{path}, line 1: every line begins with a row number and a tab. Remove that column, {intended}.",
+                not are_row_numbers([line.partition("\t")[0] * ("\t" in line) for line in side.lines if line.strip()]),
+                f"{side}, line 1: every line begins with a row number and a tab. Remove that column, {intended}.",
             )
-        notices = [f"Warning: {source} is both the source and the target, so the task is to copy it."] * same
-        left, right = (
-            Side(str(p), lines, range(1, len(lines) + 1)) for p, lines in ((source, sources), (target, targets))
-        )
-        return paired(left, right, notices, self.form, self.format_setting, self.allow_text)
+        return [f"Warning: {source} is both the source and the target, so the task is to copy it."] * same
 
-    def split(self, prefix: str, pairs: str | None, source: str | None, target: str | None) -> Parallel:
-        """From the config's keys that begin with `prefix`."""
-        if pairs and not (source or target):
-            return self.one_file(Path(pairs).expanduser())
-        if source and target and not pairs:
-            return self.two_files(Path(source).expanduser(), Path(target).expanduser())
-        raise CipherseqError(
-            f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE, or else "
-            f"data.{prefix}pairs=FILE alone."
-        )
+    def read(self, paths: Sequence[Path]) -> Parallel:
+        opened = self.open(paths, None)
+        parallel = opened.parser.parse(*opened.first)
+        return replace(parallel, findings=replace(parallel.findings, notices=opened.notices))
+
+    def read_to_train(self, paths: Sequence[Path]) -> tuple[Sequence[Pair], Findings]:
+        """Without the pairs that have a blank side, and on disk if the files are large."""
+        if are_large(paths):
+            return stored_pairs(paths, repr(self), partial(self.open, paths))
+        return without_blanks(self.read(paths))
+
+
+def paths_of(prefix: str, pairs: str | None, source: str | None, target: str | None) -> list[Path]:
+    """From the config's keys that begin with `prefix`."""
+    require(
+        not (source or target) if pairs else source and target,
+        f"data=files needs both data.{prefix}source=FILE and data.{prefix}target=FILE, or else "
+        f"data.{prefix}pairs=FILE alone.",
+    )
+    return [Path(path).expanduser() for path in (pairs, source, target) if path]
 
 
 def files(
@@ -91,27 +113,24 @@ def files(
         "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",
     )
     reader = Reader(layout, source_format, trusting=source_format == "text")
-    main = reader.split("", pairs, source, target)
+    kept, main = reader.read_to_train(paths_of("", pairs, source, target))
     reader = replace(reader, form="text" if main.source_format == "text" else source_format, allow_text=False)
     held_out = {
         "validation": (validation_pairs, validation_source, validation_target),
         "test": (test_pairs, test_source, test_target),
     }
-    own = {split: reader.split(f"{split}_", *paths) for split, paths in held_out.items() if any(paths)}
-    for part in own.values():
+    own = {split: reader.read(paths_of(f"{split}_", *paths)) for split, paths in held_out.items() if any(paths)}
+    parts = [main, *(parallel.findings for parallel in own.values())]
+    for part in parts[1:]:
         require(
             not (all(main.headings) and len(set(main.headings)) == 2 and part.headings == main.headings[::-1]),
-            f"{part.source.file} has its two columns in the opposite order to {main.source.file}. "
+            f"{part.file} has its two columns in the opposite order to {main.file}. "
             f"Name them with {layout.columns_example}.",
         )
-    parts = [main, *own.values()]
     notices = [notice for part in parts for notice in part.notices]
-    kept = [(left, right) for left, right in main.pairs if left and right.strip()]
-    if blank := [
-        n for n, (left, right) in zip(main.source.numbers, main.pairs, strict=True) if not (left and right.strip())
-    ]:
+    if main.blanks:
         notices.append(
-            f"Left out {len(blank):,} pairs with a blank side, the first at line {blank[0]} of {main.source.file}."
+            f"Left out {main.blanks:,} pairs with a blank side, the first at line {main.first_blank} of {main.file}."
         )
     train, validation, test = split_pairs(
         kept, seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size

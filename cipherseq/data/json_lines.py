@@ -1,7 +1,8 @@
 """The rows of a JSON Lines file. A nested key is a column, named with dots."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from cipherseq.data.layout import Layout, Row
@@ -23,7 +24,7 @@ def leaves(node: Any, path: str = "") -> Iterator[tuple[str, str]]:
         yield path, node if isinstance(node, str) else "" if node is None else json.dumps(node)
 
 
-def records_in(lines: Sequence[str], name: str) -> Iterator[tuple[int, dict[str, str]]]:
+def records_in(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, str]]]:
     for number, line in enumerate(lines, start=1):
         try:
             if line.strip():
@@ -33,21 +34,22 @@ def records_in(lines: Sequence[str], name: str) -> Iterator[tuple[int, dict[str,
             raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
 
 
-def json_rows(lines: Sequence[str], name: str, layout: Layout) -> tuple[list[str], list[Row]]:
+def row_of(number: int, record: dict[str, str], keys: Sequence[str], name: str) -> Row:
+    where = f"{name}, line {number}"
+    for key in keys:
+        if key not in record:
+            raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(list(record)[:20]) or 'none'}.")
+    return Row(number, [checked(record[key], where, "Unicode") for key in keys])
+
+
+def json_rows(lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout) -> tuple[list[str], Iterator[Row]]:
     """The two keys that were taken, and a row of their values for each record."""
-    keys: list[str] = []
-    rows = []
     require(
         sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[[")),
         f"{name} is one JSON array. Write one record on each line.",
     )
-    for number, record in records_in(lines, name):
-        where, known = f"{name}, line {number}", list(record)
-        if not keys:
-            columns = layout.columns or [1, 2]
-            keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in columns]
-        for key in keys:
-            if key not in record:
-                raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(known[:20]) or 'none'}.")
-        rows.append(Row(number, [checked(record[key], where, "Unicode") for key in keys]))
-    return keys, rows
+    records = records_in(chain(lines, rest), name)
+    first = next(records)
+    known, columns = list(first[1]), layout.columns or [1, 2]
+    keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in columns]
+    return keys, (row_of(number, record, keys, name) for number, record in chain([first], records))

@@ -42,15 +42,15 @@ def is_local(pairs: Sequence[Pair], least: float = WEAK) -> bool | None:
     return found
 
 
-def sample_of(pairs: Sequence[Pair]) -> list[Pair]:
+def evenly_spaced(pairs: Sequence[Pair]) -> list[Pair]:
     return [pairs[index] for index in range(0, len(pairs), max(1, len(pairs) // SAMPLE_PAIRS))]
 
 
 def looks_unaligned(pairs: Sequence[Pair]) -> bool:
-    return is_local(sample_of(pairs)) is False
+    return is_local(evenly_spaced(pairs)) is False
 
 
 def looks_reversed(pairs: Sequence[Pair]) -> bool:
-    sample = sample_of(pairs)
+    sample = evenly_spaced(pairs)
     mirrors = [(source[::-1], target) for source, target in sample], [(s, t[::-1]) for s, t in sample]
     return not is_local(sample, STRONG) and any(is_local(mirror, STRONG) for mirror in mirrors)

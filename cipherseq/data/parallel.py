@@ -1,9 +1,11 @@
 """From two sides of lines, as the user wrote them, to pairs of bytes."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 from pathlib import Path
+from typing import Self
 
 from cipherseq.data.corpus import Pair
 from cipherseq.data.formats import detect_format, parse_lines
@@ -27,30 +29,71 @@ class Side:
         return f"{self.file}, column {self.column}," if self.column else self.file
 
 
+Sides = tuple[Side, Side]  # the source and the target
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What reading some pairs has shown."""
+
+    file: str  # of the source
+    source_format: str
+    headings: list[str]  # of the two columns, if they have names
+    unequal: str | None  # names the first pair whose sides differ in length
+    notices: list[str] = field(default_factory=list)
+    blanks: int = 0  # pairs that were left out for a blank side
+    first_blank: int | None = None
+
+    def followed_by(self, later: Self) -> Self:
+        return replace(
+            self,
+            unequal=self.unequal or later.unequal,
+            blanks=self.blanks + later.blanks,
+            first_blank=self.first_blank or later.first_blank,
+        )
+
+
 @dataclass(frozen=True)
 class Parallel:
     pairs: list[Pair]
-    source: Side
-    source_format: str
-    unequal: str | None  # names the first pair whose sides differ in length
-    notices: list[str]
-    headings: tuple[str, str]  # of the two columns, if they have names
+    numbers: Sequence[int]  # where each pair stands in the source's file
+    findings: Findings
+
+
+def corpus_lines(path: Path) -> Iterator[str]:
+    """Editors add blank lines at the end, and they are no part of a corpus."""
+    waiting, empty = [], True
+    for line in read_lines(path):
+        waiting.append(line)
+        if line.strip():
+            yield from waiting
+            waiting, empty = [], False
+    require(not empty, f"{path} is empty.")
 
 
 def read_corpus_lines(path: Path) -> list[str]:
-    """Editors add blank lines at the end, and they are no part of a corpus."""
-    lines = list(read_lines(path))
-    while lines and not lines[-1].strip():
-        lines.pop()
-    require(lines, f"{path} is empty.")
-    return lines
+    return list(corpus_lines(path))
 
 
-def check_same_count(source: Path, sources: list[str], target: Path, targets: list[str]) -> None:
+def check_same_count(source: Path, sources: int, target: Path, targets: int) -> None:
     require(
-        len(sources) == len(targets),
-        f"{source} has {len(sources):,} lines and {target} has {len(targets):,}. They must match line for line.",
+        sources == targets,
+        f"{source} has {sources:,} lines and {target} has {targets:,}. They must match line for line.",
     )
+
+
+def side_by_side(source: Path, target: Path, size: int | None) -> Iterator[Sides]:
+    """In blocks of `size` lines. None makes one block of them all."""
+    left, right, done = corpus_lines(source), corpus_lines(target), 0
+    while True:
+        sources, targets = list(islice(left, size)), list(islice(right, size))
+        if len(sources) != len(targets):
+            counts = [done + len(block) + sum(1 for _ in rest) for block, rest in ((sources, left), (targets, right))]
+            check_same_count(source, counts[0], target, counts[1])
+        if not sources:
+            return
+        numbers, done = range(done + 1, done + 1 + len(sources)), done + len(sources)
+        yield Side(str(source), sources, numbers), Side(str(target), targets, numbers)
 
 
 def are_row_numbers(cells: Sequence[str]) -> bool:
@@ -66,22 +109,49 @@ def looks_enciphered(lines: list[str]) -> bool:
         return False
 
 
-def paired(source: Side, target: Side, notices: list[str], form: str, setting: str, allow_text: bool) -> Parallel:
-    """`form` is the source's format, or auto. `setting` is what the user would set it with."""
-    guessed = form == "auto"
-    if guessed:
+@dataclass(frozen=True)
+class Parser:
+    form: str  # of the source
+    setting: str  # what the user would set that with
+    guessed: bool
+
+    @classmethod
+    def for_sides(cls, source: Side, target: Side, form: str, setting: str, allow_text: bool) -> Self:
+        """`form` may be auto."""
+        if form != "auto":
+            return cls(form, setting, guessed=False)
         require(
             looks_enciphered(source.lines) or not looks_enciphered(target.lines),
             f"Source and target look swapped: the target {target} holds cipher text and the source {source} "
             f"does not. Exchange them, or set {setting} to text if this is intended.",
         )
-        form = detect_format(source.lines, str(source), setting, allow_text)
-    sources = parse_lines(source.lines, form, source.file, setting, source.numbers, guessed)
-    pairs = list(zip(sources, parse_lines(target.lines, "text", target.file, "", target.numbers), strict=True))
-    other = "its target" if target.column else f"that line of {target}"
-    unequal = (
-        f"{source.file}, line {number} holds {len(left)} bytes and {other} holds {len(right)}"
-        for number, (left, right) in zip(source.numbers, pairs, strict=True)
-        if len(left) != len(right) and (left or right.strip())
-    )
-    return Parallel(pairs, source, form, next(unequal, None), notices, (source.heading, target.heading))
+        return cls(detect_format(source.lines, str(source), setting, allow_text), setting, guessed=True)
+
+    def parse(self, source: Side, target: Side) -> Parallel:
+        sources = parse_lines(source.lines, self.form, source.file, self.setting, source.numbers, self.guessed)
+        pairs = list(zip(sources, parse_lines(target.lines, "text", target.file, "", target.numbers), strict=True))
+        other = "its target" if target.column else f"that line of {target}"
+        unequal = (
+            f"{source.file}, line {number} holds {len(left)} bytes and {other} holds {len(right)}"
+            for number, (left, right) in zip(source.numbers, pairs, strict=True)
+            if len(left) != len(right) and (left or right.strip())
+        )
+        findings = Findings(source.file, self.form, [source.heading, target.heading], next(unequal, None))
+        return Parallel(pairs, source.numbers, findings)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A corpus whose first block has been read, and has shown how to read the rest."""
+
+    first: Sides
+    rest: Iterator[Sides]
+    parser: Parser
+    notices: list[str]
+
+
+def without_blanks(parallel: Parallel) -> tuple[list[Pair], Findings]:
+    whole = [bool(source and target.strip()) for source, target in parallel.pairs]
+    blank = [number for number, kept in zip(parallel.numbers, whole, strict=True) if not kept]
+    findings = replace(parallel.findings, blanks=len(blank), first_blank=min(blank, default=None))
+    return list(compress(parallel.pairs, whole)), findings

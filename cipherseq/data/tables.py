@@ -1,14 +1,15 @@
 """The two sides of a corpus from one file of TSV, CSV or JSON Lines."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 from cipherseq.data.delimited import delimited_rows
 from cipherseq.data.headers import folded, named_header, unnamed_header
 from cipherseq.data.json_lines import is_json_lines, json_rows
 from cipherseq.data.layout import Layout, Row
-from cipherseq.data.parallel import Side, are_row_numbers, read_corpus_lines
+from cipherseq.data.parallel import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
 
 
@@ -43,9 +44,12 @@ def two_cells(row: Row, places: Sequence[int], width: int, usual: int, name: str
     return Row(row.line, [row.cells[place] for place in places])
 
 
-def delimited_columns(lines: list[str], name: str, layout: Layout) -> tuple[list[str], list[Row], list[str]]:
+def delimited_columns(
+    lines: list[str], rest: Iterable[str], name: str, layout: Layout
+) -> tuple[list[str], Iterator[Row], list[str]]:
     """What the two columns are called, their rows, and what the user should know."""
-    rows, notices = delimited_rows(lines, name, layout)
+    later, notices = delimited_rows(lines, rest, name, layout)
+    rows = list(islice(later, len(lines)))
     require(rows, f"{name} is empty.")
     columns = layout.columns or []
     header: int | None
@@ -67,25 +71,36 @@ def delimited_columns(lines: list[str], name: str, layout: Layout) -> tuple[list
             notices.append(
                 f"Line {top.line} of {name} is read as its header{', and the lines above as a title' * bool(header)}."
             )
-        rows = [row for row in rows[header + 1 :] if row.cells != top.cells]  # joined files repeat it
-        require(rows, f"{name} has a header and no pairs.")
-    return called, [two_cells(row, places, width, usual, name) for row in rows], notices
+        rows, later = [], (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells)  # joined files
+    return called, (two_cells(row, places, width, usual, name) for row in chain(rows, later)), notices
 
 
-def read_table(path: Path, layout: Layout) -> tuple[Side, Side, list[str]]:
-    """The source, the target, and what the user should know."""
-    lines, name = [line.removeprefix("\ufeff") for line in read_corpus_lines(path)], str(path)  # of joined files
+def in_blocks(rows: Iterator[Row], name: str, called: Sequence[str], size: int | None) -> Iterator[Sides]:
+    while block := list(islice(rows, size)):
+        for row in block:
+            if any("\n" in cell or "\r" in cell for cell in row.cells):
+                raise CipherseqError(
+                    f"{name}, line {row.line}: a cell holds a line break, and each side must be one line."
+                )
+        numbers = [row.line for row in block]
+        source, target = (Side(name, [row.cells[side] for row in block], numbers, called[side]) for side in (0, 1))
+        yield source, target
+
+
+def read_table(path: Path, layout: Layout, size: int | None = None) -> tuple[Sides, Iterator[Sides], list[str]]:
+    """The first block of `size` pairs, the later ones, and what the user should know. None makes one block of all."""
+    rest, name = (line.removeprefix("\ufeff") for line in corpus_lines(path)), str(path)  # of joined files
+    lines = list(islice(rest, size))
     notices: list[str] = []
+    require(any(map(str.strip, lines)), f"{name} begins with nothing but blank lines.")
     if is_json_lines(lines, name):
-        called, rows = json_rows(lines, name, layout)
+        called, rows = json_rows(lines, rest, name, layout)
     else:
-        called, rows, notices = delimited_columns(lines, name, layout)
+        called, rows, notices = delimited_columns(lines, rest, name, layout)
     require(called[0] != called[1], f"The source and the target are both column {called[0]} of {name}.")
-    for row in rows:
-        if any("\n" in cell or "\r" in cell for cell in row.cells):
-            raise CipherseqError(f"{name}, line {row.line}: a cell holds a line break, and each side must be one line.")
-    numbers = [row.line for row in rows]
-    sides = [Side(name, [row.cells[side] for row in rows], numbers, called[side]) for side in (0, 1)]
+    blocks = in_blocks(rows, name, called, size)
+    if not (sides := next(blocks, None)):
+        raise CipherseqError(f"{name} has a header and no pairs.")
     if not layout.columns:
         for side in sides:
             require(
@@ -96,4 +111,4 @@ def read_table(path: Path, layout: Layout) -> tuple[Side, Side, list[str]]:
             f"Took column {called[0]} of {name} as the source and column {called[1]} as the target. "
             f"{layout.columns_example} chooses others."
         )
-    return sides[0], sides[1], notices
+    return sides, blocks, notices

@@ -17,11 +17,11 @@ def with_test_sets(corpus: Corpus, files: Mapping[str, str | list[str]], layout:
         require(
             name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."
         )
-        read = reader.one_file(Path(given)) if isinstance(given, str) else reader.two_files(*map(Path, given))
+        read = reader.read([Path(path) for path in ([given] if isinstance(given, str) else given)])
         corpus = replace(
             corpus,
             test_sets=corpus.test_sets | {name: read.pairs},
-            notices=corpus.notices + read.notices,
-            misaligned=corpus.misaligned or read.unequal,
+            notices=corpus.notices + read.findings.notices,
+            misaligned=corpus.misaligned or read.findings.unequal,
         )
     return corpus

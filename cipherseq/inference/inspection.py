@@ -1,6 +1,7 @@
-"""Looks inside a model: attention weights, patch boundaries and sentence vectors."""
+"""Looks inside a model: attention weights, patch boundaries, sentence vectors and gradients."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,13 @@ from cipherseq.data.pieces import pieces_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.blt import ByteLatentTransformer, LocalEncoder
-from cipherseq.models.lstm import LSTMSeq2Seq
+from cipherseq.models.lstm import LSTMSeq2Seq, mirrored_places
 from cipherseq.nn.attention import ScaledDotProduct, attention_weights
 from cipherseq.nn.pattern import Pattern
 from cipherseq.protocol import pad_rows
 
 LONGEST_DRAWN = 3_000  # bytes; a map holds every pair of positions
+LONGEST_REACH = 200  # tokens
 Groups = list[list[int]]  # the ids behind each row or column of a map: one token, or one patch
 
 
@@ -81,7 +83,9 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
     over_lines = ((name, module) for name, module in model.named_modules() if not name.startswith("patch_attentions"))
     layers = {name.removesuffix(".product"): m for name, m in over_lines if isinstance(m, ScaledDotProduct)}
     crossing = [name for name in layers if name.startswith("decoder.") and name.endswith("cross_attention")]
-    require(crossing, "Only a single transformer or BLT has attention to draw.")
+    recurrent = isinstance(model, LSTMSeq2Seq)
+    crossing = list(layers) if recurrent else crossing
+    require(crossing, "Only a single transformer, BLT or LSTM with model.attends=true has attention to draw.")
     layer = layer or crossing[-1]
     require(layer in layers, f"There is no layer {layer}. Choose from: {', '.join(layers)}")
     ids, found = decoded_ids(predictor, line, piece), []
@@ -100,14 +104,33 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
         return spell(predictor, side, [[token] for token in ids[side]])
 
     asking = "source" if layer.startswith(("encoder.", "source.")) else "target"
-    return AttentionMap(layer, found[0], labels(asking), labels("source" if "cross" in layer else asking))
+    return AttentionMap(layer, found[0], labels(asking), labels("source" if recurrent or "cross" in layer else asking))
 
 
 @torch.inference_mode()
 def sentence_vectors(predictor: Predictor, lines: Sequence[str]) -> np.ndarray:
-    """[lines, 2 * layers * cells]."""
+    """[lines, N]."""
     if not isinstance(predictor.model, LSTMSeq2Seq):
         raise CipherseqError("Only a single LSTM has sentence vectors.")
     require(len(lines) >= 3, f"A 2-D projection needs at least 3 phrases, not {len(lines)}.")
     ids = [predictor.tokenizers.source_ids(source) for source in predictor.parse(lines)]
     return predictor.model.sentence_vectors(pad_rows(ids, predictor.device)).cpu().numpy()
+
+
+def gradient_reach(predictor: Predictor, line: str) -> np.ndarray:
+    """[tokens]: the gradient of the encoder's final state at each token's embedding, from the last one read backwards.
+
+    Each is the Frobenius norm of the Jacobian, in double precision, since it can fall below the range of fp32.
+    """
+    model = predictor.model
+    if not isinstance(model, LSTMSeq2Seq):
+        raise CipherseqError("Only a single recurrent model has a gradient that reaches back in time.")
+    (source,) = predictor.parse([line])
+    ids = pad_rows([predictor.tokenizers.source_ids(source)], predictor.device)
+    require(ids.numel() <= LONGEST_REACH, f"A line of up to {LONGEST_REACH} tokens can be drawn, not {ids.numel():,}.")
+    embedded = model.source_embedding(ids.gather(1, mirrored_places(ids)) if model.reverse_source else ids)
+    # A copy of the line for each cell of the final state gives every row of the Jacobian in one backward pass.
+    copies = embedded.detach().double().repeat(model.encoder.cells, 1, 1).requires_grad_()
+    outputs, _ = deepcopy(model.encoder).double()(copies)
+    (jacobian,) = torch.autograd.grad(outputs[:, -1].trace(), copies)
+    return jacobian.square().sum((0, 2)).sqrt().flip(0).cpu().numpy()

@@ -11,12 +11,12 @@ from torch import nn
 from cipherseq.kernels.attention import FusedDotProduct
 from cipherseq.kernels.dropout import FastDropout
 from cipherseq.kernels.linear import FastLinear
-from cipherseq.kernels.lstm import FusedLSTM
 from cipherseq.kernels.norm import FusedLayerNorm, FusedRMSNorm
+from cipherseq.kernels.recurrent import FusedRNN
 from cipherseq.kernels.stack import FastStack
 from cipherseq.models.base import Model
 
-FAST_FORMS = (FastLinear, FastDropout, FusedLayerNorm, FusedRMSNorm, FusedDotProduct, FastStack, FusedLSTM)
+FAST_FORMS = (FastLinear, FastDropout, FusedLayerNorm, FusedRMSNorm, FusedDotProduct, FastStack, FusedRNN)
 Module = TypeVar("Module", bound=nn.Module)
 
 

@@ -33,6 +33,7 @@ ROWS = {
     "bit_accuracy": ("Bit accuracy", "{:.4f}"),
     "levenshtein": ("Edit distance", "{:.2f}"),
     "bleu": ("BLEU", "{:.2f}"),
+    "moses_bleu": ("BLEU, lower-cased and tokenised", "{:.2f}"),
     "chrf": ("chrF", "{:.2f}"),
     "rouge1": ("ROUGE-1", "{:.4f}"),
     "rouge2": ("ROUGE-2", "{:.4f}"),

@@ -33,6 +33,7 @@ STUDY = "study.json"
 SWEEPS = "sweeps.json"
 BEST = "checkpoints/best.ckpt"
 LAST = "checkpoints/last.ckpt"
+KEPT = "checkpoints/step-{}.ckpt"
 EXPORT_CONFIG = "config.json"
 EXPORT_TOKENIZERS = "tokenizers.json"
 EXPORT_WEIGHTS = "model.safetensors"
@@ -86,6 +87,12 @@ def is_stored(path: Path) -> bool:
 def checkpoints_in(folder: Path) -> list[Path]:
     """The latest first. Each holds all that a run needs to go on."""
     return [folder / name for name in (LAST, BEST) if (folder / name).exists()]
+
+
+def kept_checkpoints(folder: Path) -> list[Path]:
+    """Those of `callbacks.checkpoint.keep_last`, the earliest first."""
+    steps = (path.stem.removeprefix("step-") for path in folder.glob(KEPT.format("*")))
+    return [folder / KEPT.format(step) for step in sorted(filter(str.isdecimal, steps), key=int)]
 
 
 def failure_of(folder: Path) -> str:

@@ -53,6 +53,7 @@ class Description(Checked):
     protocol: StoredProtocol
     corpus: CorpusFacts
     familiarity: StoredFamiliarity | None = None
+    sampled: bool = False  # the corpus counted as large, which changes the order of the batches
 
     def line_protocol(self) -> LineProtocol:
         stored, recipe = self.protocol, self.config.recipe

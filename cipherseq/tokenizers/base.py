@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from cipherseq.protocol import SPECIALS, UNK
+from cipherseq.markers import SPECIALS, UNK
 
 REPLACEMENT = "\ufffd".encode()
 

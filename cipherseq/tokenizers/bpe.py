@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from cipherseq.errors import CipherseqError
-from cipherseq.protocol import SPECIALS, UNK
+from cipherseq.markers import SPECIALS, UNK
 from cipherseq.tokenizers.base import Tokenizer
 
 Pair = tuple[bytes, bytes]

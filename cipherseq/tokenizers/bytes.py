@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Self
 
-from cipherseq.protocol import SPECIALS
+from cipherseq.markers import SPECIALS
 from cipherseq.tokenizers.base import Tokenizer
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cipherseq.errors import require
-from cipherseq.protocol import BOS, EOS, SPECIALS
+from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bpe import BPETokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import regex
 
-from cipherseq.protocol import SPECIALS, UNK
+from cipherseq.markers import SPECIALS, UNK
 from cipherseq.tokenizers.base import REPLACEMENT, Tokenizer
 
 # A word or a punctuation mark keeps the space before it, so the output needs no detokeniser.

@@ -12,6 +12,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from cipherseq.config.schema import CheckpointSettings
 from cipherseq.errors import CipherseqError, Interrupted, require
 from cipherseq.storage import write_file
 from cipherseq.store import records
@@ -32,13 +33,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Checkpoints(Callback):
-    def __init__(self, folder: Path, monitor: str, patience: int | None, every_seconds: float) -> None:
-        self.folder, self.monitor, self.patience, self.every_seconds = (
-            folder,
-            monitor,
-            patience,
-            every_seconds,
-        )
+    def __init__(self, folder: Path, monitor: str, patience: int | None, settings: CheckpointSettings) -> None:
+        self.folder, self.monitor, self.patience, self.settings = folder, monitor, patience, settings
         self.state = dict.fromkeys(("best", "best_loss", "latest", "latest_loss"), math.inf)
         self.state |= {"best_step": 0, "validated_step": 0, "stale": 0}
         self.signal_number = 0
@@ -86,7 +82,7 @@ class Checkpoints(Callback):
         if (batch_idx + 1) % trainer.accumulate_grad_batches:
             return
         module = cast(Seq2SeqModule, pl_module)
-        due = time.monotonic() - self.saved_at >= self.every_seconds
+        due = time.monotonic() - self.saved_at >= self.settings.every_seconds
         broken, due, signal_number = self._agree(module, not math.isfinite(module.latest_loss), due, self.signal_number)
         if broken:
             raise self._diverged(trainer)
@@ -115,6 +111,8 @@ class Checkpoints(Callback):
         if standing <= best:
             self.state |= {"best": value, "best_loss": standing[1], "best_step": trainer.global_step}
             self._save(trainer, module, records.BEST)
+        if self.settings.keep_last:
+            self._keep(trainer, module)
         self._save(trainer, module, records.LAST)
         self._stop_if_stale(trainer)
         self._raise_if_signalled(trainer, *self._agree(module, self.signal_number))
@@ -125,6 +123,12 @@ class Checkpoints(Callback):
         if trainer.is_global_zero:
             weights = read_checkpoint(self.folder / records.BEST).weights
         cast(Seq2SeqModule, pl_module).model.load_state_dict(cast(dict[str, Any], trainer.strategy.broadcast(weights)))
+
+    def _keep(self, trainer: Trainer, module: Seq2SeqModule) -> None:
+        self._save(trainer, module, records.KEPT.format(trainer.global_step))
+        if trainer.is_global_zero:
+            for path in records.kept_checkpoints(self.folder)[: -self.settings.keep_last]:
+                path.unlink()
 
     def _stop_if_stale(self, trainer: Trainer) -> None:
         if self.patience is not None and self.state["stale"] >= self.patience:

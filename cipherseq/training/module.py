@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from lightning import LightningModule
 from torch import Tensor, nn
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError
@@ -54,6 +56,7 @@ class Seq2SeqModule(LightningModule):
         # What the test pass and the callbacks add to metrics.json.
         self.results: dict[str, Any] = {"test": {}, "diagnostics": {"unknown_symbols": {}}, "cost": {}}
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
+        self.norms: list[float] = []  # of the gradient before clipping, at each step since then
         self.latest_loss = 0.0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -70,12 +73,14 @@ class Seq2SeqModule(LightningModule):
         self, optimizer: torch.optim.Optimizer, gradient_clip_val: float | None = None, *_: Any, **__: Any
     ) -> None:
         """Lightning refuses to clip a fused optimiser under mixed precision, since it unscales only as it steps."""
+        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+            scaler.unscale_(optimizer)
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        norm = get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None], foreach=True)
         if gradient_clip_val:
-            scaler = getattr(self.trainer.precision_plugin, "scaler", None)
-            if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
-                scaler.unscale_(optimizer)
-            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-            torch.nn.utils.clip_grad_norm_(parameters, gradient_clip_val, foreach=True)
+            clip_grads_with_norm_(parameters, gradient_clip_val, norm, foreach=True)
+        self._log_step(norm.item(), gradient_clip_val or math.inf)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_randomness(batch_idx)
@@ -103,14 +108,22 @@ class Seq2SeqModule(LightningModule):
             torch.default_generator.manual_seed(hash(place))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        step = self.global_step + 1
-        share = self.optimisation.schedule(step - 1)
+        self.rate_share = self.optimisation.schedule(self.global_step)
         for group, peak in zip(optimizer.param_groups, self.peak_rates, strict=True):
-            group["lr"] = peak * share
-        if step % self.optimisation.log_every == 0 or step == self.trainer.max_steps:
-            (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
-            bits, rate = nats / math.log(2) / max(1, characters), self.peak_rates[0] * share
-            self.record({"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}, step)
+            group["lr"] = peak * self.rate_share
+
+    def _log_step(self, norm: float, limit: float) -> None:
+        self.norms += [norm] * math.isfinite(norm)  # under fp16, a step that overflows is skipped
+        step = self.global_step + 1
+        if step % self.optimisation.log_every and step != self.trainer.max_steps:
+            return
+        (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
+        bits, rate = nats / math.log(2) / max(1, characters), self.peak_rates[0] * self.rate_share
+        values = {"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}
+        norms, self.norms = self.norms, []
+        if norms:
+            values |= {"train/gradient_norm": fmean(norms), "train/clipped_share": fmean(n > limit for n in norms)}
+        self.record(values, step)
 
     def record(self, values: dict[str, float], step: int | None = None) -> None:
         """Add to this step's point on the curves, and tell the loggers."""
@@ -147,7 +160,8 @@ class Seq2SeqModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["cipherseq"] = self.description.model_dump()
-        checkpoint["curves"] = {"points": self.curves, "window": self.window}
+        checkpoint["curves"] = {"points": self.curves, "window": self.window, "norms": self.norms}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.curves, self.window = checkpoint["curves"]["points"], checkpoint["curves"]["window"]
+        self.norms = checkpoint["curves"].get("norms", [])

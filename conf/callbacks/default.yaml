@@ -10,3 +10,4 @@ cost:
   sample_every: 10       # steps between two looks at memory
 checkpoint:
   every_seconds: 60      # for last.ckpt, which is also saved at every validation
+  keep_last: 0           # also keep the checkpoints of this many last validations, for `average`

@@ -1,4 +1,7 @@
 _target_: cipherseq.models.lstm.LSTMSeq2Seq
+cell: lstm            # lstm, gru or rnn
+attends: false        # true lets the decoder attend to all the encoder's states
+bidirectional: false  # true adds an encoder that reads the other way
 width: 32             # of the embeddings
 cells: 128
 layers: 1

@@ -14,6 +14,7 @@ recipe:
   loss_per: token      # token or sentence
   label_smoothing: 0.0
   input_noise: 0.0     # the share of the decoder's input tokens that training replaces with random ones
+  averaging: 0.0       # validate, test and store a moving average of the weights, which keeps this share at each step
   paired_init: false   # draw each parameter from the seed and its name, so that configs share their initial weights
   validation_lines: null  # validate on only the first of the validation lines; null is all of them
   bleu_tokenizer: auto # 13a, intl, zh, char or none; auto goes by the script of the references

@@ -2,3 +2,4 @@ kind: bpe
 source_size: null  # ids, the four special ones included; null reads this side as bytes
 target_size: 64
 shared: false      # one vocabulary of target_size for both sides
+sample_mb: null    # fit on a sample of this many megabytes if the corpus is larger; null is 32
