@@ -48,7 +48,7 @@ def vectors(model: Predictor, phrases: Sequence[str]) -> Figure:
 
 
 def gradient_reach(models: Mapping[str, Predictor], line: str) -> Figure:
-    """For each recurrent model, by its name: how far back in `line` the gradient of the final state reaches."""
+    """For each recurrent model, by its name: how far back in `line` its encoder's gradient reaches."""
     from cipherseq.analysis.drawings import draw_reach
     from cipherseq.inference import inspection
 

@@ -42,7 +42,11 @@ def test_average_is_the_mean_of_the_last_checkpoints_and_claims_no_scores(corpus
     assert_close(read_stored(output).weights, {name: sum(part[name] for part in parts) / 3 for name in parts[0]})
     assert not (output / records.METRICS).exists() and "step-9.ckpt" in (output / "README.md").read_text()
     assert evaluate.run(output)["lines"] == 2
+    assert command("average", folder, "--last", 1, "--output", tmp_path / "public", "--redact").status == 0
+    assert not read_stored(tmp_path / "public").description.config.data
+    (folder / records.KEPT.format(8)).write_bytes((STORED / "lstm" / records.LAST).read_bytes())
     for arguments, cause in [
+        ((folder, "--last", 4, "--output", tmp_path / "more"), "not of one run"),
         ((folder, "--last", 5, "--output", tmp_path / "more"), "has kept 4"),
         ((folder, "--last", 1, "--output", folder), "not an empty folder"),
         ((output, "--last", 1, "--output", tmp_path / "more"), "not a run folder"),

@@ -34,7 +34,7 @@ SOURCES, TARGETS = made_up_lines(120, 0, "ahlmn"), made_up_lines(120, 1, "xyzé"
 @pytest.fixture
 def on_disk(monkeypatch):
     """Call it to make every corpus of files a large one. Its blocks are worked on in this process, for speed."""
-    monkeypatch.setattr(large_files, "BLOCK_LINES", 16)
+    monkeypatch.setattr("cipherseq.data.files.BLOCK_LINES", 16)
     for module in (large_files, mapped):
         monkeypatch.setattr(module, "on_all_cores", map)
     return lambda: monkeypatch.setattr(large_files, "LARGE_BYTES", 0)
@@ -103,6 +103,18 @@ def test_a_fault_deep_in_a_file_gets_the_same_message_and_leaves_no_store(source
     assert all(path.suffix == ".lock" for path in cache_folder().rglob("*") if path.is_file())
 
 
+@pytest.mark.parametrize("line", [3, 100])
+def test_a_large_tsv_file_that_looks_quoted_needs_the_setting(line, tmp_path, on_disk):
+    rows = [f"{source}\t{target}" for source, target in zip(SOURCES, TARGETS, strict=True)]
+    rows[line] = '"Hello, world"\tBonjour'
+    path = str(write_lines(tmp_path / "pairs.tsv", rows))
+    expected = files(pairs=path).fingerprint
+    on_disk()
+    with pytest.raises(CipherseqError, match="data.quoted=true"):
+        files(pairs=path)
+    assert files(pairs=path, quoted=True).fingerprint == expected
+
+
 def test_the_store_is_made_once_and_again_after_any_edit(tmp_path, on_disk, monkeypatch):
     on_disk()
     given_files, made, write = two_files(tmp_path), [], large_files.write_blocks
@@ -124,6 +136,8 @@ def test_workers_keep_the_order_and_hand_on_an_error():
     assert list(cores.on_all_cores(abs, range(0, -40, -1))) == list(range(40))
     with pytest.raises(CipherseqError, match="missing or damaged"):
         list(cores.on_all_cores(mapped.read_json, [cache_folder() / "none"]))
+    with pytest.raises(CipherseqError, match="was killed"):
+        list(cores.on_all_cores(os._exit, [1]))
 
 
 @given(st.integers(1, 300), st.integers(0, 300), st.integers(0, 9))
@@ -179,3 +193,4 @@ def test_a_run_on_disk_resumes_exactly_and_an_older_run_keeps_its_batches(tmp_pa
     monkeypatch.setenv("MISHAP_OVER", "1")
     assert "The corpus is large" in command("train", f"resume={broken}", "trust_code=true").out
     assert_close(weights(broken / records.LAST), weights(whole / records.LAST), atol=0, rtol=0)
+    assert len(list(cache_folder().rglob("*.arrow"))) == 2  # the text and its tokens, for all three runs

@@ -13,14 +13,14 @@ from cipherseq.store.models import read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
 
 # These do not change what a trained model computes.
-FREE = ("dropout", "attention_dropout", "fused", "cache", "embedding_init", "init_range")
+FREE = ("dropout", "attention_dropout", "fused", "cache", "embedding_init", "init_range", "sample_mb")
 
 
 def meaning_of_weights(config: Config) -> Settings:
     return {
         key: value
         for key, value in settings_of(config).items()
-        if key.startswith(("model", "tokenizer")) and key.removeprefix("model.") not in FREE
+        if key.startswith(("model", "tokenizer")) and key.partition(".")[2] not in FREE
     }
 
 

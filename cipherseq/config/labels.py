@@ -53,7 +53,9 @@ def settings_of(config: Config) -> Settings:
     settings = flattened(config.learning_settings())
     if "origin" in settings:
         settings["init_from"] = settings.pop("origin")
-    unused = ("tokenizer.source_size", "tokenizer.target_size", "tokenizer.shared") * (config.tokenizer.kind == "bytes")
+    unused = [
+        f"tokenizer.{key}" for key in config.tokenizer.known() if key != "kind" and config.tokenizer.kind == "bytes"
+    ]
     return {key: value for key, value in settings.items() if key not in (*READ_THROUGH_OTHERS, *unused)}
 
 

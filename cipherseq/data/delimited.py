@@ -66,6 +66,17 @@ def tabs_are_quoted(lines: Sequence[str]) -> bool:
     return needed or any('"' in cell for cell in cells) or not re.search(r"[^\W\d]", rest)
 
 
+def unless_in_doubt(first: Sequence[str], rest: Iterable[str], quoted: bool, doubt: str) -> Iterator[str]:
+    """The `rest` of a large TSV file. Its `first` lines can show that it is not quoted, but never that it is."""
+    marked: list[str] = []
+    for line in rest:
+        require(not quoted, doubt)
+        if '"' in line and len(marked) < SAMPLE_LINES:
+            marked.append(line)
+        yield line
+    require(quoted or not tabs_are_quoted([*first, *marked]), doubt)
+
+
 def is_spaced(sample: Sequence[str], delimiter: str) -> bool:
     """Whether a space follows every delimiter, as when people type a table."""
     outside_quotes = "\n".join(re.sub('"[^"]*"', "x", line) for line in sample)
@@ -100,8 +111,11 @@ def delimited_rows(
     quoted = layout.quoted
     if quoted is None:
         quoted = delimiter != "\t" or tabs_are_quoted(lines)
+        keep, remove = layout.setting("quoted", "false"), layout.setting("quoted", "true")
+        if delimiter == "\t":
+            doubt = f"Cannot tell whether {name} has quoted cells. Set {remove}, or {keep} to keep the marks as text."
+            rest = unless_in_doubt(lines, rest, quoted, doubt)
         if quoted and delimiter == "\t":
-            keep = layout.setting("quoted", "false")
             notices.append(f"{name} has quoted cells, as a spreadsheet writes them. {keep} keeps the marks as text.")
     if quoted:
         spaced = is_spaced(sample, delimiter)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, Pair, split_pairs
@@ -21,6 +20,7 @@ from cipherseq.data.parallel import (
 from cipherseq.data.tables import read_table
 from cipherseq.errors import require
 
+BLOCK_LINES = 8_192
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
 
@@ -72,7 +72,7 @@ class Reader:
     def read_to_train(self, paths: Sequence[Path]) -> tuple[Sequence[Pair], Findings]:
         """Without the pairs that have a blank side, and on disk if the files are large."""
         if are_large(paths):
-            return stored_pairs(paths, repr(self), partial(self.open, paths))
+            return stored_pairs(paths, self.layout, self.open(paths, BLOCK_LINES))
         return without_blanks(self.read(paths))
 
 

@@ -10,6 +10,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.limits import check_line
 
 FORMATS = ("bits", "hex", "base64", "text")
+DOUBTFUL = ("hex", "base64")  # a line of bits is valid in these too
 SAMPLE = 1 << 18  # characters that a guess is based on
 # What programs put around bytes: 0x41, 0x42 and \x41\x42 and 41:42, or 0b01000001.
 HEX_MARKS = re.compile(r"(?<!\w)0[xX](?=\w\w)|\\x(?=\w\w)|(?<=\w\w)[,:](?=[\s\w]|$)")
@@ -108,9 +109,9 @@ def parse_lines(
     numbers: Iterable[int] | None = None,
     guessed: bool = False,
 ) -> list[bytes]:
-    """Bits are also valid hex and base64, so under a `guessed` format a line of bits is refused."""
+    """Under a doubtful format that was `guessed`, a line of bits is refused."""
     require(form in FORMATS, f"{setting} must be auto, bits, hex, base64 or text, not {form!r}.")
-    parsed, doubtful = [], guessed and form in ("hex", "base64")
+    parsed, doubtful = [], guessed and form in DOUBTFUL
     for line, number in zip(lines, numbers or count(1), strict=False):
         if doubtful and re.fullmatch(r"\s*(?:[01]{8}\s*){2,}+", line):
             raise CipherseqError(

@@ -15,6 +15,8 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from cipherseq.data.cores import on_all_cores
 from cipherseq.data.download import cache_folder
+from cipherseq.data.formats import DOUBTFUL
+from cipherseq.data.layout import Layout
 from cipherseq.data.mapped import PAIRS, MappedRows, as_block, digest_of, make_once, read_json, write_blocks
 from cipherseq.data.parallel import Findings, Opened, Parser, Sides, without_blanks
 from cipherseq.errors import require
@@ -23,7 +25,6 @@ from cipherseq.storage import write_file
 STORE_FORMAT = 1  # raise it whenever the same files would be read, sampled or tokenized differently
 LARGE_BYTES = 50_000_000
 GZIP_RATIO = 3  # about what text has
-BLOCK_LINES = 8_192
 
 
 def are_large(paths: Sequence[Path]) -> bool:
@@ -54,7 +55,7 @@ def checked_blocks(opened: Opened, record: Path, unchanged: Callable[[], bool]) 
     with Progress(*columns, console=Console(stderr=True)) as progress:
         task, work = progress.add_task("", total=None), partial(checked_block, opened.parser)
         for block, findings, lines in on_all_cores(work, chain([opened.first], opened.rest)):
-            found = found.followed_by(findings) if found else replace(findings, notices=opened.notices)
+            found = found.followed_by(findings) if found else findings
             progress.advance(task, lines)
             yield block
     assert found
@@ -62,19 +63,17 @@ def checked_blocks(opened: Opened, record: Path, unchanged: Callable[[], bool]) 
     write_file(record, json.dumps(asdict(found)))
 
 
-def stored_pairs(
-    paths: Sequence[Path], settings: str, open_blocks: Callable[[int], Opened]
-) -> tuple[MappedRows, Findings]:
-    """Each choice of files and `settings` has one store, which is replaced when the files change."""
-    names = [(str(path), str(path.resolve())) for path in paths]
-    folder = cache_folder() / f"corpora-{STORE_FORMAT}" / digest_of(names, settings) / contents_of(paths)
+def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple[MappedRows, Findings]:
+    """Each way of reading the files has one store, which is replaced when they change."""
+    parser, names = opened.parser, [(str(path), str(path.resolve())) for path in paths]
+    key = digest_of(names, repr(layout), parser.form, parser.guessed and parser.form in DOUBTFUL)
+    folder = cache_folder() / f"corpora-{STORE_FORMAT}" / key / contents_of(paths)
     path, record = folder / "pairs.arrow", folder / "findings.json"
 
     def make() -> None:
         for outdated in set(folder.parent.iterdir()) - {folder}:
             shutil.rmtree(outdated, ignore_errors=True)
-        blocks = checked_blocks(open_blocks(BLOCK_LINES), record, lambda: contents_of(paths) == folder.name)
-        write_blocks(path, PAIRS, blocks)
+        write_blocks(path, PAIRS, checked_blocks(opened, record, lambda: contents_of(paths) == folder.name))
 
     make_once(path, make)
-    return MappedRows(path), Findings(**read_json(record))
+    return MappedRows(path), replace(Findings(**read_json(record)), notices=opened.notices)

@@ -118,7 +118,7 @@ def sentence_vectors(predictor: Predictor, lines: Sequence[str]) -> np.ndarray:
 
 
 def gradient_reach(predictor: Predictor, line: str) -> np.ndarray:
-    """[tokens]: the gradient of the encoder's final state at each token's embedding, from the last one read backwards.
+    """[tokens]: the gradient of the encoder's last output at each token's embedding, from the last one read backwards.
 
     Each is the Frobenius norm of the Jacobian, in double precision, since it can fall below the range of fp32.
     """
@@ -129,7 +129,7 @@ def gradient_reach(predictor: Predictor, line: str) -> np.ndarray:
     ids = pad_rows([predictor.tokenizers.source_ids(source)], predictor.device)
     require(ids.numel() <= LONGEST_REACH, f"A line of up to {LONGEST_REACH} tokens can be drawn, not {ids.numel():,}.")
     embedded = model.source_embedding(ids.gather(1, mirrored_places(ids)) if model.reverse_source else ids)
-    # A copy of the line for each cell of the final state gives every row of the Jacobian in one backward pass.
+    # A copy of the line for each cell of the output gives every row of the Jacobian in one backward pass.
     copies = embedded.detach().double().repeat(model.encoder.cells, 1, 1).requires_grad_()
     outputs, _ = deepcopy(model.encoder).double()(copies)
     (jacobian,) = torch.autograd.grad(outputs[:, -1].trace(), copies)

@@ -3,10 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+from cipherseq.config.labels import difference
 from cipherseq.errors import require
 from cipherseq.store import records
 from cipherseq.store.checkpoints import Stored, read_checkpoint
 from cipherseq.store.exports import Contents, check_empty, write_export
+from cipherseq.store.schema import Description
+
+
+def is_same_run(first: Description, second: Description) -> bool:
+    """Its data may have moved in between."""
+    return not difference(first.config, second.config) and first.corpus.fingerprint == second.corpus.fingerprint
 
 
 def mean_of(paths: list[Path]) -> Stored:
@@ -14,13 +21,13 @@ def mean_of(paths: list[Path]) -> Stored:
     last = read_checkpoint(paths[-1])
     sums = {name: weight.double() for name, weight in last.weights.items() if weight.is_floating_point()}
     for other in map(read_checkpoint, paths[:-1]):
-        require(other.description == last.description, f"{other.path} and {last.path} are not of the same run.")
+        require(is_same_run(other.description, last.description), f"{other.path} and {last.path} are not of one run.")
         sums = {name: total + other.weights[name] for name, total in sums.items()}
     means = {name: (total / len(paths)).to(last.weights[name].dtype) for name, total in sums.items()}
     return replace(last, weights=last.weights | means)
 
 
-def write_average(folder: Path, count: int, output: Path) -> list[str]:
+def write_average(folder: Path, count: int, output: Path, redact: bool) -> list[str]:
     """Writes an export, and returns what the user should know."""
     require((folder / records.CONFIG).is_file(), f"{folder} is not a run folder: it has no {records.CONFIG}.")
     check_empty(output)
@@ -31,4 +38,4 @@ def write_average(folder: Path, count: int, output: Path) -> list[str]:
         f"if it is trained with callbacks.checkpoint.keep_last={count}.",
     )
     about = f"These weights are the mean of {', '.join(path.name for path in kept[-count:])}."
-    return [about, *write_export(mean_of(kept[-count:]), output, Contents(), about=f"{about}\n\n")]
+    return [about, *write_export(mean_of(kept[-count:]), output, Contents(redact=redact), about=f"{about}\n\n")]
