@@ -175,8 +175,9 @@ def test_evaluate_scores_one_file_as_it_scores_two(command, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps memory with RLIMIT_AS")
 def test_an_endless_line_is_refused_under_a_cap_on_memory():
     program = (
-        "import resource; resource.setrlimit(resource.RLIMIT_AS, (300 << 20, 300 << 20)); "
-        "from cipherseq.data.files import files; files(pairs='/dev/stdin')"
+        "import psutil, resource; from cipherseq.data.files import files; "
+        "cap = psutil.Process().memory_info().vms + (100 << 20); "  # the libraries reserve more than they use
+        "resource.setrlimit(resource.RLIMIT_AS, (cap, cap)); files(pairs='/dev/stdin')"
     )
     endless = f"yes 01, | tr -d '\\n' | gzip -1 | {sys.executable} -c \"{program}\""
     done = subprocess.run(endless, shell=True, capture_output=True, text=True, cwd=ROOT, timeout=100)
