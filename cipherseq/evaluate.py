@@ -36,7 +36,7 @@ def conflict(source: object, target: object, pairs: object, layout: Layout, test
 def as_record(found: "Evaluation", beam: int) -> dict[str, Any]:
     corpus = {"name": found.corpus.name, "fingerprint": found.corpus.fingerprint}
     about = {"beam": beam, "piece_length": found.piece_length, **found.signatures, "corpus": corpus}
-    return found.scores | about
+    return found.scores | about | ({"readings": found.readings} if found.readings else {})
 
 
 def run(
@@ -106,7 +106,7 @@ def main() -> None:
     from rich import get_console
 
     from cipherseq.assembly.evaluating import Bleu, Lines, Search, evaluate
-    from cipherseq.metrics.summary import score_table
+    from cipherseq.metrics.summary import readings_table, score_table
 
     lines = Lines(paths, options.layout_from(args), args.source_format, args.test_set, args.whole)
     search = Search(beam, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
@@ -117,6 +117,8 @@ def main() -> None:
     else:
         title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
         get_console().print(score_table(title, {f"Beam {beam}" if beam > 1 else "Greedy": found.scores} | found.floor))
+        if found.readings:
+            get_console().print(readings_table(found.readings))
         print(f"BLEU signature: {found.signatures['bleu_signature']}")
         if args.moses_bleu:
             print(f"Lower-cased and tokenised: {found.signatures['moses_bleu_signature']}")

@@ -6,12 +6,14 @@ from itertools import count
 from pathlib import Path
 
 import cipherseq
+from cipherseq.cipher import key_between
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import CHUNK_LINES, check_output, chunks, line_writer
 from cipherseq.data.formats import parse_lines
 from cipherseq.data.nbest import Entry
 from cipherseq.data.reader import name_of, read_blocks
+from cipherseq.errors import require
 from cipherseq.limits import MAX_BEAM, check_search
 
 
@@ -21,7 +23,11 @@ def parse_arguments() -> argparse.Namespace:
     options.add_search(parser)
     parser.add_argument("--input", type=Path, metavar="F", help="default: standard input")
     parser.add_argument("--output", type=Path, metavar="F", help="default: standard output")
-    parser.add_argument(
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument(
+        "--show-key", action="store_true", help="begin each line with the key that was found, in hex, and a tab"
+    )
+    form.add_argument(
         "--n-best",
         type=options.bounded(int, 1, MAX_BEAM),
         metavar="N",
@@ -37,6 +43,10 @@ def main() -> None:
     check_output(args.output, args.input, *args.runs)
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
     predictor = predictor.whole() if args.whole else predictor
+    require(
+        not args.show_key or predictor.protocol.aligned,
+        "--show-key needs a model of cipher text. This one's outputs are not as long as its sources.",
+    )
     name, form, done = name_of(args.input), args.source_format, 0
     shows_progress = sys.stderr and sys.stderr.isatty() and not (sys.stdout and sys.stdout.isatty() and not args.output)
     with line_writer(args.output) as write:
@@ -58,6 +68,12 @@ def main() -> None:
                     )
                     for index, outputs in enumerate(results, start=done)
                     for output in outputs
+                )
+            elif args.show_key:
+                found_for = zip(sources, results, strict=True)
+                write(
+                    f"{key_between(source, best.data).hex()}\t{best.text}" if source else ""
+                    for source, (best,) in found_for
                 )
             else:
                 write(outputs[0].text for outputs in results)

@@ -13,6 +13,7 @@ from cipherseq.analysis.forest import forest_plot, rate_plot
 from cipherseq.analysis.heat_map import atlas_caption, heat_map, is_atlas
 from cipherseq.analysis.learning import milestones
 from cipherseq.analysis.setup import setup
+from cipherseq.analysis.unknown_keys import unknown_keys
 from cipherseq.analysis.variants import Variant
 from cipherseq.studies.verdicts import ERROR_RATE
 
@@ -137,6 +138,8 @@ def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
         yield Plot("rates", caption, rate_plot(comparison))
     if decoded:
         yield from quality(decoded)
+    if decoded and all(run.metrics.readings for variant in decoded for run in variant.runs):
+        yield from unknown_keys(decoded)
     if trained:
         yield from (*learning(trained), *cost(trained))
     if predicted := [variant for variant in decoded if variant.has_predictions]:

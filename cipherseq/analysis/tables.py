@@ -9,6 +9,7 @@ from cipherseq.analysis.document import Cell, Number, Table
 from cipherseq.analysis.intervals import difference
 from cipherseq.analysis.learning import steps_to
 from cipherseq.analysis.variants import Variant
+from cipherseq.metrics.readings import READERS
 from cipherseq.metrics.text import text_metrics
 from cipherseq.studies.verdicts import Verdict
 
@@ -46,7 +47,7 @@ BASELINES = {
     "spaces": "Only spaces (floor)",
     "task_floor": "The task's own floor",
     "key_recovery": "Key recovery (ceiling)",
-}
+} | READERS
 
 
 def summarise(values: list[float], style: str) -> Cell:

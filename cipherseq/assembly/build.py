@@ -23,6 +23,7 @@ from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.data.mapped import derived, remembered
 from cipherseq.data.pieces import all_pieces
 from cipherseq.data.sample import sample_of
+from cipherseq.data.unknown_keys import FreshKeys, KeySettings
 from cipherseq.errors import require
 from cipherseq.inference.predictor import SPARE_STEPS, Predictor
 from cipherseq.inference.soundness import check_model
@@ -48,7 +49,7 @@ def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
     model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
     require(
         not model.needs_bytes or tokenizers.source.kind == tokenizers.target.kind == "bytes",
-        "The BLT reads bytes on both sides: patches take the place of tokens. Use tokenizer=bytes.",
+        "The BLT and the tagger read bytes on both sides. Use tokenizer=bytes.",
     )
     model.caches = model.caches and node.get("cache", True)
     return fuse(model) if node.get("fused", True) else model
@@ -117,6 +118,10 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
     with within_memory():
         plainly = partial(build_model, config.model, tokenizers)
         model = build_paired(plainly, seed) if recipe.paired_init else plainly()
+    require(
+        not (model.needs_alignment and corpus.misaligned),
+        f"The tagger gives one byte for each byte of the source, but {corpus.misaligned}. Use another model.",
+    )
     pairs = all_pieces(sample, recipe.piece_length)
     if origin:
         inherit_weights(model, origin)  # with its patch tables
@@ -127,12 +132,17 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         )
     sampler = build_sampler(config, corpus, sample, tokenizers)
     notices += sampler.notices if isinstance(sampler, CropSampler) else []
+    if recipe.keys:
+        sampler = FreshKeys(sampler, tokenizers, seed, KeySettings(**recipe.keys.known()))
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
         key = "length ratio", len(pairs), tokenizers.to_data()
         ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
         notices += outliers
-    protocol = LineProtocol(corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned)
-    predictor = Predictor(model, tokenizers, protocol, Familiarity.fit(replace(corpus, train=sample)))
+    protocol = LineProtocol(
+        corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned, bool(recipe.keys)
+    )
+    fit_familiarity = Familiarity.fit_to_targets if recipe.keys else Familiarity.fit
+    predictor = Predictor(model, tokenizers, protocol, fit_familiarity(replace(corpus, train=sample)))
     return Setup(replace(corpus, notices=notices), predictor, sampler, sample)

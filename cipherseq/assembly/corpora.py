@@ -6,10 +6,12 @@ from typing import Any
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, Recipe
 from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.data.files import files
 from cipherseq.data.layout import Layout
 from cipherseq.data.locality import looks_reversed, looks_unaligned
 from cipherseq.data.sample import sample_of
 from cipherseq.data.test_sets import with_test_sets
+from cipherseq.data.unknown_keys import KeySettings, plain_text_of, with_held_out_keys
 from cipherseq.errors import require
 from cipherseq.metrics.summary import UNALIGNED, WHOLE_LINES
 
@@ -19,12 +21,15 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     as_text = stored_format == "text" and config.data.get("source_format") == "auto"
     data: dict[str, Any] = dict(config.data)
     test_sets = data.pop("test_sets", None)
-    corpus: Corpus = instantiate(data, **{"source_format": "text"} if as_text else {})
+    recipe, options = config.recipe, dict[str, Any](source_format="text") if as_text else {}
+    if recipe.keys and data.get("_target_") == f"{files.__module__}.{files.__name__}":
+        options["sources_needed"] = False
+    corpus: Corpus = instantiate(data, **options)
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
         layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
         corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"))
-    recipe = config.recipe
+    corpus = plain_text_of(corpus) if recipe.keys else corpus
     require(
         corpus.misaligned is None or not (recipe.crops or recipe.piece_length),
         f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
@@ -46,7 +51,7 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
                 f"Warning: {repeats:,} of {len(pairs):,} test lines{name and f' of {name}'} also occur in training."
             )
             corpus = replace(corpus, notices=[*corpus.notices, notice])
-    return corpus
+    return with_held_out_keys(corpus, KeySettings(**recipe.keys.known())) if recipe.keys else corpus
 
 
 def cuts_ruin(pairs: list[Pair], recipe: Recipe, refuse: bool) -> bool:

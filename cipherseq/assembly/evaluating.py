@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cipherseq.assembly.attacking import beside_attacks
 from cipherseq.assembly.loading import corpus_of, join
 from cipherseq.data.corpus import Corpus
 from cipherseq.data.files import Reader
 from cipherseq.data.layout import Layout
 from cipherseq.data.line_protocol import LineProtocol
-from cipherseq.errors import require
+from cipherseq.data.sample import sample_of
+from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator, references_of
 from cipherseq.metrics.baselines import baselines
+from cipherseq.metrics.readings import MAIN_SET, Reading
 from cipherseq.metrics.scripts import bleu_tokenizer_for
 from cipherseq.metrics.summary import Scores, floor_column, warnings_about
 from cipherseq.metrics.text import bleu_signature
@@ -61,6 +64,7 @@ class Evaluation:
     signatures: dict[str, str]
     piece_length: int | None
     notices: list[str]
+    readings: list[Reading]
 
 
 def only(corpus: Corpus, test_set: str) -> Corpus:
@@ -108,7 +112,16 @@ def evaluate(
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
         *warnings_about(scores, evaluator.diagnostics(pairs)),
-        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar")),
+        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled")),
     ]
     floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
-    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices)
+    readings = []
+    if keys := config.recipe.keys:
+        try:
+            train = sample_of((corpus_of(members[:1], trust_code) if lines.paths else corpus).train)
+        except CipherseqError:
+            notices.append("The classical attacks are left out, since the model's training text cannot be read here.")
+        else:
+            ours = {MAIN_SET: [output.data for output in outputs]}
+            readings = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer).readings
+    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices, readings)

@@ -53,6 +53,10 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             f"{names}: their vocabularies differ. Train the members on the same data with the same tokenizer.",
         )
         require(
+            other.protocol.unknown_key == first.protocol.unknown_key,
+            f"{names}: only one of them was trained on random keys.",
+        )
+        require(
             len({(p.protocol.piece_length, p.protocol.source_format == "text") for p in (first, other)}) == 1,
             f"{names}: they read lines differently. Train them on one kind of source with one recipe.piece_length.",
         )

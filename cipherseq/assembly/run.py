@@ -10,6 +10,7 @@ from lightning import Trainer
 from rich import get_console
 
 import cipherseq
+from cipherseq.assembly.attacking import beside_attacks
 from cipherseq.assembly.build import Setup, build, check_twin
 from cipherseq.assembly.corpora import cuts_ruin, with_corpus_pinned
 from cipherseq.assembly.hardware import hardware
@@ -24,7 +25,7 @@ from cipherseq.inference.evaluator import Evaluator, references_of
 from cipherseq.metrics.baselines import baselines, recover_key
 from cipherseq.metrics.rarity import mean_word_ranks
 from cipherseq.metrics.scripts import bleu_tokenizer_for
-from cipherseq.metrics.summary import UNALIGNED, floor_column, score_table, warnings_about
+from cipherseq.metrics.summary import UNALIGNED, floor_column, readings_table, score_table, warnings_about
 from cipherseq.metrics.text import bleu_signature
 from cipherseq.store import records
 from cipherseq.store.checkpoints import read_checkpoint
@@ -179,6 +180,10 @@ class Run:
         best = self.module.curves[best_step]
         decoded = self.config.score_test == "all"
         key, bleu_tokenizer = recover_key(self.setup.sample) if decoded else None, self.facts.protocol.bleu_tokenizer
+        others = baselines(self.setup.sample, corpus.test, bleu_tokenizer, corpus.floor) if decoded else {}
+        if decoded and (keys := self.config.recipe.keys):
+            attacks = beside_attacks(self.module.outputs, corpus, self.setup.sample, keys, bleu_tokenizer)
+            others, results["readings"] = others | attacks.baselines, attacks.readings
         return Metrics(
             **dict(self.facts),
             **results,
@@ -186,7 +191,7 @@ class Run:
             steps=steps,
             validation={"step": best_step}
             | {name.removeprefix("val/"): value for name, value in best.items() if name.startswith("val/")},
-            baselines=baselines(self.setup.sample, corpus.test, bleu_tokenizer, corpus.floor) if decoded else {},
+            baselines=others,
             recovered_key=key.hex() if key else None,
             hardware=hardware(trainer.strategy.root_device, trainer.world_size, str(trainer.precision)),
         )
@@ -200,7 +205,9 @@ def show_results(metrics: Metrics, folder: Path) -> None:
         columns |= floor_column(metrics.baselines)
     if metrics.test:
         get_console().print(score_table(f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}", columns))
-        if metrics.test_sets:
+        if metrics.readings:
+            get_console().print(readings_table(metrics.readings))
+        elif metrics.test_sets:
             get_console().print(score_table("Further test sets", metrics.test_sets))
     else:
         say(f"Validation: {metrics.validation['bits_per_char']:.4g} bits a character. The test split is unseen.")

@@ -24,6 +24,14 @@ def check_config(config: Config) -> None:
     )
     if recipe.crops:
         check_crops(config, recipe.crops)
+    if keys := recipe.keys:
+        require(keys.shortest <= keys.longest, "recipe.keys.shortest must not exceed recipe.keys.longest.")
+        require(
+            tokenizer.kind == "bytes" or not (tokenizer.source_size or tokenizer.shared),
+            "Under random keys, a source can only be read as bytes. Use tokenizer=bytes.",
+        )
+    if lengths := config.model.get("key_lengths"):
+        require(lengths[0] <= lengths[1], "model.key_lengths holds the shortest and then the longest, as in [1,12].")
 
 
 def check_crops(config: Config, crops: Crops) -> None:

@@ -25,6 +25,7 @@ OWN_TARGETS = {
     "cipherseq.data.tasks.shuffled",
     "cipherseq.models.blt.ByteLatentTransformer",
     "cipherseq.models.lstm.LSTMSeq2Seq",
+    "cipherseq.models.tagger.Tagger",
     "cipherseq.models.transformer.Transformer",
     "cipherseq.nn.attention.GroupedQueryAttention",
     "cipherseq.nn.attention.MultiHeadAttention",

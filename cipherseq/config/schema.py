@@ -17,6 +17,7 @@ from cipherseq.config.values import (
     Checked,
     Count,
     CountOrNull,
+    KeyLength,
     Number,
     Positive,
     PositiveOrNull,
@@ -29,7 +30,7 @@ from cipherseq.config.values import (
     WholeOrNull,
     must_be,
 )
-from cipherseq.limits import BLEU_TOKENIZERS, MAX_OUTPUT_TOKENS
+from cipherseq.limits import BLEU_TOKENIZERS, MAX_KEY_BYTES, MAX_OUTPUT_TOKENS
 
 Monitor = Literal[
     "val/loss",
@@ -95,6 +96,11 @@ class ModelSettings(Component, total=False):
     attends: Switch
     bidirectional: Switch
     init_range: Positive
+    bits: Switch
+    key_lengths: Annotated[
+        Annotated[list[KeyLength], Field(min_length=2, max_length=2)] | None,
+        must_be(f"the shortest and the longest, from 1 to {MAX_KEY_BYTES}, as in [1,12], or null"),
+    ]
     dropout: Rate
     attention_dropout: Rate
     window: CountOrNull
@@ -163,12 +169,21 @@ class Crops(Checked):
     spliced: Share
 
 
+class Keys(Checked):
+    shortest: KeyLength
+    longest: KeyLength
+    validation_length: CountOrNull
+    test_length: CountOrNull
+    short_tests: Sizes
+
+
 class Recipe(Checked):
     name: Any
     tokenizer: Any = None  # this and the next two are read by other files of conf/
     rope_base: Any = None
     kv_heads: Any = None
     crops: Crops | None
+    keys: Keys | None
     piece_length: CountOrNull
     cut_at: CountOrNull
     batch_size: CountOrNull

@@ -17,6 +17,7 @@ BLOCK = {
 ADDED: dict[str, dict[str, Any]] = {
     "recipe": {
         "kv_heads": 2,
+        "keys": None,
         "input_noise": 0.0,
         "averaging": 0.0,
         "paired_init": False,

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidato
 from pydantic_core import ErrorDetails
 
 from cipherseq.errors import CipherseqError
-from cipherseq.limits import MAX_BEAM
+from cipherseq.limits import MAX_BEAM, MAX_KEY_BYTES
 
 
 def must_be(wanted: str) -> WrapValidator:
@@ -35,6 +35,7 @@ Rate = Annotated[int | float, Field(ge=0, lt=1), must_be("a number from 0 up to,
 Switch = Annotated[bool, must_be("true or false")]
 TextOrNull = Annotated[str | None, must_be("text or null")]
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM), must_be(f"a whole number from 1 to {MAX_BEAM:,}")]
+KeyLength = Annotated[int, Field(ge=1, le=MAX_KEY_BYTES), must_be(f"a whole number from 1 to {MAX_KEY_BYTES}")]
 Sizes = Annotated[list[Count], must_be("a list such as [3,4,5]")]
 Betas = Annotated[
     list[Annotated[float, Field(ge=0, lt=1)]],

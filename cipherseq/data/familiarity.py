@@ -59,6 +59,12 @@ class Familiarity:
         counts = sorted(strict.surprises(source) for source, _ in validation)
         return replace(strict, tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
 
+    @classmethod
+    def fit_to_targets(cls, corpus: Corpus) -> Self:
+        """Under random keys no source is unlike another, but an output can be unlike the plain text."""
+        train, validation = ([(target, target) for _, target in split] for split in (corpus.train, corpus.validation))
+        return cls.fit(replace(corpus, train=train, validation=validation, misaligned="offsets mean nothing"))
+
     @cached_property
     def _groups_with_byte(self) -> list[int]:
         """A set of groups is kept as the bits of a number."""

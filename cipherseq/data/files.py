@@ -35,6 +35,7 @@ class Reader:
     form: str = "auto"  # of the source
     allow_text: bool = True
     trusting: bool = False  # the user has said that the source is text, so it is taken as it is
+    one_sided: bool = False  # only the target is wanted, and it stands in for the source
 
     @property
     def format_setting(self) -> str:
@@ -47,7 +48,7 @@ class Reader:
         else:
             rest = side_by_side(paths[0], paths[1], size)
             first = next(rest)
-            notices = self.check_two_files(paths[0], paths[1], first)
+            notices = [] if self.one_sided else self.check_two_files(paths[0], paths[1], first)
         return Opened(first, rest, Parser.for_sides(*first, self.form, self.format_setting, self.allow_text), notices)
 
     def check_two_files(self, source: Path, target: Path, sides: Sides) -> list[str]:
@@ -105,14 +106,18 @@ def files(
     header: bool | None = None,
     delimiter: str | None = None,
     quoted: bool | None = None,
+    sources_needed: bool = True,
 ) -> Corpus:
     """A split that has no files of its own is drawn from the main ones."""
+    alone = not sources_needed and bool(target) and not source
+    if alone:  # each file of targets is read as both sides
+        source, validation_source, test_source, source_format = target, validation_target, test_target, "text"
     layout = Layout(columns, header, delimiter, quoted)
     require(
         pairs or validation_pairs or test_pairs or layout == Layout(),
         "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",
     )
-    reader = Reader(layout, source_format, trusting=source_format == "text")
+    reader = Reader(layout, source_format, trusting=source_format == "text", one_sided=alone)
     kept, main = reader.read_to_train(paths_of("", pairs, source, target))
     reader = replace(reader, form="text" if main.source_format == "text" else source_format, allow_text=False)
     held_out = {

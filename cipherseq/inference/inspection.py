@@ -13,6 +13,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.blt import ByteLatentTransformer, LocalEncoder
 from cipherseq.models.lstm import LSTMSeq2Seq, mirrored_places
+from cipherseq.models.tagger import Tagger
 from cipherseq.nn.attention import ScaledDotProduct, attention_weights
 from cipherseq.nn.pattern import Pattern
 from cipherseq.protocol import pad_rows
@@ -84,8 +85,8 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
     layers = {name.removesuffix(".product"): m for name, m in over_lines if isinstance(m, ScaledDotProduct)}
     crossing = [name for name in layers if name.startswith("decoder.") and name.endswith("cross_attention")]
     recurrent = isinstance(model, LSTMSeq2Seq)
-    crossing = list(layers) if recurrent else crossing
-    require(crossing, "Only a single transformer, BLT or LSTM with model.attends=true has attention to draw.")
+    crossing = list(layers) if recurrent or isinstance(model, Tagger) else crossing
+    require(crossing, "Only a single transformer, BLT, tagger or LSTM with model.attends=true has attention to draw.")
     layer = layer or crossing[-1]
     require(layer in layers, f"There is no layer {layer}. Choose from: {', '.join(layers)}")
     ids, found = decoded_ids(predictor, line, piece), []

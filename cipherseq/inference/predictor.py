@@ -132,11 +132,12 @@ class Predictor:
         return results
 
     def _oddities(self, source: bytes, output: Output) -> dict[str, bool]:
+        doubt, doubted = ("garbled", output.data) if self.protocol.unknown_key else ("unfamiliar", source)
         return {
             "cut": output.cut,
             "long": len(source) > (self.protocol.cut_at or math.inf),
             "wrong_length": output.wrong_length,
-            "unfamiliar": self.familiarity is not None and not self.familiarity.knows(source),
+            doubt: self.familiarity is not None and not self.familiarity.knows(doubted),
         }
 
     def _output(self, found: Hypothesis, line: Line) -> Output:

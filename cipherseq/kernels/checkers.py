@@ -13,6 +13,7 @@ from torch import Tensor
 from cipherseq.models.base import Model
 from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.ensemble import Ensemble, mean_probability
+from cipherseq.models.tagger import Tagger, Tags
 from cipherseq.models.transformer import Transformer, positions_of
 from cipherseq.nn.cache import Memory
 from cipherseq.nn.stack import Stack
@@ -56,6 +57,17 @@ class BLTChecker:
 
 
 @dataclass
+class TaggerChecker:
+    model: Tagger
+
+    def encode(self, source: Tensor) -> Tags:
+        return self.model.start(source)
+
+    def logits_from(self, encoded: Tags, target_in: Tensor, first: int) -> Tensor:
+        return encoded.outputs(first, target_in.shape[1])
+
+
+@dataclass
 class EnsembleChecker:
     members: list[GuessChecker]
 
@@ -78,4 +90,6 @@ def checker_for(model: Model) -> GuessChecker | None:
         return TransformerChecker(model)
     if type(model) is ByteLatentTransformer and model.fused:
         return BLTChecker(model)
+    if type(model) is Tagger and model.fused:
+        return TaggerChecker(model)
     return None

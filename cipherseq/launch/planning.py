@@ -102,7 +102,8 @@ def common_fingerprint(configs: dict[str, Config]) -> str:
             "their losses do not compare. Run a plain sweep, and compare its BLEU.",
         )
         require(
-            config.data == base.data or build_corpus(config).fingerprint == fingerprint,
+            (config.data, config.recipe.keys) == (base.data, base.recipe.keys)
+            or build_corpus(config).fingerprint == fingerprint,
             f"{first} and {name} have different data, so their losses do not compare. Run a study for each corpus.",
         )
         require(

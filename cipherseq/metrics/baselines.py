@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from cipherseq.cipher import xor
+from cipherseq.cipher import key_between, xor
 from cipherseq.metrics.text import score_text
 
 Pairs = Sequence[tuple[bytes, bytes]]
@@ -17,13 +15,8 @@ def recover_key(pairs: Pairs) -> bytes | None:
     """
     if not pairs or any(len(source) != len(target) for source, target in pairs):
         return None
-    streams = [
-        (np.frombuffer(source, np.uint8) ^ np.frombuffer(target, np.uint8)).tobytes() for source, target in pairs
-    ]
-    longest = max(streams, key=len)
-    if not any(longest) or not all(longest.startswith(stream) for stream in streams):
-        return None
-    return longest[: next(n for n in range(1, len(longest) + 1) if longest.startswith(longest[n:]))]
+    key = key_between(*max(pairs, key=lambda pair: len(pair[0])))
+    return key if any(key) and all(xor(source, key) == target for source, target in pairs) else None
 
 
 def spaces_baseline(references: Sequence[str]) -> dict[str, float]:

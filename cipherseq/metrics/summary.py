@@ -1,7 +1,7 @@
 """The closing table, and the warnings that belong beside it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NotRequired
 
 from rich.table import Table
@@ -9,6 +9,7 @@ from rich.text import Text
 from typing_extensions import TypedDict
 
 from cipherseq.limits import RAISE_THE_LIMIT
+from cipherseq.metrics.readings import KNOWN, Reading, reading_rows
 
 Scores = dict[str, int | float]  # by the metric's name
 
@@ -62,6 +63,14 @@ def score_table(title: str, columns: dict[str, Scores]) -> Table:
     for name, (label, style) in ROWS.items():
         if any(name in scores for scores in filled):
             table.add_row(label, *(style.format(scores[name]) if name in scores else "" for scores in filled))
+    return table
+
+
+def readings_table(readings: Sequence[Reading]) -> Table:
+    heading, *rows = reading_rows(readings)
+    table = Table(*heading, title="Characters right / lines exact", caption=KNOWN)
+    for row in rows:
+        table.add_row(*map(Text, row))
     return table
 
 

@@ -12,6 +12,7 @@ class Model(nn.Module):
     """A model is built from `source_widths` and `target_widths`: the bytes that each token id covers."""
 
     needs_bytes = False
+    needs_alignment = False  # every target must be as long as its source
     caches = True  # False decodes through `forward`, without `start` and `step`
     fused = False  # True once `cipherseq.kernels.fuse` has swapped in the fast forms
 

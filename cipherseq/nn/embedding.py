@@ -1,4 +1,4 @@
-"""Token embeddings, and hashed embeddings of byte n-grams."""
+"""Token embeddings, embeddings of a byte's bits, and hashed embeddings of byte n-grams."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.markers import SPECIALS
 
 
 class Embedding(nn.Module):
@@ -26,6 +27,22 @@ class Embedding(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         return F.embedding(ids, self.weight) * self.scale
+
+
+class BitEmbedding(nn.Module):
+    """A byte is a sum of eight vectors, each added if its bit is 1 and subtracted if not. A marker has its own."""
+
+    signs: Tensor  # [256, 8]
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.markers = nn.Parameter(torch.randn(SPECIALS, width))
+        self.bits = nn.Parameter(torch.randn(8, width) / math.sqrt(8))
+        self.register_buffer("signs", (torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1) * 2.0 - 1, False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """ids [...] -> [..., D]."""
+        return F.embedding(ids, torch.cat([self.markers, self.signs @ self.bits]))
 
 
 class HashedNgrams(nn.Module):

@@ -6,6 +6,7 @@ from pathlib import Path
 import safetensors.torch
 
 from cipherseq.errors import CipherseqError, require
+from cipherseq.metrics.readings import KNOWN, reading_rows
 from cipherseq.metrics.summary import ROWS, floor_column
 from cipherseq.storage import write_file
 from cipherseq.store import records
@@ -16,6 +17,7 @@ from cipherseq.store.schema import Description, Metrics
 
 LEAKAGE = {
     "crops": "It was trained on crops, which assumes that source and target align byte for byte.",
+    "keys": "Every line had a random key of its own, of {0.shortest} to {0.longest} bytes.",
     "piece_length": "Lines are decoded in pieces of {} bytes. If the key's length divides that, it is a hint.",
     "cut_at": "Lines were cut to {} bytes, in training and in scoring.",
 }
@@ -49,6 +51,10 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
                 f"\nBLEU signature: `{metrics.protocol.bleu_signature}`",
             ]
         )
+    if metrics and metrics.readings:
+        first, *others = (f"| {' | '.join(row)} |" for row in reading_rows(metrics.readings))
+        table = "\n".join([first, "|---" * (first.count("|") - 1) + "|", *others])
+        scores += f"\n\nA cell has the characters right, and then the lines exact. {KNOWN}\n\n{table}"
     leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
     if recipe.crops and recipe.crops.spliced:
         leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."

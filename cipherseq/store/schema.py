@@ -9,6 +9,7 @@ from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked, CountOrNull, Positive, Whole
 from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.limits import BLEU_TOKENIZERS
+from cipherseq.metrics.readings import Reading
 from cipherseq.metrics.summary import Diagnostics, Scores
 
 TEXT_SCORES = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu", "chrf", "rouge1", "rouge2", "rougeL")
@@ -27,6 +28,7 @@ class StoredProtocol(Checked):
     cut_at: CountOrNull
     length_ratio: Positive
     aligned: bool | None = None  # release 0.1 did not record it
+    unknown_key: bool = False
 
 
 class ScoringProtocol(StoredProtocol):
@@ -91,6 +93,7 @@ class Metrics(RunFacts):
     test_sets: dict[str, Scores] = {}  # further ones, by name
     validation: Scores
     baselines: dict[str, Scores]
+    readings: list[Reading] = []  # under unknown keys
     diagnostics: Diagnostics
     cost: dict[str, float]
     train_seconds: float

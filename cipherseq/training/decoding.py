@@ -9,6 +9,7 @@ from rich.text import Text
 
 from cipherseq.config.schema import DecodeSettings
 from cipherseq.inference.evaluator import references_of
+from cipherseq.metrics.readings import MAIN_SET
 from cipherseq.training.datamodule import HeldOut
 from cipherseq.training.module import Seq2SeqModule
 
@@ -55,8 +56,11 @@ class DecodeMetrics(Callback):
             results["test_beam"] = {"beam": self.beam, **evaluator.score(batch.pairs, wide)}
             for row, output in zip(results["predictions"], wide, strict=True):
                 row["beam_prediction"] = output.text
+        module.outputs = {MAIN_SET: [output.data for output in greedy]}
         for name, pairs in batch.test_sets.items():
-            results["test_sets"][name] |= evaluator.score(pairs, evaluator.decode(pairs, 1, self.stepwise))
+            further = evaluator.decode(pairs, 1, self.stepwise)
+            results["test_sets"][name] |= evaluator.score(pairs, further)
+            module.outputs[name] = [output.data for output in further]
         self._show(trainer, module, results["test"], references, [output.text for output in greedy])
 
     def _show(

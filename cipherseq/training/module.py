@@ -55,6 +55,7 @@ class Seq2SeqModule(LightningModule):
         self.curves: dict[int, dict[str, float]] = {}
         # What the test pass and the callbacks add to metrics.json.
         self.results: dict[str, Any] = {"test": {}, "diagnostics": {"unknown_symbols": {}}, "cost": {}}
+        self.outputs: dict[str, list[bytes]] = {}  # of greedy decoding, by the name of the test set
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
         self.norms: list[float] = []  # of the gradient before clipping, at each step since then
         self.latest_loss = 0.0

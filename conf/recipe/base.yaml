@@ -6,6 +6,7 @@ recipe:
   rope_base: 10000
   kv_heads: 2          # of model/attention=gqa
   crops: null          # train on random crops of aligned pairs
+  keys: null           # encipher the targets under fresh random keys, in place of the corpus's sources
   piece_length: null   # or cut every line into pieces of this many bytes, also to decode it
   cut_at: null         # keep only this many bytes of each line, also to score it
   batch_size: null     # lines or pieces in a batch

@@ -1,0 +1,84 @@
+"""Plain text under random keys: a fresh one for every training example, and a fixed one for each held-out line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from cipherseq.cipher import xor
+from cipherseq.data.batches import Example, Sampler
+from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.data.mapped import derived
+from cipherseq.errors import require
+from cipherseq.tokenizers.pair import TokenizerPair
+
+
+@dataclass(frozen=True)
+class KeySettings:
+    shortest: int
+    longest: int
+    validation_length: int | None
+    test_length: int | None
+    short_tests: Sequence[int]
+
+    def draw(self, rng: Random) -> bytes:
+        return rng.randbytes(rng.randint(self.shortest, self.longest))
+
+    def held_out(self, pairs: Sequence[Pair], length: int | None) -> list[Pair]:
+        """A line's key follows from its whole text, so it is the same in every run and at every length."""
+        return [(xor(plain[:length], self.draw(Random(b"held out " + plain))), plain[:length]) for _, plain in pairs]
+
+
+def plain_pairs(pairs: Sequence[Pair]) -> list[Pair]:
+    return [(plain, plain) for _, plain in pairs]
+
+
+def plain_text_of(corpus: Corpus) -> Corpus:
+    """Each target takes the place of its source too."""
+    return replace(
+        corpus,
+        source_format="bits",
+        train=derived(corpus.train, "plain", plain_pairs, "Taking the plain text"),
+        validation=plain_pairs(corpus.validation),
+        test=plain_pairs(corpus.test),
+        test_sets={name: plain_pairs(pairs) for name, pairs in corpus.test_sets.items()},
+        misaligned=None,
+        floor=None,
+    )
+
+
+def with_held_out_keys(corpus: Corpus, keys: KeySettings) -> Corpus:
+    """The training pairs stay plain, for `FreshKeys` to encipher."""
+    test_sets = {name: keys.held_out(pairs, None) for name, pairs in corpus.test_sets.items()}
+    for length in sorted(set(keys.short_tests)):
+        name = f"first{length}"
+        require(name not in test_sets, f"recipe.keys.short_tests makes a test set named {name}. Choose another name.")
+        if long_enough := [pair for pair in corpus.test if len(pair[1]) >= length]:
+            test_sets[name] = keys.held_out(long_enough, length)
+    notice = (
+        f"Only the plain text is used. Every line is enciphered under its own random key of {keys.shortest} to "
+        f"{keys.longest} bytes."
+    )
+    return replace(
+        corpus,
+        validation=keys.held_out(corpus.validation, keys.validation_length),
+        test=keys.held_out(corpus.test, keys.test_length),
+        test_sets=test_sets,
+        notices=[*corpus.notices, notice],
+    )
+
+
+class FreshKeys:
+    """Enciphers the targets that another sampler draws. The keys follow from the seed and the batch's number."""
+
+    def __init__(self, plain: Sampler, tokenizers: TokenizerPair, seed: int, keys: KeySettings) -> None:
+        self.plain, self.tokenizers, self.seed, self.keys = plain, tokenizers, seed, keys
+        self.batches_per_epoch = plain.batches_per_epoch
+
+    def draw(self, number: int) -> list[Example]:
+        rng = Random(f"keys {self.seed} {number}")
+        return [self._enciphered(example, self.keys.draw(rng)) for example in self.plain.draw(number)]
+
+    def _enciphered(self, example: Example, key: bytes) -> Example:
+        """A crop opens with BOS too, since a user's line may begin anywhere in a sentence."""
+        plain = self.tokenizers.source.decode(example.source[1:-1])
+        return example._replace(source=self.tokenizers.source_ids(xor(plain, key)))

@@ -1,0 +1,91 @@
+"""An encoder alone, with one output for each input byte. It needs targets that align with their sources."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from cipherseq.models.base import Model
+from cipherseq.nn.blocks import Parts
+from cipherseq.nn.embedding import BitEmbedding, Embedding
+from cipherseq.nn.feedforward import GELU
+from cipherseq.nn.key_guess import KeyGuesser
+from cipherseq.nn.pattern import ABSENT
+from cipherseq.nn.residual import PreNorm
+from cipherseq.nn.stack import Stack
+from cipherseq.protocol import PAD
+
+MOST_ROWS = 256  # tagged at once, since the pooling's memory goes by rows, however short they are
+
+
+@dataclass
+class Tags:
+    """The logits of whole lines. No output depends on an earlier one, so decoding only looks them up."""
+
+    logits: Tensor  # [B, S, V] at each place of the source
+    lines: Tensor  # [R] the line that each row reads
+    ends: Tensor  # [R] the place of that line's EOS
+    steps: int = 0  # taken so far
+
+    def select_rows(self, rows: Tensor) -> Self:
+        return replace(self, lines=self.lines[rows], ends=self.ends[rows])
+
+    def outputs(self, first: int, stop: int) -> Tensor:
+        """-> [R, stop - first, V]. Output t stands at place t + 1, after BOS, and any past the end repeat the last."""
+        places = torch.arange(first + 1, stop + 1, device=self.ends.device).minimum(self.ends.unsqueeze(1))
+        return self.logits[self.lines.unsqueeze(1), places]
+
+
+class Tagger(Model):
+    needs_bytes = needs_alignment = True
+
+    def __init__(
+        self,
+        source_widths: Sequence[int],
+        target_widths: Sequence[int],
+        *,
+        positional: Callable[..., Any],
+        attention: Callable[..., Any],
+        norm: Callable[..., Any],
+        width: int,
+        heads: int,
+        feedforward: int,
+        encoder_layers: int,
+        ffn: Callable[..., Any] = GELU,
+        residual: Callable[..., Any] = PreNorm,
+        qk_norm: bool = False,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        window: int | None = None,
+        bits: bool = False,
+        key_lengths: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
+        self.embedding = BitEmbedding(width) if bits else Embedding(len(source_widths), width)
+        self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
+        self.guesser = KeyGuesser(width, encoder_layers, norm, *key_lengths) if key_lengths else None
+        if self.guesser is None:
+            self.head = nn.Linear(width, len(target_widths))
+
+    def tag(self, source: Tensor) -> Tensor:
+        """source [B, S] -> logits [B, S, V], each for the byte at its own place."""
+        x, guesser = self.embedding(source), self.guesser
+        positions = torch.arange(source.shape[1], device=source.device).where(source != PAD, ABSENT)
+        if guesser is None:
+            return self.head(self.encoder(x, positions))
+        states = self.encoder(x, positions, before=lambda block, x: x + guesser.shown_to(block, x, source))
+        return guesser.logits(states, source)
+
+    def start(self, source: Tensor) -> Tags:
+        logits = torch.cat([self.tag(part) for part in source.split(MOST_ROWS)])
+        return Tags(logits, torch.arange(len(source), device=source.device), (source != PAD).sum(1) - 1)
+
+    def step(self, tokens: Tensor, state: Tags) -> tuple[Tensor, Tags]:
+        return state.outputs(state.steps, state.steps + 1)[:, 0], replace(state, steps=state.steps + 1)
+
+    def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
+        """source [B, S], target_in [B, T] -> logits [B, T, V]. Of `target_in`, only the length is read."""
+        return self.start(source).outputs(0, target_in.shape[1])
