@@ -1,5 +1,9 @@
 """Problems that the user can fix. Commands print these without a traceback."""
 
+import signal
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 class CipherseqError(Exception):
     """Bad input, a bad config or an unusable file. The message names the cause."""

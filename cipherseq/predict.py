@@ -44,8 +44,8 @@ def main() -> None:
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
     predictor = predictor.whole() if args.whole else predictor
     require(
-        not args.show_key or predictor.protocol.aligned,
-        "--show-key needs a model of cipher text. This one's outputs are not as long as its sources.",
+        not args.show_key or (predictor.protocol.aligned and predictor.protocol.source_format != "text"),
+        "--show-key needs a model of cipher text. This one was trained on another task.",
     )
     name, form, done = name_of(args.input), args.source_format, 0
     shows_progress = sys.stderr and sys.stderr.isatty() and not (sys.stdout and sys.stdout.isatty() and not args.output)

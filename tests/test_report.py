@@ -197,7 +197,7 @@ def test_a_loss_on_whole_words_gets_no_verdict_against_another_vocabulary(tmp_pa
         imitate(tmp_path / f"words-{seed}", ["tokenizer=words"], seed, bits=0.01)
         path = tmp_path / f"words-{seed}" / records.CONFIG
         records.write_record(path, records.read_record(path) | {"tokenizer": {"kind": "words", "target_size": 5}})
-    assert "only under the same vocabulary" in findings_in([tmp_path]).answers[0]
+    assert "only under the same vocabulary" in findings_in([tmp_path]).comparisons[0].answers[0]
 
 
 def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
@@ -220,14 +220,17 @@ def test_a_label_of_the_first_release_still_names_a_base(tmp_path):
 def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_config(tmp_path):
     for name, bits in (("c1", 1.0), ("c2", 0.1)):
         imitate(tmp_path / f"{name}-1", [f"experiment={name}"], 1, bits=bits)
-    assert "was not tested" in findings_in([tmp_path]).answers[0]
+    assert "was not tested" in findings_in([tmp_path]).comparisons[0].answers[0]
     for seed in (2, 3):
         imitate(tmp_path / f"c1-{seed}", ["experiment=c1"], seed, bits=1.0)
         imitate(tmp_path / f"c2-{seed}", ["experiment=c2"], seed, bits=0.1 + seed / 1000)
-    assert "C2 RoPE is better" in findings_in([tmp_path]).answers[0]
+    assert "C2 RoPE is better" in findings_in([tmp_path]).comparisons[0].answers[0]
     (tmp_path / "c2-3" / "metrics.json").unlink()
     (tmp_path / "c2-3" / "failure.txt").write_text(f"{records.DIVERGED} at step 3.")
-    assert "is unresolved" in findings_in([tmp_path]).answers[0] and "3 seeds" in findings_in([tmp_path]).answers[0]
+    assert (
+        "is unresolved" in findings_in([tmp_path]).comparisons[0].answers[0]
+        and "3 seeds" in findings_in([tmp_path]).comparisons[0].answers[0]
+    )
 
 
 def test_steps_to_a_loss_lie_between_the_logged_points():

@@ -19,6 +19,7 @@ from cipherseq.assembly.build import build, build_model
 from cipherseq.cipher import key_between, xor
 from cipherseq.config.reading import config_from
 from cipherseq.errors import CipherseqError
+from cipherseq.launch.planning import Request, configs_of
 from cipherseq.metrics import attacks
 from cipherseq.metrics.readings import readings_of, shares
 from cipherseq.nn.embedding import BitEmbedding
@@ -156,6 +157,35 @@ def test_the_sources_of_a_corpus_are_not_used(tmp_path):
     assert not any("copy" in notice for notice in alone.corpus.notices)
 
 
+def test_held_out_files_are_plain_text_whose_blank_lines_do_not_count(tmp_path):
+    lines = prose(3, seed=5)
+    spaced = write_lines(tmp_path / "spaced.txt", [lines[0], "", lines[1], " ", lines[2]])
+    more = [f"data.test_target={spaced}", f"+data.test_sets.more={spaced}"]
+    corpus = build(config_from([*settings_in(tmp_path), *more])).corpus
+    assert [plain.decode() for _, plain in corpus.test] == lines and corpus.test_sets["more"] == corpus.test
+    assert "Left out 2 blank lines of test." in corpus.notices
+
+
+def test_cipher_text_given_as_plain_text_gets_a_warning(tmp_path):
+    given = write_lines(tmp_path / "cipher.txt", map(bits_of, prose(20)))
+    corpus = build(config_from([*settings_in(tmp_path), f"data.target={given}"])).corpus
+    assert any("looks like cipher text" in notice for notice in corpus.notices)
+
+
+@pytest.mark.parametrize(("typed", "length"), [([], 32), (["recipe.keys.test_length=20"], 20)])
+def test_a_study_decides_on_short_lines(typed, length, tmp_path):
+    request = Request.parse([*settings_in(tmp_path), *typed, "model/norm=layernorm,rmsnorm"], None)
+    assert {config.recipe.keys.test_length for config in configs_of(request).values()} == {length}
+
+
+def test_a_run_goes_on_to_longer_keys_and_whole_undoes_the_cut(run, tmp_path):
+    more = [f"init_from={run}", "recipe.keys.longest=7", "recipe.keys.test_length=20", "trainer.max_steps=1"]
+    later = train.run([*settings_in(tmp_path), *more], tmp_path / "later")
+    assert cipherseq.load(later).predict([bits_of(prose(1)[0], b"7\x90bytes")]) == prose(1)
+    cut, whole = (shares(evaluate.run(later, whole=flag)["readings"])["length"] for flag in (False, True))
+    assert cut == 20 and whole > 80
+
+
 def test_the_ngram_model_is_witten_bell():
     text = " ".join(prose(5)).encode()
     model = attacks.NgramModel([text])
@@ -235,6 +265,7 @@ def test_the_tagger_learns_one_key_under_the_local_recipe(corpus, tmp_path):
         (["recipe=unknown_key", "recipe.keys.longest=33"], "from 1 to 32"),
         (["recipe=unknown_key", "model.key_lengths=[4,2]"], "the shortest and then the longest"),
         (["recipe=unknown_key", "model=transformer", "tokenizer=bpe", "tokenizer.source_size=99"], "only be read as"),
+        (["recipe=unknown_key", "model.key_lengths=[1,8]"], "leaves out some lengths"),
         (["model=tagger", "data=recall", "recipe=synthetic", "data.lines=50"], "one byte for each byte"),
     ],
 )

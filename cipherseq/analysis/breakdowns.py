@@ -11,9 +11,9 @@ from cipherseq.metrics.text import LineMetric
 BINS = 8
 
 
-def line_statistics(variant: Variant, metric: LineMetric, output: str = "prediction") -> np.ndarray:
+def line_statistics(variant: Variant, metric: LineMetric) -> np.ndarray:
     """[seeds, lines, statistics]."""
-    rows = [[metric.statistics(row[output], row["reference"]) for row in run.predictions] for run in variant.runs]
+    rows = [[metric.statistics(row["prediction"], row["reference"]) for row in run.predictions] for run in variant.runs]
     return np.array(rows, dtype=float)
 
 

@@ -23,7 +23,7 @@ def forest_plot(comparison: Comparison) -> Figure:
     axis.axvspan(1 / band, band, color="0.9")
     axis.axvline(1, color="0.3", linewidth=1)
     for row, (_, verdict) in enumerate(judged):
-        said: str = "not tested" if verdict.seeds == 1 else verdict.verdict
+        said = verdict.label
         if verdict.ratio:
             axis.plot([verdict.ratio], [row], "o", color=colour(row + 1))
             said += f", {in_figures(verdict.ratio)}×"

@@ -15,9 +15,9 @@ from cipherseq.analysis.figures import to_image
 from cipherseq.storage import write_file
 
 # Every file that a report can hold. A later report into the same folder removes those that it does not write.
-TABLES = "verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps"
+TABLES = "verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps|unknown-keys"
 PLOTS = (
-    "atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|"
+    "atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
     "bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
 )
 OWN_FILE = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")

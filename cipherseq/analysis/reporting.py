@@ -16,10 +16,6 @@ class Findings:
     comparisons: list[Comparison]
     notes: list[str]
 
-    @property
-    def answers(self) -> list[str]:
-        return [answer for comparison in self.comparisons for answer in comparison.answers]
-
 
 def findings_in(folders: Sequence[Path], base: str | None = None) -> Findings:
     found = find_runs(folders)

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 
 from cipherseq.analysis.document import Block, Cell, Number, Paragraph, Table
 from cipherseq.analysis.variants import Variant
-from cipherseq.config.labels import Settings, changed_keys, settings_of, shown
-
-RATE = "recipe.optimizer.lr"
+from cipherseq.config.labels import RATE, Settings, changed_keys, settings_of, shown
 
 
 def settings_used(variant: Variant) -> Settings:

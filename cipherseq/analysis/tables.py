@@ -102,7 +102,7 @@ def verdict_cells(found: Verdict) -> list[Cell]:
     return [
         *(Number(ratio, None, "#.3g") if ratio else "" for ratio in (found.ratio, found.low, found.high)),
         Number(found.seeds, None, "d"),
-        "not tested" if found.seeds == 1 else found.verdict,
+        found.label,
     ]
 
 

@@ -71,7 +71,8 @@ def unknown_keys(variants: list[Variant]) -> Iterator[Block]:
     yield Paragraph(
         "Every line is under a key of its own. The frequency attack takes the likeliest key under letter frequencies, "
         f"and the search takes it under an n-gram model. Both learn from the training text. {KNOWN} "
-        "A model's score is that of its network alone, with no vote after it."
+        "Such a tagger sums its scores over each period as the frequency attack does, inside the network. "
+        "No vote comes after any model."
     )
     yield readings_table(readers, lengths)
     by_line = readings_plot(readers, {x: {"test_set": name} for name, x in lengths.items()}, "Bytes a line", True)

@@ -140,8 +140,9 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         key = "length ratio", len(pairs), tokenizers.to_data()
         ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
         notices += outliers
+    longest_key = recipe.keys.longest if recipe.keys else None
     protocol = LineProtocol(
-        corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned, bool(recipe.keys)
+        corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned, longest_key
     )
     fit_familiarity = Familiarity.fit_to_targets if recipe.keys else Familiarity.fit
     predictor = Predictor(model, tokenizers, protocol, fit_familiarity(replace(corpus, train=sample)))

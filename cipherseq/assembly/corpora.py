@@ -28,7 +28,7 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
         layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
-        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"))
+        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"), bool(recipe.keys))
     corpus = plain_text_of(corpus) if recipe.keys else corpus
     require(
         corpus.misaligned is None or not (recipe.crops or recipe.piece_length),

@@ -14,7 +14,7 @@ from cipherseq.data.sample import sample_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator, references_of
 from cipherseq.metrics.baselines import baselines
-from cipherseq.metrics.readings import MAIN_SET, Reading
+from cipherseq.metrics.readings import MAIN_SET, READERS, Reading
 from cipherseq.metrics.scripts import bleu_tokenizer_for
 from cipherseq.metrics.summary import Scores, floor_column, warnings_about
 from cipherseq.metrics.text import bleu_signature
@@ -112,16 +112,17 @@ def evaluate(
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
         *warnings_about(scores, evaluator.diagnostics(pairs)),
-        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled")),
+        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
     ]
     floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
     readings = []
     if keys := config.recipe.keys:
         try:
-            train = sample_of((corpus_of(members[:1], trust_code) if lines.paths else corpus).train)
+            train = sample_of((corpus_of(members[:1], trust_code, download=False) if lines.paths else corpus).train)
         except CipherseqError:
             notices.append("The classical attacks are left out, since the model's training text cannot be read here.")
         else:
             ours = {MAIN_SET: [output.data for output in outputs]}
-            readings = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer).readings
+            attacks = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer)
+            floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
     return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices, readings)

@@ -18,7 +18,7 @@ FREE = ("dropout", "attention_dropout", "fused", "cache", "embedding_init", "ini
 
 def meaning_of_weights(config: Config) -> Settings:
     return {
-        key: value
+        key: value and "[SHORTEST,LONGEST]" if key == "model.key_lengths" else value  # the pooling has no weights
         for key, value in settings_of(config).items()
         if key.startswith(("model", "tokenizer")) and key.partition(".")[2] not in FREE
     }

@@ -53,7 +53,7 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             f"{names}: their vocabularies differ. Train the members on the same data with the same tokenizer.",
         )
         require(
-            other.protocol.unknown_key == first.protocol.unknown_key,
+            bool(other.protocol.longest_key) == bool(first.protocol.longest_key),
             f"{names}: only one of them was trained on random keys.",
         )
         require(
@@ -64,6 +64,7 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
         protocol = replace(
             first.protocol,
             length_ratio=max(p.protocol.length_ratio for p in predictors),
+            longest_key=max(p.protocol.longest_key or 0 for p in predictors) or None,
             aligned=all(p.protocol.aligned for p in predictors),
         )
         familiarity = next((p.familiarity for p in predictors if p.familiarity), None)
@@ -76,7 +77,7 @@ def load_predictor(runs: Sequence[str | PathLike[str]], device: str = "cpu", tru
     return join([read_stored(run) for run in runs], device, trust_code)
 
 
-def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False) -> Corpus:
+def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False, download: bool = True) -> Corpus:
     """The corpus that these models were trained on, read again and checked against their fingerprint."""
     first = members[0]
     config = first.description.config
@@ -86,6 +87,8 @@ def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False) 
     check_trusted(config.data, first.path, trust_code)
     # Someone else's file must not choose where this machine connects to, so downloads use our own address.
     data = {key: value for key, value in config.data.items() if key != "url"}
+    if "url" in config.data and not download:
+        data["url"] = ""  # which fails at once
     config, form = config.model_copy(update={"data": data}), first.description.protocol.source_format
     corpus = build_corpus(config, form)
     for member in members:
@@ -93,7 +96,8 @@ def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False) 
             member.description.corpus.fingerprint == corpus.fingerprint,
             f"The data is not what {member.path} was trained on (the fingerprint differs). Pass --source and --target.",
         )
-    if uncut and config.recipe.cut_at:
-        recipe = config.recipe.model_copy(update={"cut_at": None})
-        return build_corpus(config.model_copy(update={"recipe": recipe}), form)
+    keys = config.recipe.keys
+    if uncut and (config.recipe.cut_at or (keys and keys.test_length)):
+        whole = {"cut_at": None, "keys": keys and keys.model_copy(update={"test_length": None})}
+        return build_corpus(config.model_copy(update={"recipe": config.recipe.model_copy(update=whole)}), form)
     return corpus

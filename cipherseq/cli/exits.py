@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from cipherseq.errors import CipherseqError, Interrupted
+from cipherseq.errors import STOP_SIGNALS, CipherseqError, Interrupted
 from cipherseq.launch.output import Forgiving, discard
 
 
@@ -24,7 +24,7 @@ def leave(message: str, status: int) -> NoReturn:
 
 @contextmanager
 def on_stop_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
-    earlier = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    earlier = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
     try:
         yield
     finally:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from cipherseq.data.formats import FORMATS
 from cipherseq.data.layout import Layout
 from cipherseq.limits import BLEU_TOKENIZERS, MAX_BEAM, MAX_OUTPUT_TOKENS
 
@@ -44,7 +45,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--source-format",
         default="auto",
-        choices=("auto", "bits", "hex", "base64", "text"),
+        choices=("auto", *FORMATS),
         help="how the source is written",
     )
     add(

@@ -32,6 +32,10 @@ def check_config(config: Config) -> None:
         )
     if lengths := config.model.get("key_lengths"):
         require(lengths[0] <= lengths[1], "model.key_lengths holds the shortest and then the longest, as in [1,12].")
+        require(
+            not keys or (lengths[0] <= keys.shortest and keys.longest <= lengths[1]),
+            "model.key_lengths leaves out some lengths of recipe.keys, so the model could not read those lines.",
+        )
 
 
 def check_crops(config: Config, crops: Crops) -> None:

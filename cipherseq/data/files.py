@@ -14,6 +14,7 @@ from cipherseq.data.parallel import (
     Parser,
     Sides,
     are_row_numbers,
+    looks_enciphered,
     side_by_side,
     without_blanks,
 )
@@ -27,6 +28,11 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 def is_table(path: Path, lines: Sequence[str]) -> bool:
     with_columns = sum("\t" in line or line.startswith('{"') for line in lines)
     return path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) or with_columns > len(lines) / 2
+
+
+def doubts_on_plain(path: Path, lines: list[str]) -> list[str]:
+    kind = "cipher text" if looks_enciphered(lines) else "a table" if is_table(path, lines) else ""
+    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text."] * bool(kind)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,11 @@ class Reader:
         else:
             rest = side_by_side(paths[0], paths[1], size)
             first = next(rest)
-            notices = [] if self.one_sided else self.check_two_files(paths[0], paths[1], first)
+            notices = (
+                doubts_on_plain(paths[1], first[1].lines)
+                if self.one_sided
+                else self.check_two_files(paths[0], paths[1], first)
+            )
         return Opened(first, rest, Parser.for_sides(*first, self.form, self.format_setting, self.allow_text), notices)
 
     def check_two_files(self, source: Path, target: Path, sides: Sides) -> list[str]:

@@ -10,7 +10,7 @@ class LineProtocol:
     cut_at: int | None = None  # both sides were cut to this many bytes, in training and in scoring
     length_ratio: float = 2.0  # output tokens allowed for each source byte
     aligned: bool = False  # every training target was as long as its source
-    unknown_key: bool = False  # every training line had a random key of its own
+    longest_key: int | None = None  # every training line had a random key of its own, of up to this many bytes
 
     @property
     def longest_seen(self) -> int | None:

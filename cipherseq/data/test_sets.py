@@ -10,14 +10,17 @@ from cipherseq.data.layout import Layout
 from cipherseq.errors import require
 
 
-def with_test_sets(corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str) -> Corpus:
-    """Each name has one file of pairs, or a source file and a target file."""
-    reader = Reader(layout, "text" if corpus.source_format == "text" else form, allow_text=False)
+def with_test_sets(
+    corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str, plain: bool = False
+) -> Corpus:
+    """Each name has one file of pairs, or a source file and a target file. `plain` makes it one file of targets."""
+    reader = Reader(layout, "text" if corpus.source_format == "text" or plain else form, False, one_sided=plain)
     for name, given in files.items():
         require(
             name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."
         )
-        read = reader.read([Path(path) for path in ([given] if isinstance(given, str) else given)])
+        paths = [Path(path) for path in ([given] if isinstance(given, str) else given)]
+        read = reader.read([paths[-1]] * 2 if plain else paths)
         corpus = replace(
             corpus,
             test_sets=corpus.test_sets | {name: read.pairs},

@@ -29,13 +29,21 @@ class KeySettings:
 
 
 def plain_pairs(pairs: Sequence[Pair]) -> list[Pair]:
-    return [(plain, plain) for _, plain in pairs]
+    """A blank line has no key, and every reader would get it right."""
+    return [(plain, plain) for _, plain in pairs if plain.strip()]
 
 
 def plain_text_of(corpus: Corpus) -> Corpus:
     """Each target takes the place of its source too."""
+    held_out = {"validation": corpus.validation, "test": corpus.test, **corpus.test_sets}
+    notices = list(corpus.notices)
+    for name, pairs in held_out.items():
+        require(plain_pairs(pairs), f"The {name} lines are all blank.")
+        if blanks := len(pairs) - len(plain_pairs(pairs)):
+            notices.append(f"Left out {blanks:,} blank lines of {name}.")
     return replace(
         corpus,
+        notices=notices,
         source_format="bits",
         train=derived(corpus.train, "plain", plain_pairs, "Taking the plain text"),
         validation=plain_pairs(corpus.validation),
@@ -58,6 +66,8 @@ def with_held_out_keys(corpus: Corpus, keys: KeySettings) -> Corpus:
         f"Only the plain text is used. Every line is enciphered under its own random key of {keys.shortest} to "
         f"{keys.longest} bytes."
     )
+    if keys.test_length:
+        notice += f" The test lines are cut to {keys.test_length} bytes (recipe.keys.test_length)."
     return replace(
         corpus,
         validation=keys.held_out(corpus.validation, keys.validation_length),

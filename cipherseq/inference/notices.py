@@ -14,6 +14,8 @@ MESSAGES = {
     "wrong_length": "outputs end early or late: this model was trained on targets as long as their sources.",
     "unfamiliar": "lines are unlike anything that this model was trained on, so their output cannot be trusted. "
     "They may be under another key, or hold characters that training did not, such as digits or punctuation.",
+    "unkeyed": "outputs are not their source under one key of a length seen in training, so they hold errors. "
+    "The model was unsure of the key, or the key is longer.",
     "garbled": "outputs hold characters that the training text did not, so they may be wrong. The key may be longer "
     "than any in training, the line too short, or the text of another kind.",
 }

@@ -7,6 +7,7 @@ from itertools import islice
 
 import torch
 
+from cipherseq.cipher import key_between
 from cipherseq.data.batches import within_budget
 from cipherseq.data.corpus import Pair
 from cipherseq.data.familiarity import Familiarity
@@ -132,11 +133,13 @@ class Predictor:
         return results
 
     def _oddities(self, source: bytes, output: Output) -> dict[str, bool]:
-        doubt, doubted = ("garbled", output.data) if self.protocol.unknown_key else ("unfamiliar", source)
+        longest_key = self.protocol.longest_key
+        doubt, doubted = ("garbled", output.data) if longest_key else ("unfamiliar", source)
         return {
             "cut": output.cut,
             "long": len(source) > (self.protocol.cut_at or math.inf),
             "wrong_length": output.wrong_length,
+            "unkeyed": longest_key is not None and len(key_between(source, output.data)) > longest_key,
             doubt: self.familiarity is not None and not self.familiarity.knows(doubted),
         }
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cipherseq.kernels.dropout import dropout
-from cipherseq.kernels.guards import TwiceDifferentiable, is_transformed
+from cipherseq.kernels.guards import TwiceDifferentiable, needs_plain_form
 from cipherseq.kernels.streaming import streamed_matmul
 from cipherseq.nn.attention import ScaledDotProduct, repeat_heads, written_attention
 from cipherseq.nn.pattern import Pattern
@@ -90,7 +90,7 @@ def fused_attention(
 
 class FusedDotProduct(ScaledDotProduct):
     def forward(self, q: Tensor, k: Tensor, v: Tensor, pattern: Pattern) -> Tensor:
-        if is_transformed() and not torch.compiler.is_compiling():
+        if needs_plain_form():
             return super().forward(q, k, v, pattern)
         rate = self.rate if self.training else 0.0
         # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.

@@ -53,3 +53,8 @@ class TwiceDifferentiable(torch.autograd.Function):
         if torch.is_grad_enabled():
             return None, None, *plain_gradients(ctx.plain, ctx.saved_tensors, grad)
         return grad, *[None] * (len(ctx.needs_input_grad) - 1)
+
+
+def needs_plain_form() -> bool:
+    """For a fast form that the compiler can follow, and that other tools cannot."""
+    return is_transformed() and not torch.compiler.is_compiling()

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from cipherseq.kernels.guards import is_transformed
+from cipherseq.kernels.guards import needs_plain_form
 from cipherseq.nn.recurrent import DeepRNN, State
 
 
@@ -17,7 +17,7 @@ def as_state(final: Tensor | State) -> State:
 class FusedRNN(DeepRNN):
     def run_layer(self, layer: nn.Module, x: Tensor, state: State) -> tuple[Tensor, State]:
         # The kernel repacks its weights on every call, which a single step cannot repay.
-        if x.shape[1] == 1 or (is_transformed() and not torch.compiler.is_compiling()):
+        if x.shape[1] == 1 or needs_plain_form():
             return super().run_layer(layer, x, state)
         if x.is_cpu and x.dtype == torch.float32 and torch.is_autocast_enabled("cpu"):
             # Torch picks its kernel by the input's type, and oneDNN has none for bf16 without AVX-512.
@@ -27,7 +27,7 @@ class FusedRNN(DeepRNN):
         return x, as_state(final)
 
     def read(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, State]:
-        if is_transformed() and not torch.compiler.is_compiling():
+        if needs_plain_form():
             return super().read(x, lengths)
         if not x.is_cpu:
             return self.read_packed(x, lengths)

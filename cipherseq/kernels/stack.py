@@ -5,7 +5,7 @@ from torch import Tensor
 
 from cipherseq.kernels.cache import LayerPool, PooledCache
 from cipherseq.kernels.flat import FlatStep, can_flatten
-from cipherseq.kernels.guards import is_transformed
+from cipherseq.kernels.guards import needs_plain_form
 from cipherseq.kernels.linear import frozen_weights
 from cipherseq.kernels.patterns import cheapest_pattern, has_bias, masked_pattern, pooled_bias
 from cipherseq.kernels.streaming import laid_out_for_streaming
@@ -19,7 +19,7 @@ CACHED_VALUES = 1 << 18
 
 class FastStack(Stack):
     def pattern(self, queries: Tensor, keys: Tensor, bias: BiasHook, causal: bool = False) -> Pattern:
-        if is_transformed() and not torch.compiler.is_compiling():
+        if needs_plain_form():
             return super().pattern(queries, keys, bias, causal)
         return cheapest_pattern(queries, keys, self.window, causal, bias if has_bias(self.positional) else None)
 

@@ -75,6 +75,10 @@ def configs_of(request: Request) -> dict[str, Config]:
         require("__main__" not in config.code, "A study's jobs are other processes, so put your classes in a .py file.")
         if not config.recipe.monitors_decoding:
             config = request.config_of([NO_DECODING_IN_TRAINING, *config.overrides])
+        if (keys := config.recipe.keys) and keys.validation_length:
+            # Whole lines are read with a loss of nearly 0, which decides nothing. The user's own value comes later.
+            length = keys.test_length or keys.validation_length
+            config = request.config_of([f"recipe.keys.test_length={length}", *config.overrides])
         check_new_run(config)
         require(not config.dry_run and config.score_test != "none", "A study cannot take dry_run or score_test=none.")
         require("lr" in config.recipe.optimizer, f"A study needs a learning rate. Set {RATE}.")

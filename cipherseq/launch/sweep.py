@@ -18,7 +18,7 @@ from omegaconf import DictConfig
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
-from cipherseq.errors import CipherseqError, require
+from cipherseq.errors import STOP_SIGNALS, CipherseqError, require
 from cipherseq.launch.lifelines import SAVING_SECONDS, end_when, has_ended
 from cipherseq.launch.output import forgiving_output
 from cipherseq.launch.processes import WORKER, start_worker
@@ -26,7 +26,6 @@ from cipherseq.launch.repeating import has_finished_as
 from cipherseq.storage import write_file
 from cipherseq.store import records
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # The status of a worker that has saved and stopped, or that had not yet got as far as to handle the signal.
 STOPPED = {status: 128 + number for number in STOP_SIGNALS for status in (128 + number, -number)}
 SWEEP_PID = "CIPHERSEQ_SWEEP_PID"

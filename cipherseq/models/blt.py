@@ -22,7 +22,7 @@ from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding, HashedNgrams
 from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.patch_attention import PatchAttention
-from cipherseq.nn.pattern import ABSENT
+from cipherseq.nn.pattern import ABSENT, byte_positions
 from cipherseq.nn.pooling import POOLINGS, Pooling, Unpool
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import BeforeBlock, Stack
@@ -32,10 +32,6 @@ from cipherseq.patching.patcher import Patcher
 from cipherseq.protocol import PAD
 
 Encoded = tuple[Memory, Memory | None]  # the source as the global decoder reads it, and the local one if at all
-
-
-def byte_positions(ids: Tensor, start: int = 0) -> Tensor:
-    return torch.arange(start, start + ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
 
 
 class LocalEncoder(nn.Module):

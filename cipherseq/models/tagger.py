@@ -12,12 +12,10 @@ from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import BitEmbedding, Embedding
 from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.key_guess import KeyGuesser
-from cipherseq.nn.pattern import ABSENT
+from cipherseq.nn.pattern import byte_positions
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
 from cipherseq.protocol import PAD
-
-MOST_ROWS = 256  # tagged at once, since the pooling's memory goes by rows, however short they are
 
 
 @dataclass
@@ -72,16 +70,14 @@ class Tagger(Model):
 
     def tag(self, source: Tensor) -> Tensor:
         """source [B, S] -> logits [B, S, V], each for the byte at its own place."""
-        x, guesser = self.embedding(source), self.guesser
-        positions = torch.arange(source.shape[1], device=source.device).where(source != PAD, ABSENT)
+        x, positions, guesser = self.embedding(source), byte_positions(source), self.guesser
         if guesser is None:
             return self.head(self.encoder(x, positions))
         states = self.encoder(x, positions, before=lambda block, x: x + guesser.shown_to(block, x, source))
         return guesser.logits(states, source)
 
     def start(self, source: Tensor) -> Tags:
-        logits = torch.cat([self.tag(part) for part in source.split(MOST_ROWS)])
-        return Tags(logits, torch.arange(len(source), device=source.device), (source != PAD).sum(1) - 1)
+        return Tags(self.tag(source), torch.arange(len(source), device=source.device), (source != PAD).sum(1) - 1)
 
     def step(self, tokens: Tensor, state: Tags) -> tuple[Tensor, Tags]:
         return state.outputs(state.steps, state.steps + 1)[:, 0], replace(state, steps=state.steps + 1)

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
+
+from cipherseq.markers import PAD
 
 # The position of padding. It is larger than every real position.
 ABSENT = 2**30
@@ -11,6 +14,11 @@ ABSENT = 2**30
 # (queries, keys, values, mask, causal) -> mixed values. Under a positional bias, it also gets `bias=`.
 Attention = Callable[..., Tensor]
 BiasHook = Callable[[Tensor, Tensor], Tensor | None]
+
+
+def byte_positions(ids: Tensor, start: int = 0) -> Tensor:
+    """ids [B, L] -> [B, L], counted from `start`."""
+    return torch.arange(start, start + ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
 
 
 def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:

@@ -28,11 +28,12 @@ def withheld_from(text: str, node: Any) -> str:
 
 
 def redacted(description: Description) -> Description:
-    """The record of training's source bytes goes too, since the key follows from it."""
+    """The record of training's source bytes goes too, since the key follows from it, if there was only one."""
     config = description.config
     read = {name: value for name, value in config.model_dump().items() if name in type(config).model_fields}
     experiment = [override for override in config.overrides if override.startswith("experiment=")]
     kept = without_paths(read) | {"data": {}, "logger": None, "overrides": experiment}
     if config.origin:
         kept["origin"] = WITHHELD + config.origin[config.origin.rindex("@") :]
-    return Description.parse(description.model_dump() | {"config": kept, "familiarity": None})
+    hidden = {} if config.recipe.keys else {"familiarity": None}
+    return Description.parse(description.model_dump() | {"config": kept} | hidden)

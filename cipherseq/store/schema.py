@@ -28,7 +28,7 @@ class StoredProtocol(Checked):
     cut_at: CountOrNull
     length_ratio: Positive
     aligned: bool | None = None  # release 0.1 did not record it
-    unknown_key: bool = False
+    longest_key: CountOrNull = None
 
 
 class ScoringProtocol(StoredProtocol):

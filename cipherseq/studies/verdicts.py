@@ -72,6 +72,10 @@ class Verdict:
     far_off: int = 0  # seeds
     withheld: str | None = None  # why no number of seeds can give a ratio
 
+    @property
+    def label(self) -> str:
+        return "not tested" if self.seeds == 1 else self.verdict
+
 
 def share_of_errors(intervals: int) -> float:
     """Bonferroni's split of the error rate."""

@@ -13,14 +13,13 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cipherseq.config.schema import CheckpointSettings
-from cipherseq.errors import CipherseqError, Interrupted, require
+from cipherseq.errors import STOP_SIGNALS, CipherseqError, Interrupted, require
 from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.checkpoints import read_checkpoint
 from cipherseq.training.module import Seq2SeqModule
 
 LOWER_IS_BETTER = ("val/loss", "val/bits_per_char", "val/levenshtein")
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -56,7 +55,7 @@ class Checkpoints(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if threading.current_thread() is threading.main_thread():
-            self.handlers = {number: signal.signal(number, self._note_signal) for number in SIGNALS}
+            self.handlers = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
 
     def _note_signal(self, number: int, frame: object) -> None:
         """Only a note: saving waits for the end of the step, when the weights are whole."""
