@@ -37,7 +37,7 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
 
 
-@stored("reference", "blt", "sutskever", "copy", "reverse", "recall", "export", "halfway*")
+@stored("reference", "blt", "sutskever", "copy", "reverse", "recall", "tagger", "export", "halfway*")
 def test_a_stored_run_opens_and_predicts_the_same(folder):
     expected, model = expected_of(folder), cipherseq.load(folder)
     texts, scores = zip(*expected["outputs"], strict=True)
