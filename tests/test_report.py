@@ -150,6 +150,7 @@ def labels_in(folder, base=None):
     [
         ([f"experiment=c{n}" for n in range(1, 6)], ["C1 base", "C2 RoPE", "C3 GQA", "C4 RMSNorm", "C5 BLT"]),
         ([f"experiment=c{n} model/norm=rmsnorm" for n in (1, 2)], ["positional=sinusoidal", "positional=rope"]),
+        (["experiment=c1", "experiment=c1 model/ffn=relu"], ["C1 base", "ffn=relu"]),
         (["experiment=c1", "experiment=c1 tokenizer=bytes"], ["C1 base", "C1 base, tokenizer.kind=bytes"]),
         ([f"experiment=c1 model.dropout={n}" for n in (0.3, 0.0)], ["C1 base, dropout=0.3", "C1 base, dropout=0.0"]),
         (["model.window=8", "model.window=null"], ["window=8", "window=null"]),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from helpers import QUIET, TINY, made_up_lines, write_corpus, write_lines
@@ -9,6 +10,7 @@ from helpers import QUIET, TINY, made_up_lines, write_corpus, write_lines
 from cipherseq import CipherseqError, evaluate, report, train
 from cipherseq.analysis.heat_map import heat_map
 from cipherseq.analysis.reporting import findings_in
+from cipherseq.analysis.variants import Variant
 from cipherseq.assembly.corpora import build_corpus
 from cipherseq.config.reading import config_from
 from cipherseq.data.tasks import commonest_value, shuffled
@@ -152,7 +154,9 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
     assert drawn == pytest.approx(
         [ratios[task, name] for task in ("copy", "recall") for name in (None, "2x")], abs=0.006
     )
-    assert (tmp_path / "atlas.png").exists()
+    assert (tmp_path / "atlas.png").exists() and "The base has not learnt copy or" in axis.get_xlabel()
+    report = (tmp_path / "report.md").read_text()
+    assert report.count("at the task's floor") == report.count("the references have too few words") == 2
 
 
 @pytest.mark.parametrize(
@@ -161,3 +165,10 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
 def test_an_atlas_refuses_what_it_cannot_run(argument, cause, command, tmp_path):
     done = command("atlas", argument, "--output", tmp_path / "atlas")
     assert done.status == 1 and cause in done.err and not (tmp_path / "atlas").exists()
+
+
+@pytest.mark.parametrize("edits, at_floor", [([2.1, 1.7], True), ([2.1, 0.1], False)])
+def test_a_config_is_at_the_floor_by_its_mean_edit_distance(edits, at_floor):
+    figures = [{"test": {"levenshtein": own}, "baselines": {"task_floor": {"levenshtein": 2.0}}} for own in edits]
+    runs = [SimpleNamespace(figures=own) for own in [*figures, {"test": {}, "baselines": {}}]]
+    assert Variant("one", None, runs).at_floor == at_floor

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cipherseq.analysis.comparisons import Comparison
+from cipherseq.analysis.variants import Variant
 from cipherseq.metrics.summary import warnings_about
 from cipherseq.studies.verdicts import DIVERGED_BITS
 
@@ -31,13 +32,34 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
                 f"seeds. Its verdict counts each as at least {DIVERGED_BITS:g} bits a character. "
                 "The tables leave them out."
             )
-        # One warning of each kind for a config, with the figures of the first seed that has it.
-        kinds = defaultdict(list)
-        for run in variant.runs:
-            for warning in warnings_about(run.metrics.test, run.metrics.diagnostics):
-                kinds[re.sub(r"[\d.,]", "", warning)].append((run.config.seed, warning.removeprefix("Warning: ")))
-        for (seed, warning), *others in kinds.values():
-            also = f" The same goes for {len(others)} more of its seeds." if others else ""
-            yield f"{variant.label}, seed {seed}: {warning}{also}"
         if variant.decoded.runs and not variant.decoded.has_predictions:
             yield f"{variant.label} has no predictions.jsonl, so it has no breakdowns or samples."
+    if unlearnt := [variant.label for variant in variants if variant.at_floor]:
+        yield (
+            f"These are at the task's floor, so they have not learnt it: {'; '.join(unlearnt)}. "
+            "A verdict between two of them says nothing about the task."
+        )
+    yield from warnings_of_runs(variants)
+
+
+def warnings_of_runs(variants: Sequence[Variant]) -> Iterator[str]:
+    """One of each kind for a config, with the figures of the first seed that has it. What all share is said once."""
+    found = [
+        (variant.label, run.config.seed, warning.removeprefix("Warning: "))
+        for variant in variants
+        for run in variant.runs
+        for warning in warnings_about(run.metrics.test, run.metrics.diagnostics)
+    ]
+    labels = defaultdict(set)
+    for label, _, warning in found:
+        labels[warning].add(label)
+    # A count in the text differs from run to run, even if each config has one run with the same.
+    shared = [text for text in labels if len(labels[text]) == len(variants) > 1 and not text[0].isdigit()]
+    yield from (f"All configs: {warning}" for warning in shared)
+    kinds = defaultdict(list)
+    for label, seed, warning in found:
+        if warning not in shared:
+            kinds[label, re.sub(r"[\d.,]", "", warning)].append((seed, warning))
+    for (label, _), ((seed, warning), *others) in kinds.items():
+        also = f" The same goes for {len(others)} more of its seeds." if others else ""
+        yield f"{label}, seed {seed}: {warning}{also}"

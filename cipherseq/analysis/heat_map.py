@@ -60,5 +60,8 @@ def heat_map(comparisons: Sequence[Comparison]) -> Figure:
     axis.set_yticks(range(len(rows)), [literal(fill(label.removeprefix(f"{base}, "), 32)) for label in others])
     axis.xaxis.tick_top()
     axis.spines[:].set_visible(False)
-    axis.set_xlabel(literal(fill(f"Test bits a character, over those of {base}; lower is better", 90)))
+    legend = f"Test bits a character, over those of {base}; lower is better."
+    if unlearnt := [comparison.corpus for comparison in comparisons if comparison.variants[0].at_floor]:
+        legend += f" The base has not learnt {' or '.join(unlearnt)}, so a config that equals it there has not either."
+    axis.set_xlabel(literal(fill(legend, 90)))
     return figure

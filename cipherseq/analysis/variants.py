@@ -10,6 +10,7 @@ from cipherseq.config.schema import Config
 from cipherseq.studies.verdicts import MARGIN, Pair, Score, Verdict, judge
 
 Curve = tuple[Sequence[float], Sequence[float]]
+NEAR_THE_FLOOR = 0.9  # of its edit distance
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Variant:
     @property
     def has_predictions(self) -> bool:
         return bool(self.runs) and all(run.predictions for run in self.runs)
+
+    @property
+    def at_floor(self) -> bool:
+        """Whether it does hardly better than the task's own answer without skill."""
+        edits, floor = self.values("test", "levenshtein"), self.values("baselines", "task_floor", "levenshtein")
+        return bool(floor) and sum(edits) > NEAR_THE_FLOOR * sum(floor)
 
     def scores(self, test_set: str | None = None) -> dict[int, Score]:
         """By seed."""

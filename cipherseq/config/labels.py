@@ -22,7 +22,15 @@ SHORT_NAMES = {
     "PostNorm": "post",
     "warmup_cosine": "cosine",
 }
-C1 = {"model": "transformer", "model.positional": "sinusoidal", "model.attention": "mha", "model.norm": "layernorm"}
+C1: Settings = {
+    "model": "transformer",
+    "model.positional": "sinusoidal",
+    "model.attention": "mha",
+    "model.norm": "layernorm",
+    "model.ffn": "gelu",
+    "model.residual": "pre",
+    "model.qk_norm": False,
+}
 EXPERIMENTS: dict[str, tuple[str, Settings]] = {
     "c1": ("C1 base", C1),
     "c2": ("C2 RoPE", C1 | {"model.positional": "rope"}),
