@@ -1,16 +1,15 @@
 # @package _global_
 model:
-  width: 320
-  cells: 320
+  width: 256
+  cells: 256
   layers: 1
-  dropout: 0.25
+  dropout: 0.1
   init_range: 0.2
   tie_embeddings: output
 
 recipe:
   optimizer:
-    lr: 6.0e-3
-    weight_decay: 0.1
+    lr: 1.6e-2
 
 trainer:
-  max_epochs: 12
+  max_epochs: 8

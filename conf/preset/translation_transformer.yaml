@@ -3,7 +3,7 @@ model:
   width: 128
   feedforward: 512
   encoder_layers: 3
-  decoder_layers: 3
-  dropout: 0.15
+  decoder_layers: 2
+  dropout: 0.03
   position_unit: token
   tie_embeddings: output

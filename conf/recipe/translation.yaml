@@ -2,8 +2,8 @@
 # Natural parallel text, at a size for a CPU.
 defaults:
   - base
-  - optimizer@recipe.optimizer: adamw
-  - schedule@recipe.schedule: cosine
+  - optimizer@recipe.optimizer: muon
+  - schedule@recipe.schedule: trapezoid
   - _self_
 
 recipe:
@@ -14,16 +14,17 @@ recipe:
   monitor: val/bleu
   patience: 6
   optimizer:
-    lr: 3.0e-3
+    lr: 1.0e-2
+    weight_decay: 0.1
   schedule:
-    warmup_steps: 400
+    warmup_steps: 100
 
 tokenizer:
   source_size: 4000
   target_size: 4000
 
 trainer:
-  max_epochs: 16
+  max_epochs: 6
 
 callbacks:
   decode:
