@@ -3,7 +3,9 @@
 import itertools
 import json
 import math
+import os
 import random
+import sys
 from collections import Counter
 
 import numpy as np
@@ -22,6 +24,7 @@ from cipherseq.errors import CipherseqError
 from cipherseq.launch.planning import Request, configs_of
 from cipherseq.metrics import attacks
 from cipherseq.metrics.readings import readings_of, shares
+from cipherseq.models.tagger import Tagger
 from cipherseq.nn.embedding import BitEmbedding
 from cipherseq.nn.periods import PeriodPooling
 from cipherseq.protocol import EOS, SPECIALS, pad_rows
@@ -164,6 +167,37 @@ def test_held_out_files_are_plain_text_whose_blank_lines_do_not_count(tmp_path):
     corpus = build(config_from([*settings_in(tmp_path), *more])).corpus
     assert [plain.decode() for _, plain in corpus.test] == lines and corpus.test_sets["more"] == corpus.test
     assert "Left out 2 blank lines of test." in corpus.notices
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev/fd")
+def test_plain_text_may_come_through_a_pipe(tmp_path):
+    lines, (ours, theirs) = prose(20), os.pipe()
+    with os.fdopen(theirs, "w") as pipe:
+        pipe.write("\n".join(lines))
+    with os.fdopen(ours):
+        corpus = build(config_from([*settings_in(tmp_path), f"data.target=/dev/fd/{ours}"])).corpus
+    assert [plain.decode() for _, plain in corpus.in_order] == lines
+
+
+@pytest.mark.parametrize(("length", "warned"), [(9, True), ("null", False)])
+def test_test_lines_are_compared_with_training_lines_as_they_are_cut(length, warned, tmp_path):
+    given = write_lines(tmp_path / "log.txt", [f"Notice of {line}" for line in prose(20)])
+    more = [f"data.target={given}", f"recipe.keys.test_length={length}"]
+    notices = build(config_from([*settings_in(tmp_path), *more])).corpus.notices
+    assert ("Warning: 2 of 2 test lines also occur in training." in notices) == warned
+
+
+def test_a_model_is_fitted_on_sources_that_are_cipher_text(tmp_path, monkeypatch):
+    seen = set()
+    monkeypatch.setattr(Tagger, "fit", lambda self, sources, targets: seen.update(*sources))
+    build(config_from(settings_in(tmp_path)))
+    assert len(seen) > 200
+
+
+def test_the_attacks_learn_from_all_parts_of_a_long_text(monkeypatch):
+    monkeypatch.setattr(attacks, "MOST_TEXT", 500)
+    first, last = attacks.NgramModel([b"aaaa"] * 500 + [b"zzzz"] * 500).log_probability(np.array([[*b"a"], [*b"z"]]))
+    assert first == pytest.approx(last, abs=0.05)
 
 
 def test_cipher_text_given_as_plain_text_gets_a_warning(tmp_path):

@@ -122,7 +122,8 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         not (model.needs_alignment and corpus.misaligned),
         f"The tagger gives one byte for each byte of the source, but {corpus.misaligned}. Use another model.",
     )
-    pairs = all_pieces(sample, recipe.piece_length)
+    keys = KeySettings(**recipe.keys.known()) if recipe.keys else None
+    pairs = all_pieces(keys.enciphered(sample) if keys else sample, recipe.piece_length)
     if origin:
         inherit_weights(model, origin)  # with its patch tables
     else:
@@ -132,18 +133,18 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         )
     sampler = build_sampler(config, corpus, sample, tokenizers)
     notices += sampler.notices if isinstance(sampler, CropSampler) else []
-    if recipe.keys:
-        sampler = FreshKeys(sampler, tokenizers, seed, KeySettings(**recipe.keys.known()))
+    if keys:
+        sampler = FreshKeys(sampler, tokenizers, seed, keys)
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     if corpus.misaligned:
         key = "length ratio", len(pairs), tokenizers.to_data()
         ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
         notices += outliers
-    longest_key = recipe.keys.longest if recipe.keys else None
+    longest_key = keys.longest if keys else None
     protocol = LineProtocol(
         corpus.source_format, recipe.piece_length, recipe.cut_at, ratio, not corpus.misaligned, longest_key
     )
-    fit_familiarity = Familiarity.fit_to_targets if recipe.keys else Familiarity.fit
+    fit_familiarity = Familiarity.fit_to_targets if keys else Familiarity.fit
     predictor = Predictor(model, tokenizers, protocol, fit_familiarity(replace(corpus, train=sample)))
     return Setup(replace(corpus, notices=notices), predictor, sampler, sample)

@@ -46,7 +46,7 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
         )
         corpus = replace(corpus, notices=[*corpus.notices, notice])
     for name, pairs in {"": corpus.test, **corpus.test_sets}.items():
-        if repeats := corpus.overlap(name):
+        if repeats := corpus.overlap(name, recipe.keys.test_length if recipe.keys and not name else None):
             notice = (
                 f"Warning: {repeats:,} of {len(pairs):,} test lines{name and f' of {name}'} also occur in training."
             )

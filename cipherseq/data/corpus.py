@@ -36,15 +36,16 @@ class Corpus:
         key = "fingerprint", fingerprint_of(held_out, names)
         return remembered(self.train, key, lambda: fingerprint_of([self.train, *held_out], names))
 
-    def overlap(self, test_set: str | None = None) -> int:
-        """How many test lines also occur in training."""
+    def overlap(self, test_set: str | None = None, length: int | None = None) -> int:
+        """How many test lines also occur in training, if all lines are cut to `length` bytes."""
         pairs = self.test_sets[test_set] if test_set else self.test
 
         def count() -> int:
-            seen = {source for source, _ in pairs}.intersection(source for source, _ in self.train)
-            return sum(source in seen for source, _ in pairs)
+            sources = [source[:length] for source, _ in pairs]
+            seen = set(sources).intersection(source[:length] for source, _ in self.train)
+            return sum(source in seen for source in sources)
 
-        return remembered(self.train, ("overlap", fingerprint_of([pairs])), count)
+        return remembered(self.train, ("overlap", fingerprint_of([pairs]), length), count)
 
     def cut(self, length: int) -> Self:
         cut = partial(cut_pairs, length=length)

@@ -31,7 +31,7 @@ def are_large(paths: Sequence[Path]) -> bool:
     """A pipe is never large, since it can be read only once."""
     if not all(path.is_file() for path in paths):
         return False
-    return sum(path.stat().st_size * (GZIP_RATIO if path.suffix == ".gz" else 1) for path in paths) >= LARGE_BYTES
+    return sum(path.stat().st_size * (GZIP_RATIO if path.suffix == ".gz" else 1) for path in {*paths}) >= LARGE_BYTES
 
 
 def contents_of(paths: Sequence[Path]) -> str:

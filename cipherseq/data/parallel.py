@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import compress, islice, tee
 from pathlib import Path
 from typing import Self
 
@@ -83,8 +83,9 @@ def check_same_count(source: Path, sources: int, target: Path, targets: int) -> 
 
 
 def side_by_side(source: Path, target: Path, size: int | None) -> Iterator[Sides]:
-    """In blocks of `size` lines. None makes one block of them all."""
-    left, right, done = corpus_lines(source), corpus_lines(target), 0
+    """In blocks of `size` lines. None makes one block of them all. A pipe that is both sides is read only once."""
+    left, right = tee(corpus_lines(source)) if source == target else (corpus_lines(source), corpus_lines(target))
+    done = 0
     while True:
         sources, targets = list(islice(left, size)), list(islice(right, size))
         if len(sources) != len(targets):

@@ -23,7 +23,7 @@ class KeySettings:
     def draw(self, rng: Random) -> bytes:
         return rng.randbytes(rng.randint(self.shortest, self.longest))
 
-    def held_out(self, pairs: Sequence[Pair], length: int | None) -> list[Pair]:
+    def enciphered(self, pairs: Sequence[Pair], length: int | None = None) -> list[Pair]:
         """A line's key follows from its whole text, so it is the same in every run and at every length."""
         return [(xor(plain[:length], self.draw(Random(b"held out " + plain))), plain[:length]) for _, plain in pairs]
 
@@ -56,12 +56,12 @@ def plain_text_of(corpus: Corpus) -> Corpus:
 
 def with_held_out_keys(corpus: Corpus, keys: KeySettings) -> Corpus:
     """The training pairs stay plain, for `FreshKeys` to encipher."""
-    test_sets = {name: keys.held_out(pairs, None) for name, pairs in corpus.test_sets.items()}
+    test_sets = {name: keys.enciphered(pairs) for name, pairs in corpus.test_sets.items()}
     for length in sorted(set(keys.short_tests)):
         name = f"first{length}"
         require(name not in test_sets, f"recipe.keys.short_tests makes a test set named {name}. Choose another name.")
         if long_enough := [pair for pair in corpus.test if len(pair[1]) >= length]:
-            test_sets[name] = keys.held_out(long_enough, length)
+            test_sets[name] = keys.enciphered(long_enough, length)
     notice = (
         f"Only the plain text is used. Every line is enciphered under its own random key of {keys.shortest} to "
         f"{keys.longest} bytes."
@@ -70,8 +70,8 @@ def with_held_out_keys(corpus: Corpus, keys: KeySettings) -> Corpus:
         notice += f" The test lines are cut to {keys.test_length} bytes (recipe.keys.test_length)."
     return replace(
         corpus,
-        validation=keys.held_out(corpus.validation, keys.validation_length),
-        test=keys.held_out(corpus.test, keys.test_length),
+        validation=keys.enciphered(corpus.validation, keys.validation_length),
+        test=keys.enciphered(corpus.test, keys.test_length),
         test_sets=test_sets,
         notices=[*corpus.notices, notice],
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 ORDER = 4
 MOST_SYMBOLS = 63  # rarer bytes share one more symbol
-MOST_TEXT = 4_000_000  # bytes
+MOST_TEXT = 4_000_000  # bytes; of a longer text, evenly spaced lines are counted
 BEAM, CANDIDATES = 64, 32  # partial keys, and the bytes that are tried for the next place of each
 MARGIN = 25  # nats; the search skips a period or a key byte that letter frequencies put this far behind the best
 BYTE_COST = math.log(256)
@@ -21,7 +21,8 @@ class NgramModel:
     """Of bytes, with Witten-Bell interpolation."""
 
     def __init__(self, lines: Sequence[bytes]) -> None:
-        text = np.frombuffer(b" ".join(lines)[:MOST_TEXT], np.uint8)
+        stride = 1 + sum(map(len, lines)) // MOST_TEXT
+        text = np.frombuffer(b" ".join(lines[::stride]), np.uint8)
         frequencies = np.bincount(text, minlength=256)
         common = np.argsort(-frequencies, kind="stable")[: min(MOST_SYMBOLS, np.count_nonzero(frequencies))]
         self.size = size = len(common) + 1
