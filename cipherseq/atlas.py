@@ -29,6 +29,7 @@ def main() -> None:
     add("--change", action="append", metavar="OVERRIDE", help="what to compare in place of all components; repeatable")
     add_study_flags(parser, MINUTES)
     args = parser.parse_intermixed_args()
+    args.output = args.output.expanduser()
     from cipherseq.config.sweeps import folder_safe
     from cipherseq.launch.atlas import request_for
 

@@ -6,40 +6,25 @@ usage: python -m cipherseq.prepare [data=auto|brown|builtin] [data.key=KEY] [dat
 import sys
 from pathlib import Path
 
-from cipherseq.cipher import to_bits
+from cipherseq.assembly.preparing import write_course_files
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.config.components import instantiate
-from cipherseq.config.compose import compose
+from cipherseq.config.compose import compose_quoted, quote_literals
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import PrepareConfig
 from cipherseq.errors import require
-from cipherseq.storage import write_file
 
 
 def main() -> None:
     if {"-h", "--help"} & set(sys.argv):
         print(__doc__)
         return
-    config = typed(PrepareConfig, *compose(sys.argv[1:], "prepare"))
+    overrides = quote_literals(sys.argv[1:])
+    config = typed(PrepareConfig, compose_quoted(overrides, name="prepare"), overrides)
     require(config.output, "Name the folder to write into: output=DIR")
     corpus = instantiate(config.data)
-    require(
-        corpus.source_format != "text",
-        f"{corpus.name} is plain parallel text. prepare writes cipher corpora.",
-    )
     notify(*corpus.notices)
-    folder = Path(config.output).expanduser()
-    files = {
-        folder / f"{corpus.name}_cipher.txt": "".join(f"{to_bits(source)}\n" for source, _ in corpus.in_order).encode(),
-        folder / f"{corpus.name}_plain.txt": b"".join(target + b"\n" for _, target in corpus.in_order),
-    }
-    for path, content in files.items():  # the course's own files have these very names
-        require(
-            not path.exists() or path.read_bytes() == content,
-            f"{path} exists and holds something else. Move it, or choose another output.",
-        )
-    for path, content in files.items():
-        write_file(path, content)
+    for path in write_course_files(corpus, Path(config.output).expanduser()):
         print(f"{path}: {len(corpus.in_order):,} lines")
     print(f"Fingerprint {corpus.fingerprint}")
 

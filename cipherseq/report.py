@@ -16,10 +16,11 @@ def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], b
     from cipherseq.analysis.reporting import findings_in, write_report
 
     require(not isinstance(folders, str | PathLike), "write takes a list of folders. Write write([folder], output).")
-    findings = findings_in([Path(folder) for folder in folders], base)
+    findings = findings_in([Path(folder).expanduser() for folder in folders], base)
     notify(*findings.notes)
-    write_report(findings, Path(output))
-    return Path(output) / "report.html"
+    output = Path(output).expanduser()
+    write_report(findings, output)
+    return output / "report.html"
 
 
 def main() -> None:

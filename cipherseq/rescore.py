@@ -44,10 +44,7 @@ def main() -> None:
     if references:
         check_same_count(args.source, len(lines), args.target, len(references))
     from cipherseq.assembly.loading import join
-    from cipherseq.inference.rescoring import bleu_of_choices, rescore
-    from cipherseq.metrics.scripts import bleu_tokenizer_for
-    from cipherseq.metrics.summary import unscorable_warnings
-    from cipherseq.metrics.text import unscorable
+    from cipherseq.inference.rescoring import bleu_summary, rescore
     from cipherseq.store.models import read_stored
 
     members = list(map(read_stored, args.runs))
@@ -58,13 +55,8 @@ def main() -> None:
         write(entry for entries in ranked for entry in entries)
     notify(*predictor.notices())
     if references:
-        tokenizer = bleu_tokenizer_for(
-            references, args.bleu_tokenizer or members[0].description.config.recipe.bleu_tokenizer
-        )
-        label = "" if tokenizer == "13a" else f" (tok:{tokenizer})"
-        scores = bleu_of_choices(lists, ranked, references, tokenizer)
-        notify(*(f"BLEU {name}: {score:.2f}{label}" for name, score in scores.items()))
-        notify(*unscorable_warnings({"bleu"}.intersection(unscorable(references, tokenizer))))
+        asked = args.bleu_tokenizer or members[0].description.config.recipe.bleu_tokenizer
+        notify(*bleu_summary(lists, ranked, references, asked))
 
 
 if __name__ == "__main__":

@@ -27,8 +27,9 @@ def run(overrides: Sequence[str], folder: str | PathLike[str], config_dir: str |
 
     config = config_from(overrides, config_dir)
     check_new_run(config)
-    train(config, Path(folder), fresh=not holds_run(Path(folder)))
-    return Path(folder)
+    folder = Path(folder).expanduser()
+    train(config, folder, fresh=not holds_run(folder))
+    return folder
 
 
 def launch(composed: DictConfig) -> None:

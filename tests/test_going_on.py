@@ -10,7 +10,7 @@ import torch
 from helpers import QUIET, TINY, bits_of, made_up_lines, weights, write_corpus, write_lines
 
 import cipherseq
-from cipherseq import CipherseqError, evaluate, export, train
+from cipherseq import CipherseqError, evaluate, export, report, train
 from cipherseq.config.compose import quote_literals
 from cipherseq.config.user_code import code_digests
 
@@ -130,3 +130,21 @@ def test_a_script_can_call_a_study_at_its_top_level(corpus, tmp_path):
         [sys.executable, write_lines(tmp_path / "script.py", script)], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout.count("begins") == 1 and done.stdout.endswith("said better\n"), done.stderr
+
+
+def test_a_redacted_sweep_does_not_name_the_run_that_it_began_with(first, tmp_path):
+    origin = export.run(first[0], tmp_path / "secret")
+    for name, more in (("a", []), ("b", [f"init_from={origin}"])):
+        train.run([*first[1], *STILL, "score_test=loss", *more], tmp_path / "runs" / name)
+    for redact in (False, True):
+        folder = export.run(tmp_path / "runs", tmp_path / str(redact), redact=redact)
+        shown = "".join(f"{card.parent.name} {card.read_text()}" for card in folder.rglob("README.md"))
+        assert ("secret" in shown) != redact
+
+
+def test_a_tilde_is_the_home_folder(first, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert train.run([*first[1], *STILL, "score_test=loss"], "~/run") == tmp_path / "run"
+    assert report.write(["~/run"], "~/report") == tmp_path / "report" / "report.html"

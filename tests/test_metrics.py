@@ -85,4 +85,4 @@ def test_a_model_that_ignores_its_source_is_called_out(shuffled, warns):
     found = warnings_about(
         {"lines": 9, "loss": 2.0, "cut_outputs": 0}, {"shuffled_source_loss": shuffled, "unknown_symbols": {}}
     )
-    assert any("ignoring its source" in warning for warning in found) == warns
+    assert any("ignoring its source" in warning for warning in found.values()) == warns

@@ -13,10 +13,12 @@ from cipherseq import CipherseqError
 from cipherseq.analysis.reporting import findings_in
 from cipherseq.assembly.build import build, length_ratio
 from cipherseq.assembly.corpora import build_corpus
+from cipherseq.assembly.run import Run
 from cipherseq.cipher import xor
 from cipherseq.config.reading import config_from
 from cipherseq.data.locality import looks_reversed, looks_unaligned
 from cipherseq.metrics.scripts import bleu_tokenizer_for, words
+from cipherseq.metrics.summary import UNALIGNED
 from cipherseq.metrics.text import score_text, unscorable
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
@@ -138,6 +140,13 @@ def test_cutting_reversed_lines_short_is_warned_of(tmp_path):
     for sources, warned in (([line[::-1] for line in lines], True), (lines, False)):
         config = config_from([*data_of(tmp_path, sources, lines), "recipe=reference", "recipe.cut_at=10"])
         assert any("recipe=translation" in notice for notice in build_corpus(config).notices) == warned
+
+
+def test_lines_that_a_cut_ruins_are_warned_of_after_training_too(tmp_path):
+    lines = made_up_lines(200, words=(6, 14))
+    data = data_of(tmp_path, [line[::-1] for line in lines], lines)
+    begun = Run(config_from([*data, "recipe=synthetic", "recipe.cut_at=10"]), tmp_path / "run")
+    assert begun.module.results["diagnostics"]["unaligned"] and begun.notices.count(UNALIGNED) == 1
 
 
 @pytest.mark.parametrize("recipe", ["local", "study"])

@@ -1,7 +1,9 @@
 """The interval's coverage, and what the report pools, shows and escapes."""
 
 import csv
+import itertools
 import json
+import re
 import shutil
 
 import numpy as np
@@ -10,9 +12,12 @@ from helpers import RELEASES, STORED
 from scipy.special import expit
 
 from cipherseq.analysis.breakdowns import error_by_length, error_by_position
+from cipherseq.analysis.caveats import warnings_on
+from cipherseq.analysis.document import Plot
 from cipherseq.analysis.intervals import Difference, difference
 from cipherseq.analysis.learning import steps_to
 from cipherseq.analysis.outline import marked
+from cipherseq.analysis.render import to_html, to_markdown
 from cipherseq.analysis.reporting import findings_in
 from cipherseq.analysis.runs import Run, find_runs
 from cipherseq.analysis.variants import Variant
@@ -238,3 +243,36 @@ def test_steps_to_a_loss_lie_between_the_logged_points():
     curves = [{"step": step, "train/bits_per_char": bits} for step, bits in ((10, 4), (20, 1), (30, 3), (40, 0.5))]
     run = Run(None, None, None, None, [], curves)
     assert [steps_to(loss, run) for loss in (2, 1, 0.1)] == [pytest.approx(15), 20, None]
+
+
+def test_settings_without_effect_do_not_part_a_config(tmp_path):
+    for seed, dropout, base in ((1, 0, 100), (2, 0.0, 1000)):
+        imitate(tmp_path / str(seed), ["experiment=c1"], seed, dropout=dropout)
+        config = records.read_record(tmp_path / str(seed) / "config.yaml")
+        config["recipe"]["rope_base"] = base
+        records.write_record(tmp_path / str(seed) / "config.yaml", config)
+    assert [len(variant.runs) for variant in findings_in([tmp_path]).comparisons[0].variants] == [2]
+
+
+@pytest.mark.parametrize(
+    ("counts", "said"),
+    [
+        ((3, 3, 3, 3), ["All configs: 3 outputs"]),
+        ((3, 1200, 3, 0), ["C1 base, seed 1: 3 outputs.*1 more of its seeds", "C2 RoPE, seed 1: 3 outputs"]),
+        ((0, 0, 0, 2), ["C2 RoPE, seed 2: 2 outputs"]),
+    ],
+)
+def test_a_kind_of_warning_is_said_once_for_a_config_or_once_for_all(counts, said, tmp_path):
+    for (name, seed), count in zip(itertools.product(("c1", "c2"), (1, 2)), counts, strict=True):
+        imitate(tmp_path / f"{name}-{seed}", [f"experiment={name}"], seed)
+        metrics = records.read_record(tmp_path / f"{name}-{seed}" / "metrics.json")
+        metrics["test"]["cut_outputs"] = count
+        records.write_record(tmp_path / f"{name}-{seed}" / "metrics.json", metrics)
+    found = [text for text in warnings_on(findings_in([tmp_path]).comparisons[0]) if "length limit" in text]
+    assert all(re.match(*pair) for pair in zip(said, found, strict=True))
+
+
+def test_a_caption_stays_text():
+    plot = Plot("atlas", f'"{NASTY}', None)
+    page = to_html(plot, {"atlas.png": b""})
+    assert "<script>" not in page + to_markdown(plot) and 'alt="&quot;=' in page

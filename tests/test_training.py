@@ -168,6 +168,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corp
         )
     assert torch.load(tmp_path / "run" / records.LAST, weights_only=True)["global_step"] == 3
     assert all(value.isfinite().all() for value in weights(tmp_path / "run" / records.LAST).values())
+    assert records.has_diverged(tmp_path / "run")
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS, errno.EACCES])

@@ -1,6 +1,5 @@
 """What a reader should know before trusting a comparison."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -44,22 +43,16 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
 
 def warnings_of_runs(variants: Sequence[Variant]) -> Iterator[str]:
     """One of each kind for a config, with the figures of the first seed that has it. What all share is said once."""
-    found = [
-        (variant.label, run.config.seed, warning.removeprefix("Warning: "))
-        for variant in variants
-        for run in variant.runs
-        for warning in warnings_about(run.metrics.test, run.metrics.diagnostics)
-    ]
-    labels = defaultdict(set)
-    for label, _, warning in found:
-        labels[warning].add(label)
-    # A count in the text differs from run to run, even if each config has one run with the same.
-    shared = [text for text in labels if len(labels[text]) == len(variants) > 1 and not text[0].isdigit()]
-    yield from (f"All configs: {warning}" for warning in shared)
-    kinds = defaultdict(list)
-    for label, seed, warning in found:
-        if warning not in shared:
-            kinds[label, re.sub(r"[\d.,]", "", warning)].append((seed, warning))
-    for (label, _), ((seed, warning), *others) in kinds.items():
-        also = f" The same goes for {len(others)} more of its seeds." if others else ""
-        yield f"{label}, seed {seed}: {warning}{also}"
+    kinds: defaultdict[str, defaultdict[str, list[tuple[int, str]]]] = defaultdict(lambda: defaultdict(list))
+    for variant in variants:
+        for run in variant.runs:
+            for kind, warning in warnings_about(run.metrics.test, run.metrics.diagnostics).items():
+                kinds[kind][variant.label].append((run.config.seed, warning.removeprefix("Warning: ")))
+    for by_label in kinds.values():
+        texts = {warning for found in by_label.values() for _, warning in found}
+        if len(by_label) == len(variants) > 1 and len(texts) == 1:
+            yield f"All configs: {texts.pop()}"
+            continue
+        for label, ((seed, warning), *others) in by_label.items():
+            also = f" The same goes for {len(others)} more of its seeds." if others else ""
+            yield f"{label}, seed {seed}: {warning}{also}"

@@ -1,6 +1,5 @@
 """For runs that belong to no study: pools those that differ only in their seed, chooses a base, and judges the rest."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from hydra.errors import HydraException
 from cipherseq.analysis.comparisons import Comparison
 from cipherseq.analysis.runs import Found, Run
 from cipherseq.analysis.variants import Variant, verdict_on
-from cipherseq.config.labels import EXPERIMENTS, experiment_of, labels_of
+from cipherseq.config.labels import EXPERIMENTS, experiment_of, labels_of, settings_of
 from cipherseq.config.schema import Config
 from cipherseq.config.sweeps import choices_of, job_name, key_of
 from cipherseq.errors import CipherseqError, require
@@ -84,9 +83,10 @@ def in_order(variants: list[Variant]) -> list[Variant]:
 
 
 def pool_seeds(runs: list[Run], found: Found) -> list[Variant]:
-    by_settings: defaultdict[str, dict[int, Run]] = defaultdict(dict)
-    for run in runs:
-        first = by_settings[json.dumps(run.config.learning_settings(), sort_keys=True)].setdefault(run.config.seed, run)
+    settings = [settings_of(run.config) for run in runs]
+    by_settings: defaultdict[int, dict[int, Run]] = defaultdict(dict)
+    for run, own in zip(runs, settings, strict=True):
+        first = by_settings[settings.index(own)].setdefault(run.config.seed, run)
         if first is not run:
             found.notes.append(
                 f"{run.folder} repeats the settings and seed of {first.folder}, and is not counted again."
@@ -94,7 +94,7 @@ def pool_seeds(runs: list[Run], found: Found) -> list[Variant]:
     variants = []
     for seeds in by_settings.values():
         config = seeds[min(seeds)].config
-        alike = (other for other in found.diverged if other.learning_settings() == config.learning_settings())
+        alike = (other for other in found.diverged if settings_of(other) == settings_of(config))
         diverged = sorted({other.seed for other in alike if other.data == config.data} - seeds.keys())
         rate = config.recipe.optimizer.get("lr")
         variants.append(Variant("", config, [seeds[seed] for seed in sorted(seeds)], diverged, rate=rate))

@@ -54,7 +54,7 @@ def to_markdown(block: Block) -> str:
             lines = [map(markdown_text, header), rule, *(map(markdown_text, row) for row in rows)]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
         case Plot(name, caption):
-            return f"![{caption}]({name}.png)\n\n{caption}"
+            return f"![{markdown_text(caption)}]({name}.png)\n\n{markdown_text(caption)}"
         case Sample(label, prediction, spans):
             marked = "".join(TAGS[kind].format(markdown_text(text)) for kind, text in spans)
             top = f"| {markdown_text(label)} | Marked against the reference |"
@@ -81,6 +81,7 @@ def to_html(block: Block, files: Mapping[str, Any]) -> str:
             return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
         case Plot(name, caption):
             source = f"data:image/png;base64,{base64.b64encode(files[f'{name}.png']).decode()}"
+            caption = html.escape(caption)
             return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
         case Sample(label, prediction, spans):
             marked = "".join(TAGS[kind].format(html.escape(text)) for kind, text in spans)

@@ -7,10 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cipherseq.config.labels import difference
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
-from cipherseq.store.folders import check_unedited, read_config, read_metrics
+from cipherseq.store.checkpoints import read_checkpoint
+from cipherseq.store.folders import read_config, read_metrics
 from cipherseq.store.schema import Metrics
 from cipherseq.store.studies import Study, score_of
 from cipherseq.studies.verdicts import Score
@@ -73,6 +75,16 @@ def read_run(folder: Path) -> Run:
 def folders_with(roots: Sequence[Path], *names: str) -> list[Path]:
     found = {path.parent.resolve(): path.parent for root in roots for name in names for path in root.rglob(name)}
     return sorted(found.values())
+
+
+def check_unedited(config: Config, folder: Path) -> None:
+    """A finished run's config says what was trained, as far as a checkpoint that opens can tell."""
+    try:
+        trained = read_checkpoint(folder / records.BEST).description.config
+    except (OSError, CipherseqError):
+        return
+    changed = difference(config, trained)
+    require(not changed, f"it was trained with {changed}, and {records.CONFIG} now says otherwise. Undo the edit.")
 
 
 def why_left_out(folder: Path) -> str:

@@ -111,7 +111,7 @@ def evaluate(
     notices = [
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
-        *warnings_about(scores, evaluator.diagnostics(pairs)),
+        *warnings_about(scores, evaluator.diagnostics(pairs)).values(),
         *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
     ]
     floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))

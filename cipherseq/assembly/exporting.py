@@ -49,8 +49,9 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
             continue
         texts = variant.label, place_in_study(comparison, number)
         title, about = (markdown_text(withheld_from(text, private)) for text in texts)
-        notices += write_export(models[number], output / variant.name, contents, f"{title}: ", f"{about}\n\n")
-        index.append(f"- [{title}](<{variant.name}>): {about}\n")
+        name = variant.name if title == markdown_text(variant.label) else f"config-{number + 1}"
+        notices += write_export(models[number], output / name, contents, f"{title}: ", f"{about}\n\n")
+        index.append(f"- [{title}](<{name}>): {about}\n")
     write_file(output / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
     return list(dict.fromkeys(notices))
 

@@ -104,11 +104,10 @@ class Run:
         if config.check_components and not earlier and foreign_targets(config.model):
             check_twin(config.model, setup.predictor.tokenizers, setup.predictor.model, CHECK_CAN_BE_SKIPPED)
         bleu_tokenizer = bleu_tokenizer_for(references_of(setup.corpus.test), config.recipe.bleu_tokenizer)
-        unaligned = cuts_ruin(setup.sample, config.recipe, refuse=not earlier)
+        unaligned = cuts_ruin(setup.sample, config.recipe, refuse=not earlier) or UNALIGNED in setup.corpus.notices
         monitor = monitor_for(config, setup.corpus, bleu_tokenizer)
         self.notices = [
-            *setup.corpus.notices,
-            *[UNALIGNED] * unaligned,
+            *dict.fromkeys([*setup.corpus.notices, *[UNALIGNED] * unaligned]),
             *[NO_BF16] * (precision_here(config.trainer) != str(config.trainer.precision)),
             *[USELESS_MONITOR.format(config.recipe.monitor)] * (monitor != config.recipe.monitor),
         ]
@@ -221,4 +220,4 @@ def show_results(metrics: Metrics, folder: Path) -> None:
         say(f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}")
     if (folder / records.NEWER_CURVES).exists():
         say(f"Another program holds {records.CURVES}, so the whole curves are in {records.NEWER_CURVES}.")
-    say(*warnings_about(metrics.test, metrics.diagnostics), f"Saved in {folder}")
+    say(*warnings_about(metrics.test, metrics.diagnostics).values(), f"Saved in {folder}")

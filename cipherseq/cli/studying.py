@@ -3,7 +3,6 @@
 import argparse
 import math
 import signal
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,11 +43,11 @@ def add_study_flags(parser: argparse.ArgumentParser, minutes: int) -> None:
 def conduct(
     requests: Mapping[Path, "Request"], output: Path, deadline: float, margin: float | None, jobs: int | None
 ) -> None:
-    """`requests` are by their folders. Each gets an even share of the time that is left when its turn comes."""
+    """`requests` are by their folders."""
     from cipherseq.analysis.comparisons import comparison_of
     from cipherseq.analysis.reporting import Findings, write_report
     from cipherseq.cli.study_progress import watch
-    from cipherseq.launch.conducting import Conductor
+    from cipherseq.launch.conducting import conduct_in_turn
     from cipherseq.launch.locks import sole_writers
     from cipherseq.launch.planning import open_study, plan_study
     from cipherseq.studies.planner import next_jobs
@@ -56,13 +55,7 @@ def conduct(
     plans = {folder: plan_study(request) for folder, request in requests.items()}
     with sole_writers([output, *requests]):
         studies = [open_study(plan, folder, margin) for folder, plan in plans.items()]
-        waiting = [study for study in studies if len(studies) == 1 or next_jobs(study.design, study.results())]
-        failures: list[str] = []
-        while waiting and not failures:
-            seconds, study = (deadline - time.monotonic()) / len(waiting), waiting.pop(0)
-            conductor = Conductor(requests[study.folder], study, jobs)
-            watch(conductor, seconds)
-            failures = conductor.failures
+        failures = conduct_in_turn(requests, studies, deadline, jobs, watch)
         findings = Findings(list(map(comparison_of, studies)), [])
         write_report(findings, output)
     for comparison in findings.comparisons:

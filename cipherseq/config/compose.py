@@ -137,12 +137,6 @@ def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, nam
         return hydra.compose(name, [*search, *overrides])
 
 
-def compose(overrides: Sequence[str], name: str = "config") -> tuple[DictConfig, list[str]]:
-    """What Hydra's command line would give for these overrides, and the overrides as it would quote them."""
-    overrides = quote_literals(overrides)
-    return compose_quoted(overrides, name=name), overrides
-
-
 def sweep_choices(overrides: Sequence[str], config_dir: Path | None) -> list[list[str]]:
     """The values of each of a multirun's overrides, quoted."""
     with hydra_over(config_dir) as search:

@@ -131,7 +131,7 @@ def gradient_reach(predictor: Predictor, line: str) -> np.ndarray:
     require(ids.numel() <= LONGEST_REACH, f"A line of up to {LONGEST_REACH} tokens can be drawn, not {ids.numel():,}.")
     embedded = model.source_embedding(ids.gather(1, mirrored_places(ids)) if model.reverse_source else ids)
     # A copy of the line for each cell of the output gives every row of the Jacobian in one backward pass.
-    copies = embedded.detach().double().repeat(model.encoder.cells, 1, 1).requires_grad_()
-    outputs, _ = deepcopy(model.encoder).double()(copies)
+    copies = embedded.detach().cpu().double().repeat(model.encoder.cells, 1, 1).requires_grad_()
+    outputs, _ = deepcopy(model.encoder).cpu().double()(copies)  # cuDNN has no backward pass in eval mode
     (jacobian,) = torch.autograd.grad(outputs[:, -1].trace(), copies)
-    return jacobian.square().sum((0, 2)).sqrt().flip(0).cpu().numpy()
+    return jacobian.square().sum((0, 2)).sqrt().flip(0).numpy()

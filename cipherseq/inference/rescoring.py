@@ -7,6 +7,9 @@ import sacrebleu
 
 from cipherseq.data.nbest import Entry
 from cipherseq.inference.predictor import Predictor
+from cipherseq.metrics.scripts import bleu_tokenizer_for
+from cipherseq.metrics.summary import unscorable_warnings
+from cipherseq.metrics.text import unscorable
 
 
 def rescore(
@@ -45,3 +48,14 @@ def bleu_of_choices(
     }
     corpus = sacrebleu.BLEU(force=True, tokenize=tokenizer, references=[references])
     return {name: corpus.corpus_score([entry.text for entry in chosen], None).score for name, chosen in choices.items()}
+
+
+def bleu_summary(
+    before: Sequence[list[Entry]], after: Sequence[list[Entry]], references: Sequence[str], asked: str
+) -> list[str]:
+    """A line for each of those scores. `asked` names BLEU's tokenizer, or is auto."""
+    tokenizer = bleu_tokenizer_for(references, asked)
+    label = "" if tokenizer == "13a" else f" (tok:{tokenizer})"
+    scores = bleu_of_choices(before, after, references, tokenizer)
+    lines = [f"BLEU {name}: {score:.2f}{label}" for name, score in scores.items()]
+    return lines + unscorable_warnings({"bleu"}.intersection(unscorable(references, tokenizer)))

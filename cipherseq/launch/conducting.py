@@ -1,7 +1,7 @@
 """Keeps the workers busy with what the planner asks for, until it asks for nothing or the time is up."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +10,8 @@ from joblib import effective_n_jobs
 
 from cipherseq.config.sweeps import key_of
 from cipherseq.errors import require
+from cipherseq.launch.failures import STOPPED, cause_of_failure
 from cipherseq.launch.planning import Request, job_config
-from cipherseq.launch.sweep import STOPPED
 from cipherseq.launch.workers import LocalWorker, SubmittedWorker, Worker
 from cipherseq.store import records
 from cipherseq.store.studies import Study
@@ -20,16 +20,6 @@ from cipherseq.studies.verdicts import Score
 
 SUBMITTED_AT_ONCE = 16
 POLL_SECONDS = 0.05
-
-
-def cause_of_failure(folder: Path, status: int) -> str:
-    if failure := records.failure_of(folder):
-        return failure
-    if status < 0 or status in STOPPED:
-        return f"It was killed by signal {abs(status) % 128}, perhaps for want of memory."
-    log = next((folder / name for name in (records.LOG, records.LAUNCHER_LOG) if (folder / name).exists()), None)
-    lines = log.read_text(errors="replace").strip().splitlines() if log else []
-    return f"{lines[-1]} (see {log})" if lines else f"It ended with status {status}."
 
 
 @dataclass
@@ -93,3 +83,20 @@ class Conductor:
             folder = self.study.folder_of(job)
             self.failures.append(f"{folder}: {cause_of_failure(folder, status)}")
         return score is not None
+
+
+def conduct_in_turn(
+    requests: Mapping[Path, Request],
+    studies: list[Study],
+    deadline: float,
+    jobs: int | None,
+    watch: Callable[[Conductor, float], None],
+) -> list[str]:
+    """Each study gets an even share of the time that is left when its turn comes. Returns any failures."""
+    waiting = [study for study in studies if len(studies) == 1 or next_jobs(study.design, study.results())]
+    for done, study in enumerate(waiting):
+        conductor = Conductor(requests[study.folder], study, jobs)
+        watch(conductor, (deadline - time.monotonic()) / (len(waiting) - done))
+        if conductor.failures:
+            return conductor.failures
+    return []

@@ -42,7 +42,6 @@ class Request:
 
     @classmethod
     def parse(cls, overrides: Sequence[str], config_dir: Path | None) -> "Request":
-        require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir} is not a folder.")
         launcher = for_the_launcher(overrides)
         choices = sweep_choices([override for override in overrides if override not in launcher], config_dir)
         count = math.prod(map(len, choices))

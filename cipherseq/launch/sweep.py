@@ -19,6 +19,7 @@ from cipherseq.config.checks import check_new_run
 from cipherseq.config.reading import typed
 from cipherseq.config.schema import Config
 from cipherseq.errors import STOP_SIGNALS, CipherseqError, require
+from cipherseq.launch.failures import STOPPED, cause_of_failure
 from cipherseq.launch.lifelines import SAVING_SECONDS, end_when, has_ended
 from cipherseq.launch.output import forgiving_output
 from cipherseq.launch.processes import WORKER, start_worker
@@ -26,8 +27,6 @@ from cipherseq.launch.repeating import has_finished_as
 from cipherseq.storage import write_file
 from cipherseq.store import records
 
-# The status of a worker that has saved and stopped, or that had not yet got as far as to handle the signal.
-STOPPED = {status: 128 + number for number in STOP_SIGNALS for status in (128 + number, -number)}
 SWEEP_PID = "CIPHERSEQ_SWEEP_PID"
 
 
@@ -72,9 +71,7 @@ def train_in_worker(config: Config, folder: Path) -> str:
             status = -signal.SIGINT
     if status in STOPPED:
         sys.exit(STOPPED[status])
-    last_line = (folder / records.LOG).read_text(errors="replace").strip().rpartition("\n")[2]
-    require(status >= 0, f"Killed by signal {-status}, perhaps for want of memory.")
-    require(status == 0, f"{last_line.removeprefix('Error: ')} (see {folder / records.LOG})")
+    require(status == 0, cause_of_failure(folder, status))
     return "done"
 
 

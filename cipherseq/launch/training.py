@@ -7,6 +7,7 @@ from cipherseq.assembly.ranks import is_first_rank, say
 from cipherseq.assembly.run import Run
 from cipherseq.config.schema import Config
 from cipherseq.launch.cluster import settle_ranks
+from cipherseq.launch.failures import divergence_recorded
 from cipherseq.launch.locks import sole_writer
 from cipherseq.launch.machine import training_settings
 from cipherseq.launch.output import forgiving_output
@@ -26,5 +27,5 @@ def train(config: Config, folder: Path, fresh: bool = False, wait: bool = False)
                 say(f"{folder} has already finished.")
                 return
             run = Run(config, folder)  # first, so that bad data is reported once and not by every rank
-            with sibling_ranks(run.config, folder):
+            with sibling_ranks(run.config, folder), divergence_recorded(folder) if is_first_rank() else nullcontext():
                 run.train()

@@ -81,21 +81,23 @@ def unscorable_warnings(metrics: Collection[str]) -> list[str]:
     return [said + advice] if names else []
 
 
-def warnings_about(scores: Scores, diagnostics: Diagnostics) -> list[str]:
+def warnings_about(scores: Scores, diagnostics: Diagnostics) -> dict[str, str]:
+    """By their kind, which is the same in every run whatever the figures in the text."""
     unaligned = diagnostics.get("unaligned", False)
-    found = [UNALIGNED] * unaligned
-    found += unscorable_warnings([name for name in diagnostics.get("unscorable", []) if name in scores])
+    found = {"unaligned": UNALIGNED} if unaligned else {}
+    for warning in unscorable_warnings([name for name in diagnostics.get("unscorable", []) if name in scores]):
+        found["unscorable"] = warning
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)
     if scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
-        found.append(
+        found["ignoring"] = (
             f"Warning: the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with "
             f"the sources shuffled.{'' if unaligned else ' Train for longer.'}"
         )
     for side, count in diagnostics["unknown_symbols"].items():
         if count:
-            found.append(f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK.")
-    if scores.get("cut_outputs"):
-        found.append(f"{scores['cut_outputs']:,} outputs reached the length limit and are cut. {RAISE_THE_LIMIT}")
+            found[side] = f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK."
+    if cut := scores.get("cut_outputs"):
+        found["cut"] = f"{cut:,} outputs reached the length limit and are cut. {RAISE_THE_LIMIT}"
     if count := diagnostics.get("wrong_length_outputs", 0):
-        found.append(f"{count:,} outputs end early or late: they are not as long as their sources.")
+        found["wrong_length"] = f"{count:,} outputs end early or late: they are not as long as their sources."
     return found

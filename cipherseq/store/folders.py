@@ -6,7 +6,6 @@ from cipherseq.config.labels import difference
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.store import records
-from cipherseq.store.checkpoints import read_checkpoint
 from cipherseq.store.schema import Metrics
 
 ELSEWHERE = "Choose another folder, which for a sweep is hydra.sweep.dir."
@@ -35,16 +34,6 @@ def holds_run(folder: Path) -> bool:
 def check_same_run(config: Config, folder: Path) -> None:
     changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder))
     require(not changed, f"This folder holds a run with other settings: {changed}. {ELSEWHERE}")
-
-
-def check_unedited(config: Config, folder: Path) -> None:
-    """A finished run's config says what was trained, as far as a checkpoint that opens can tell."""
-    try:
-        trained = read_checkpoint(folder / records.BEST).description.config
-    except (OSError, CipherseqError):
-        return
-    changed = difference(config, trained)
-    require(not changed, f"it was trained with {changed}, and {records.CONFIG} now says otherwise. Undo the edit.")
 
 
 def check_unused(folder: Path) -> None:

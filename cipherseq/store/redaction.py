@@ -19,8 +19,15 @@ def without_paths(node: Any) -> Any:
     return WITHHELD if is_path else node
 
 
+def unnamed(origin: str) -> str:
+    """The digest of the weights that a run began with, without their folder's name."""
+    return WITHHELD + origin[origin.rindex("@") :]
+
+
 def withheld_from(text: str, node: Any) -> str:
     """`text` without the paths that these settings hold."""
+    if isinstance(node, dict) and (origin := node.get("init_from")):
+        text = text.replace(origin, unnamed(origin))
     if isinstance(node, dict | list):
         children = node.values() if isinstance(node, dict) else node
         return reduce(withheld_from, sorted(children, key=lambda child: -len(str(child))), text)
@@ -34,6 +41,6 @@ def redacted(description: Description) -> Description:
     experiment = [override for override in config.overrides if override.startswith("experiment=")]
     kept = without_paths(read) | {"data": {}, "logger": None, "overrides": experiment}
     if config.origin:
-        kept["origin"] = WITHHELD + config.origin[config.origin.rindex("@") :]
+        kept["origin"] = unnamed(config.origin)
     hidden = {} if config.recipe.keys else {"familiarity": None}
     return Description.parse(description.model_dump() | {"config": kept} | hidden)
