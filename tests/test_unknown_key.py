@@ -119,6 +119,16 @@ def test_with_one_period_the_output_is_the_source_xor_a_key():
     assert last == EOS and len(key_between(line, BYTES.target.decode(chosen))) == 3
 
 
+@torch.no_grad()
+def test_the_last_guess_pools_the_scores_of_all_blocks():
+    model, source, added = tagger("recipe=unknown_key"), random_ids([9, 4], vocabulary=260), []
+    for scorer in model.guesser.scorers:
+        scorer.register_forward_hook(lambda module, inputs, scores: added.append(scores))
+    found = model.tag(source)[..., SPECIALS:].exp()
+    assert len(added) == 2
+    assert_close(found, PeriodPooling(1, 12)(model.guesser.letter_scores + sum(added), source - SPECIALS))
+
+
 def test_pooling_stays_in_fp32_under_autocast():
     scores, cipher = torch.randn(2, 300, 256), torch.randint(256, (2, 300))
     with torch.autocast("cpu", torch.bfloat16):

@@ -11,7 +11,7 @@ from cipherseq.models.base import Model
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import BitEmbedding, Embedding
 from cipherseq.nn.feedforward import GELU
-from cipherseq.nn.key_guess import KeyGuesser
+from cipherseq.nn.key_guess import Guess, KeyGuesser
 from cipherseq.nn.pattern import byte_positions
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
@@ -70,11 +70,11 @@ class Tagger(Model):
 
     def tag(self, source: Tensor) -> Tensor:
         """source [B, S] -> logits [B, S, V], each for the byte at its own place."""
-        x, positions, guesser = self.embedding(source), byte_positions(source), self.guesser
-        if guesser is None:
+        x, positions = self.embedding(source), byte_positions(source)
+        if self.guesser is None:
             return self.head(self.encoder(x, positions))
-        states = self.encoder(x, positions, before=lambda block, x: x + guesser.shown_to(block, x, source))
-        return guesser.logits(states, source)
+        guess = Guess(self.guesser, source)
+        return guess.logits(self.encoder(x, positions, before=guess.shown_to))
 
     def start(self, source: Tensor) -> Tags:
         return Tags(self.tag(source), torch.arange(len(source), device=source.device), (source != PAD).sum(1) - 1)

@@ -29,6 +29,8 @@ class Scorer(nn.Module):
 
 
 class KeyGuesser(nn.Module):
+    """The weights that a `Guess` uses."""
+
     def __init__(self, width: int, blocks: int, norm: Callable[..., nn.Module], shortest: int, longest: int) -> None:
         super().__init__()
         self.pooling = PeriodPooling(shortest, longest)
@@ -36,18 +38,25 @@ class KeyGuesser(nn.Module):
         self.scorers = nn.ModuleList(Scorer(width, norm(width)) for _ in range(blocks))
         self.guess_embeddings = nn.ParameterList(torch.randn(256, width) for _ in range(blocks))
 
-    def guess(self, blocks_done: int, x: Tensor, source: Tensor) -> Tensor:
-        """x [B, S, D], source [B, S] from BOS to EOS -> probabilities [B, S, 256] of the plain bytes."""
-        scores = self.letter_scores.expand(*source.shape, -1)
+
+class Guess:
+    """The guess at the lines source [B, S], from BOS to EOS, during one pass through the encoder."""
+
+    def __init__(self, guesser: KeyGuesser, source: Tensor) -> None:
+        self.guesser, self.source = guesser, source
+        self.scores = guesser.letter_scores.expand(*source.shape, -1)  # [B, S, 256], to which every block adds
+
+    def revised(self, blocks_done: int, x: Tensor) -> Tensor:
+        """x [B, S, D] -> the probabilities [B, S, 256] of the plain bytes."""
         if blocks_done:
-            scores = scores + self.scorers[blocks_done - 1](x)
-        return self.pooling(scores, source - SPECIALS)
+            self.scores = self.scores + self.guesser.scorers[blocks_done - 1](x)
+        return self.guesser.pooling(self.scores, self.source - SPECIALS)
 
-    def shown_to(self, block: int, x: Tensor, source: Tensor) -> Tensor:
-        """-> [B, S, D], the mean embedding of the plain bytes under the guess so far."""
-        return self.guess(block, x, source) @ self.guess_embeddings[block]
+    def shown_to(self, block: int, x: Tensor) -> Tensor:
+        """x [B, S, D] -> x plus the mean embedding of the plain bytes under the guess so far."""
+        return x + self.revised(block, x) @ self.guesser.guess_embeddings[block]
 
-    def logits(self, states: Tensor, source: Tensor) -> Tensor:
+    def logits(self, states: Tensor) -> Tensor:
         """The last guess as logits [B, S, V]. It ends where the source ends."""
-        markers = F.one_hot(torch.tensor(EOS, device=source.device), SPECIALS) * (source == EOS).unsqueeze(-1)
-        return (torch.cat([markers, self.guess(len(self.scorers), states, source)], -1) + LEAST_PROBABILITY).log()
+        markers = F.one_hot(torch.tensor(EOS, device=states.device), SPECIALS) * (self.source == EOS).unsqueeze(-1)
+        return (torch.cat([markers, self.revised(len(self.guesser.scorers), states)], -1) + LEAST_PROBABILITY).log()

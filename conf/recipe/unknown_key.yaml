@@ -18,7 +18,7 @@ recipe:
     short_tests: [16, 32, 64, 128]  # further test sets: the test lines, cut to these lengths
   crops:
     shortest: 16
-    longest: 64
+    longest: 40
     ragged: 0.05
     at_start: 0.1
     at_end: 0.05
@@ -30,7 +30,7 @@ recipe:
     weight_decay: 0.05
 
 trainer:
-  max_steps: 3000
+  max_steps: 2000
   val_check_interval: 500
 
 callbacks:
