@@ -37,7 +37,7 @@ class Evaluator:
         return self.spread(self.predictor.force, pairs)
 
     def loss_of(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
-        nats = -sum(output.log_probability for output in outputs)
+        nats = sum(-output.log_probability for output in outputs)
         bits = BitsPerCharacter(sync_on_compute=False)
         bits.update(nats, sum(count_characters(target) for _, target in pairs))
         return {

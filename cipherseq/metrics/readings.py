@@ -78,7 +78,7 @@ def sets_by_length(readings: Sequence[Reading]) -> list[str]:
 def reading_rows(readings: Sequence[Reading]) -> list[list[str]]:
     """A heading, and a row for each test set. A cell has the characters right, and then the lines exact."""
     readers = list(dict.fromkeys(row["reader"] for row in readings))
-    rows = [["Test set", "Bytes a line", *(READERS[reader] for reader in readers)]]
+    rows = [["Test set", "Bytes", *(READERS[reader] for reader in readers)]]
     for name in sets_by_length(readings):
         found = [shares(readings, reader=reader, test_set=name) for reader in readers]
         cells = ("{right:.1%} / {exact:.1%}".format(**one) for one in found)
