@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The build of PyTorch on Linux: auto, cpu or cuda
+# The build of PyTorch on Linux: auto, cpu, cuda, or cu126 for older cards and drivers
 TORCH ?= auto
 RUN := $(VENV)/bin/python
 # Extra overrides for `make ablation`, for example ARGS="recipe=reference trainer=gpu" JOBS=1 NAME=reference

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cipherseq.errors import CipherseqError
+from cipherseq.errors import CipherseqError, CipherseqWarning
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
     from cipherseq.inference.predictor import Predictor
 
-__version__ = "0.2.0"
-__all__ = ["CipherseqError", "__version__", "check", "load"]
+__version__ = "0.3.0"
+__all__ = ["CipherseqError", "CipherseqWarning", "__version__", "check", "load"]
 
 
 def load(*runs: str | PathLike[str], device: str = "cpu", trust_code: bool = False) -> Predictor:

@@ -12,11 +12,13 @@ def main() -> None:
     add("run", type=Path, metavar="RUN", help="a run that was trained with callbacks.checkpoint.keep_last")
     add("--last", type=options.bounded(int, 1, 10**6), required=True, metavar="N", help="how many checkpoints")
     add("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    add("--redact", action="store_true", help="leave out the key, the data settings and your paths")
+    options.add_privacy(parser)
     args = parser.parse_args()
     from cipherseq.store.averages import write_average
+    from cipherseq.store.exports import Contents
 
-    notify(*write_average(args.run.expanduser(), args.last, args.output.expanduser(), args.redact))
+    contents = Contents(with_data=args.with_data, redact=args.redact)
+    notify(*write_average(args.run.expanduser(), args.last, args.output.expanduser(), contents))
     print(f"Wrote {args.output}")
 
 

@@ -2,11 +2,16 @@
 
 import signal
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# A cluster sends SIGUSR1 ahead of a job's time limit. Windows has no such signal.
+STOP_SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name))
 
 
 class CipherseqError(Exception):
     """Bad input, a bad config or an unusable file. The message names the cause."""
+
+
+class CipherseqWarning(UserWarning):
+    """A model has reason to doubt its output."""
 
 
 class Interrupted(CipherseqError):

@@ -14,6 +14,7 @@ def run(
     output: str | PathLike[str],
     *,
     with_predictions: bool = False,
+    with_data: bool = False,
     redact: bool = False,
     trust_code: bool = False,
 ) -> Path:
@@ -21,7 +22,8 @@ def run(
     from cipherseq.assembly.exporting import export, holds_export
     from cipherseq.store.exports import Contents
 
-    arguments = Path(stored).expanduser(), Path(output).expanduser(), Contents(with_predictions, redact), trust_code
+    contents = Contents(with_predictions, with_data, redact)
+    arguments = Path(stored).expanduser(), Path(output).expanduser(), contents, trust_code
     if not holds_export(*arguments):
         notify(*export(*arguments))
     return arguments[1]
@@ -38,13 +40,14 @@ def main() -> None:
         action="store_true",
         help="add the test lines and outputs, which the report's samples need",
     )
-    parser.add_argument("--redact", action="store_true", help="leave out the key, the data settings and your paths")
+    options.add_privacy(parser)
     options.add_trust(parser)
     args = parser.parse_args()
     from cipherseq.assembly.exporting import export
     from cipherseq.store.exports import Contents
 
-    notify(*export(args.run, args.output, Contents(args.with_predictions, args.redact), args.trust_code))
+    contents = Contents(args.with_predictions, args.with_data, args.redact)
+    notify(*export(args.run, args.output, contents, args.trust_code))
     print(f"Exported to {args.output}")
 
 

@@ -13,13 +13,15 @@ __all__ = ["write"]
 
 def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], base: str | None = None) -> Path:
     """Report on every finished run under `folders`, and return the HTML page's path."""
+    from cipherseq.analysis.ownership import read_manifest
     from cipherseq.analysis.reporting import findings_in, write_report
 
     require(not isinstance(folders, str | PathLike), "write takes a list of folders. Write write([folder], output).")
-    findings = findings_in([Path(folder).expanduser() for folder in folders], base)
+    roots, output = [Path(folder).expanduser() for folder in folders], Path(output).expanduser()
+    findings = findings_in(roots, base)
     notify(*findings.notes)
-    output = Path(output).expanduser()
-    write_report(findings, output)
+    of_itself = {root.resolve() for root in roots} == {output.resolve()}  # as when a study's own report is made again
+    write_report(findings, output, (of_itself and read_manifest(output).command) or "report")
     return output / "report.html"
 
 

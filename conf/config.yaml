@@ -21,6 +21,9 @@ score_test: all  # all decodes and scores the test split, loss only measures its
 check_components: true  # test a model that uses your own code before it trains
 threads: null    # CPU threads; null leaves it to torch
 
+data:
+  keep_repeats: false  # true also trains on pairs that are held out too, which flatters the scores
+
 hydra:
   output_subdir: null
   run:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from lightning import Callback
 from torch.testing import assert_close
 
 from cipherseq.cipher import to_bits, xor
@@ -211,3 +213,21 @@ def wait_for(path, process):
     while not path.exists():
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.02)
+
+
+class Mishap(Callback):
+    """Sends a signal or spoils the weights in one batch, unless the environment says it is over."""
+
+    def __init__(self, batch, kind):
+        self.batch, self.kind = batch, kind
+
+    def on_train_batch_start(self, trainer, module, batch, batch_idx):
+        if batch_idx == self.batch and "MISHAP_OVER" not in os.environ:
+            if self.kind == "spoil":
+                module.model.head.bias.data[:] = torch.nan
+            else:
+                signal.raise_signal(getattr(signal, self.kind))
+
+
+def mishap(batch, kind):
+    return [f"+callbacks.mishap={{_target_:helpers.Mishap,batch:{batch},kind:{kind}}}"]

@@ -37,12 +37,12 @@ def test_average_is_the_mean_of_the_last_checkpoints_and_claims_no_scores(corpus
     settings = [*corpus, *SHORT, *EVERY_STEP, "trainer.max_steps=11", "callbacks.checkpoint.keep_last=4"]
     folder, output = run(settings, tmp_path / "run"), tmp_path / "mean"
     assert [path.name for path in records.kept_checkpoints(folder)] == [f"step-{n}.ckpt" for n in (8, 9, 10, 11)]
-    assert command("average", folder, "--last", 3, "--output", output).status == 0
+    assert command("average", folder, "--last", 3, "--output", output, "--with-data").status == 0
     parts = [read_stored(folder / records.KEPT.format(step)).weights for step in (9, 10, 11)]
     assert_close(read_stored(output).weights, {name: sum(part[name] for part in parts) / 3 for name in parts[0]})
     assert not (output / records.METRICS).exists() and "step-9.ckpt" in (output / "README.md").read_text()
     assert evaluate.run(output)["lines"] == 2
-    assert command("average", folder, "--last", 1, "--output", tmp_path / "public", "--redact").status == 0
+    assert command("average", folder, "--last", 1, "--output", tmp_path / "public").status == 0
     assert not read_stored(tmp_path / "public").description.config.data
     (folder / records.KEPT.format(8)).write_bytes((STORED / "lstm" / records.LAST).read_bytes())
     for arguments, cause in [

@@ -108,7 +108,7 @@ def test_multi30k_is_downloaded_or_read_from_a_folder(server, tmp_path, monkeypa
 def test_auto_falls_back_to_builtin_and_says_how_to_get_brown(only_our_cache):
     corpus = builtin.brown_or_builtin(key="k", seed=0)
     assert corpus.name == "builtin" and "data=brown" in corpus.notices[0]
-    assert len(corpus.train) > 1000 and corpus.overlap() == 0
+    assert len(corpus.train) > 1000 and corpus.without_repeats() is corpus
 
 
 def test_a_run_on_builtin_stays_on_builtin_once_brown_arrives(command, tmp_path, only_our_cache):

@@ -147,10 +147,9 @@ def test_text_is_not_taken_for_cipher_text(lines):
     assert detect_format(lines, "f", "setting") == "text"
 
 
-def test_blank_pairs_are_counted_and_repeats_found(tmp_path):
+def test_blank_pairs_are_counted(tmp_path):
     corpus = load(tmp_path, ["", *BITS[:1] * 20], ["", *PLAIN[:1] * 20])
     assert "Left out 1 pairs" in corpus.notices[0] and "line 1" in corpus.notices[0]
-    assert corpus.overlap() == len(corpus.test) == 2
 
 
 def test_plain_text_is_refused_as_the_test_source_of_a_cipher(tmp_path):

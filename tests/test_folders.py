@@ -18,7 +18,7 @@ from cipherseq.analysis.reporting import findings_in
 from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.launch import sweep
 from cipherseq.launch.lifelines import has_ended
-from cipherseq.launch.locks import sole_writer
+from cipherseq.locks import sole_writer
 from cipherseq.store import records
 from cipherseq.train import run
 from cipherseq.training.checkpoints import Checkpoints

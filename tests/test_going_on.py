@@ -132,14 +132,14 @@ def test_a_script_can_call_a_study_at_its_top_level(corpus, tmp_path):
     assert done.stdout.count("begins") == 1 and done.stdout.endswith("said better\n"), done.stderr
 
 
-def test_a_redacted_sweep_does_not_name_the_run_that_it_began_with(first, tmp_path):
+def test_an_exported_sweep_does_not_name_the_run_that_it_began_with(first, tmp_path):
     origin = export.run(first[0], tmp_path / "secret")
     for name, more in (("a", []), ("b", [f"init_from={origin}"])):
         train.run([*first[1], *STILL, "score_test=loss", *more], tmp_path / "runs" / name)
-    for redact in (False, True):
-        folder = export.run(tmp_path / "runs", tmp_path / str(redact), redact=redact)
+    for with_data in (False, True):
+        folder = export.run(tmp_path / "runs", tmp_path / str(with_data), with_data=with_data)
         shown = "".join(f"{card.parent.name} {card.read_text()}" for card in folder.rglob("README.md"))
-        assert ("secret" in shown) != redact
+        assert ("secret" in shown) == with_data
 
 
 def test_a_tilde_is_the_home_folder(first, tmp_path, monkeypatch):

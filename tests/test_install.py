@@ -15,22 +15,23 @@ from tools import install
 def run(monkeypatch, tmp_path):
     """Runs the installer on Linux, and returns what it would have passed to pip."""
 
-    def call(pip_config="", nvidia=False, folder=tmp_path / ".venv"):
+    def call(pip_config="", cards=None, folder=tmp_path / ".venv"):
         calls, real = [], install.output_of
 
         def output_of(*command):
+            if "nvidia-smi" in command:
+                return cards if cards is None or "-L" not in command else "GPU 0"
             if "config" in command:
                 return pip_config
             return "" if install.PACKAGES in command else real(*(str(part).replace(", pip", "") for part in command))
 
         def make(command):
-            venv.create(command[-1], clear=True, symlinks=True)
+            venv.create(command[-1], clear="--clear" in command, symlinks=True)
 
         monkeypatch.setattr(sys, "argv", ["install", str(folder)])
         monkeypatch.setattr(install.platform, "system", lambda: "Linux")
         monkeypatch.setattr(install.subprocess, "call", make)
         monkeypatch.setattr(install, "output_of", output_of)
-        monkeypatch.setattr(install, "has_nvidia_card", lambda: nvidia)
         monkeypatch.setattr(install, "pip_install", lambda _, *arguments: calls.append(arguments))
         install.main()
         return calls
@@ -39,19 +40,38 @@ def run(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pip_config, nvidia, cpu_index, size",
+    "pip_config, cards, index, size",
     [
-        ("", False, True, "200 MB"),
-        ("global.timeout='9'\nglobal.no-index='false'\n", False, True, "200 MB"),
-        ("", True, False, "2.7 GB"),
-        ("global.index-url='http://127.0.0.1/simple'\n", False, False, "configured"),
-        (":env:.find-links='wheels'\n", False, False, "configured"),
+        ("", None, "cpu", "200 MB"),
+        ("global.timeout='9'\nglobal.no-index='false'\n", None, "cpu", "200 MB"),
+        ("", "7.5, 580.65.06\n", None, "2.7 GB"),
+        ("", "6.1, 580.65.06\n", "cu126", "older cards"),
+        ("", "8.6, 550.54.15\n", "cu126", "older cards"),
+        ("", "8.6, 580.65.06\n7.0, 580.65.06\n", "cu126", "older cards"),
+        ("", "", "cu126", "older cards"),
+        ("global.index-url='http://127.0.0.1/simple'\n", None, None, "configured"),
+        (":env:.find-links='wheels'\n", None, None, "configured"),
     ],
 )
-def test_the_cpu_build_is_taken_without_a_card_or_an_index(run, capsys, pip_config, nvidia, cpu_index, size):
-    torch, rest = run(pip_config, nvidia)
-    assert torch[0].startswith("torch==") and (install.CPU_INDEX in torch) == cpu_index
+def test_pip_is_upgraded_and_then_takes_the_build_for_this_machine(run, capsys, pip_config, cards, index, size):
+    pip, torch, rest = run(pip_config, cards)
+    assert pip[-2:] == ("--upgrade", "pip") and torch[0].startswith("torch==")
+    assert (torch[-1].rpartition("/")[2] if "--index-url" in torch else None) == index
     assert "--index-url" not in rest and size in capsys.readouterr().out
+
+
+def test_a_card_too_new_for_its_driver_gets_no_build_that_lacks_it(run):
+    with pytest.raises(SystemExit, match="driver 580"):
+        run(cards="12.0, 570.86\n")
+
+
+def test_an_environment_of_the_users_is_never_cleared(run, tmp_path):
+    venv.create(tmp_path / ".venv", symlinks=True)
+    (tmp_path / ".venv/bin/python").unlink()
+    (package := tmp_path / ".venv/lib/mine.py").touch()
+    with pytest.raises(SystemExit, match="left as it is"):
+        run()
+    assert package.exists()
 
 
 def test_a_whole_environment_is_left_alone_and_a_broken_or_moved_one_is_made_again(run, tmp_path):

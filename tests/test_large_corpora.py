@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import QUIET, TINY, made_up_lines, weights, write_corpus, write_lines
+from helpers import QUIET, TINY, made_up_lines, mishap, weights, write_corpus, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
-from test_training import mishap
 from torch.testing import assert_close
 
 from cipherseq.assembly.build import build
@@ -76,7 +75,7 @@ def contents(corpus):
         corpus.notices,
         corpus.misaligned,
         corpus.fingerprint,
-        corpus.overlap(),
+        corpus.without_repeats().fingerprint,
     )
 
 
@@ -113,6 +112,13 @@ def test_a_large_tsv_file_that_looks_quoted_needs_the_setting(line, tmp_path, on
     with pytest.raises(CipherseqError, match="data.quoted=true"):
         files(pairs=path)
     assert files(pairs=path, quoted=True).fingerprint == expected
+
+
+def test_the_store_leaves_out_the_same_repeats(tmp_path, on_disk):
+    given_files = two_files(tmp_path, SOURCES * 2, TARGETS * 2)
+    in_memory = files(**given_files).without_repeats()
+    on_disk()
+    assert in_memory.repeats_left_out and contents(files(**given_files).without_repeats()) == contents(in_memory)
 
 
 def test_the_store_is_made_once_and_again_after_any_edit(tmp_path, on_disk, monkeypatch):

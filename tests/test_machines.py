@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import os
 import shutil
 import subprocess
@@ -128,6 +127,18 @@ def test_fp16_scales_its_loss_and_clips_the_true_gradient(model_name, optimizer,
     assert read_metrics(half).test["loss"] == pytest.approx(read_metrics(full).test["loss"], rel=0.01)
 
 
+def test_gradients_are_clipped_on_a_device_without_torchs_foreach_kernels(corpus, tmp_path):
+    module = Run(config_from([*corpus, *SHORT]), tmp_path).module
+    module.trainer, module._log_step = SimpleNamespace(precision_plugin=None), lambda *_: None
+    weight = torch.nn.Parameter(torch.zeros(2))
+    weight.grad = torch.tensor([3.0, 4.0]).as_subclass(type("Foreign", (torch.Tensor,), {}))
+    with pytest.MonkeyPatch.context() as patch:  # as on Apple's GPU
+        patch.setattr("torch.utils._foreach_utils._get_foreach_kernels_supported_devices", list)
+        patch.setattr("torch.nn.utils.clip_grad._device_has_foreach_support", lambda _: False)
+        module.configure_gradient_clipping(torch.optim.SGD([weight]), 1.0)
+    assert weight.grad.tolist() == pytest.approx([0.6, 0.8])
+
+
 def test_dropout_is_reseeded_on_apples_gpu(corpus, tmp_path, monkeypatch):
     seeds, module = [], Run(config_from([*corpus, *SHORT]), tmp_path).module
     module.trainer = SimpleNamespace(global_step=3, accumulate_grad_batches=1, global_rank=0)
@@ -181,7 +192,7 @@ def test_predict_answers_each_line_of_an_open_pipe():
     for line in LINES:
         print(bits_of(line), file=process.stdin, flush=True)
         assert process.stdout.readline() == f"{line}\n"
-    assert finish(process) == ""
+    assert finish(process).startswith("This model cannot check")
 
 
 def test_a_pipe_that_is_pouring_is_read_in_large_chunks():
@@ -212,25 +223,10 @@ def test_no_command_overwrites_its_input_or_a_model(command, tmp_path, monkeypat
             check_output(None, source)
 
 
-def test_a_redacted_export_has_no_key_and_no_paths(tmp_path, command):
-    settings = ["data=builtin", "data.lines=20", "data.key=hush", f"+note={tmp_path}", "+trainer.profiler=null"]
-    folder = run([*settings, *SHORT, *TINY["lstm"], f"+recipe.mine={tmp_path}/file"], tmp_path / "run")
-    assert "--redact" in command("export", folder, "--output", tmp_path / "whole").err
-    assert command("export", folder, "--output", tmp_path / "public", "--redact").err == ""
-    whole, public = (b"".join(map(Path.read_bytes, (tmp_path / name).iterdir())) for name in ("whole", "public"))
-    for secret in ("hush", str(tmp_path), "alphabets"):
-        assert secret.encode() in whole and secret.encode() not in public
-    assert b"hush".hex().encode() not in public
-    line = bits_of("a line", b"hush").encode()
-    assert command("predict", tmp_path / "public", stdin=line).out == command("predict", folder, stdin=line).out
-    assert "without its data settings" in command("evaluate", tmp_path / "public").err
-    assert json.loads((tmp_path / "public/config.json").read_text())["config"]["model"]["cells"] == 48
-
-
-def test_a_redacted_sweep_names_no_path_that_its_configs_differ_in(tmp_path, command):
+def test_an_exported_sweep_names_no_path_that_its_configs_differ_in(tmp_path, command):
     for name in ("a", "ab"):
         settings = ["data=builtin", "data.lines=20", "score_test=loss", f"+recipe.mine={tmp_path}/{name}"]
         run([*settings, *SHORT, *TINY["lstm"]], tmp_path / "runs" / name)
-    assert command("export", tmp_path / "runs", "--output", tmp_path / "public", "--redact").status == 0
+    assert command("export", tmp_path / "runs", "--output", tmp_path / "public").status == 0
     cards = "".join(card.read_text() for card in (tmp_path / "public").rglob("README.md"))
     assert "mine=withheld" in cards and "pytest" not in cards

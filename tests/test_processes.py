@@ -124,3 +124,21 @@ def test_the_wheel_holds_every_file_and_trains_from_any_folder(corpus, tmp_path)
         and "Warning(" not in output
         and "Warning:" not in output.replace("Warning: the model", "")
     )
+
+
+def test_under_srun_sigusr1_saves_and_the_requeued_command_goes_on(corpus, tmp_path):
+    folder, step = tmp_path / "run", {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NODEID": "0"}
+    settings = [*corpus, *SMALL, *TINY["lstm"], *DDP, "trainer.max_steps=6", "trainer.val_check_interval=2"]
+    settings += ["+callbacks.mishap={_target_:helpers.Mishap,batch:2,kind:SIGUSR1}", f"hydra.run.dir={folder}"]
+
+    def srun(status, **more):
+        shared = LOOPBACK | step | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())} | more
+        shared |= {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}", "SLURM_JOB_ID": "7"}
+        tasks = [train(*settings, env=shared | {"SLURM_PROCID": task, "SLURM_LOCALID": task}) for task in "01"]
+        return [finish(task, status) for task in tasks][0]
+
+    assert "Stopped by SIGUSR1 and saved at step 3" in srun(128 + signal.SIGUSR1)
+    assert not list(folder.glob("hpc_ckpt*"))
+    (folder / "hpc_ckpt_1.ckpt").write_text("of an earlier release, and never to be read")
+    srun(0, SLURM_RESTART_COUNT="1", MISHAP_OVER="1")
+    assert json.loads((folder / "metrics.json").read_text())["validation"]["step"] == 6

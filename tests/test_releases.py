@@ -7,6 +7,7 @@ import pytest
 from helpers import RELEASES, ROOT
 
 import cipherseq
+from cipherseq import evaluate
 from cipherseq.analysis.reporting import findings_in
 from cipherseq.config import upgrade
 from cipherseq.config.components import OWN_TARGETS, targets_in
@@ -37,16 +38,16 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
 
 
-@stored("reference", "blt", "sutskever", "copy", "reverse", "recall", "tagger", "export", "halfway*")
+@stored("reference", "blt", "sutskever", "copy", "reverse", "recall", "tagger", "repeats", "export", "halfway*")
 def test_a_stored_run_opens_and_predicts_the_same(folder):
     expected, model = expected_of(folder), cipherseq.load(folder)
     texts, scores = zip(*expected["outputs"], strict=True)
-    assert model.predict(expected["lines"]) == list(texts)
+    assert model.predict(expected["lines"], guess=True) == list(texts)
     found = model.decode(model.parse(expected["lines"]))
     assert [output.log_probability for (output,) in found] == pytest.approx(scores, abs=1e-3)
 
 
-@stored("halfway", "halfway-entropy")
+@stored("halfway", "halfway-entropy", "halfway-averaged", "halfway-blt")
 def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, command):
     copy = shutil.copytree(folder, tmp_path / "run")
     assert command("train", f"resume={copy}").status == 0
@@ -54,6 +55,21 @@ def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, comman
     assert metrics.steps == 40
     assert metrics.test["loss"] == pytest.approx(expected_of(folder)["unbroken_test_loss"], abs=2e-3)
     assert "already finished" in command("train", f"resume={copy}").out
+
+
+@stored("repeats", "reference", "tagger")
+def test_a_stored_run_rebuilds_its_own_split_and_scores_the_same(folder):
+    found, metrics = evaluate.run(folder), read_metrics(folder)
+    assert found["corpus"]["fingerprint"] == metrics.corpus.fingerprint
+    assert {name: found[name] for name in metrics.test} == pytest.approx(metrics.test, abs=1e-3)
+
+
+@stored("repeats")
+def test_the_command_of_a_run_with_repeats_is_told_what_to_add(folder, tmp_path):
+    copy, overrides = shutil.copytree(folder, tmp_path / "run"), read_config(folder).overrides
+    with pytest.raises(cipherseq.CipherseqError, match="add data.keep_repeats=true"):
+        run(overrides, copy)
+    assert run([*overrides, "data.keep_repeats=true"], copy) == copy
 
 
 @stored("reference", "sutskever")
@@ -73,7 +89,7 @@ def test_a_repeated_sweep_skips_a_stored_run(folder, tmp_path, command):
     assert "finished earlier, skipped" in command("train", *arguments).out
 
 
-@stored("study")
+@stored("study*")
 def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_path, command):
     copy = shutil.copytree(folder, tmp_path / "study")
     (copy / "verdicts.json").unlink()
@@ -81,7 +97,7 @@ def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_p
     (before,), (after,) = (
         json.loads((place / "verdicts.json").read_text())["comparisons"] for place in (folder, tmp_path / "report")
     )
-    assert {key: after[key] for key in before} == pytest.approx(before) and after["verdict"] == "better"
+    assert {key: after[key] for key in before} == pytest.approx(before) and after["verdict"] != "unresolved"
     study = Study.read(copy)
     assert not next_jobs(study.design, study.results())
 

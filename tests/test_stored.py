@@ -73,7 +73,7 @@ def test_loading_never_runs_code(tmp_path):
 def test_an_export_gives_the_same_output_as_its_run(model_name, tmp_path, command, monkeypatch):
     monkeypatch.chdir(ROOT)
     run, export = STORED / model_name, tmp_path / "export"
-    assert command("export", run, "--output", export).status == 0
+    assert command("export", run, "--output", export, "--with-data").status == 0
     assert {path.suffix for path in export.iterdir()} == {".json", ".safetensors", ".md", ".csv"}
     assert f"{records.read_record(run / 'metrics.json')['test']['bleu']:.2f}" in (export / "README.md").read_text()
     for name, *flags in (["predict", "--n-best", 2], ["evaluate", "--json"]):

@@ -15,8 +15,8 @@ from cipherseq.assembly.build import build
 from cipherseq.assembly.pairing import build_paired
 from cipherseq.config.labels import labels_of
 from cipherseq.config.reading import config_from
-from cipherseq.launch.locks import sole_writer
 from cipherseq.launch.planning import Request, open_study, plan_study
+from cipherseq.locks import sole_writer
 from cipherseq.store import records
 from cipherseq.store.folders import read_metrics
 from cipherseq.studies import planner

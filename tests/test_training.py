@@ -3,13 +3,11 @@
 import errno
 import json
 import os
-import signal
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import KEY, QUIET, TINY, bits_of, made_up_lines, weights, write_corpus
-from lightning import Callback
+from helpers import KEY, QUIET, TINY, bits_of, made_up_lines, mishap, weights, write_corpus
 from torch.testing import assert_close
 
 import cipherseq
@@ -19,24 +17,6 @@ from cipherseq.train import run
 from cipherseq.training.module import summed_loss
 
 SHORT = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=8"]
-
-
-class Mishap(Callback):
-    """Sends a signal or spoils the weights in one batch, unless the environment says it is over."""
-
-    def __init__(self, batch, kind):
-        self.batch, self.kind = batch, kind
-
-    def on_train_batch_start(self, trainer, module, batch, batch_idx):
-        if batch_idx == self.batch and "MISHAP_OVER" not in os.environ:
-            if self.kind == "spoil":
-                module.model.head.bias.data[:] = torch.nan
-            else:
-                signal.raise_signal(getattr(signal, self.kind))
-
-
-def mishap(batch, kind):
-    return [f"+callbacks.mishap={{_target_:test_training.Mishap,batch:{batch},kind:{kind}}}"]
 
 
 def metrics_of(folder):
@@ -74,7 +54,7 @@ def test_a_run_folder_holds_what_the_contract_says_and_nothing_is_warned(corpus,
     assert [str(warning.message) for warning in recwarn if not issubclass(warning.category, DeprecationWarning)] == []
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     tables = {"config.yaml", "metrics.json", "predictions.jsonl", "curves.csv", "line_losses.json"}
-    assert files == tables | {records.BEST, records.LAST, records.LOCK}
+    assert files == tables | {records.BEST, records.LAST, ".lock"}
     metrics, curves = metrics_of(folder), records.read_curves(folder / "curves.csv")
     assert {"format", "parameters", "corpus", "train_seconds", "cost", "protocol", "versions", "hardware"} <= set(
         metrics
@@ -139,7 +119,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(
         run(common + mishap(batch, kind), broken)
     assert not records.is_finished(broken)
     monkeypatch.setenv("MISHAP_OVER", "1")
-    assert "test_training.Mishap" in command("train", f"resume={broken}").err
+    assert "helpers.Mishap" in command("train", f"resume={broken}").err
     assert command("train", f"resume={broken}", "trust_code=true").status == 0
     for name in (records.LAST, records.BEST):
         assert_close(weights(broken / name), weights(whole / name), atol=0, rtol=0)

@@ -193,8 +193,7 @@ def test_plain_text_may_come_through_a_pipe(tmp_path):
 def test_test_lines_are_compared_with_training_lines_as_they_are_cut(length, warned, tmp_path):
     given = write_lines(tmp_path / "log.txt", [f"Notice of {line}" for line in prose(20)])
     more = [f"data.target={given}", f"recipe.keys.test_length={length}"]
-    notices = build(config_from([*settings_in(tmp_path), *more])).corpus.notices
-    assert ("Warning: 2 of 2 test lines also occur in training." in notices) == warned
+    assert build(config_from([*settings_in(tmp_path), *more])).corpus.test_lines_in_training == 2 * warned
 
 
 def test_a_model_is_fitted_on_sources_that_are_cipher_text(tmp_path, monkeypatch):
@@ -225,6 +224,7 @@ def test_a_study_decides_on_short_lines(typed, length, tmp_path):
 def test_a_run_goes_on_to_longer_keys_and_whole_undoes_the_cut(run, tmp_path):
     more = [f"init_from={run}", "recipe.keys.longest=7", "recipe.keys.test_length=20", "trainer.max_steps=1"]
     later = train.run([*settings_in(tmp_path), *more], tmp_path / "later")
+    assert json.loads((later / "metrics.json").read_text())["diagnostics"]["test_lines_in_origin"] == 0
     assert cipherseq.load(later).predict([bits_of(prose(1)[0], b"7\x90bytes")]) == prose(1)
     cut, whole = (shares(evaluate.run(later, whole=flag)["readings"])["length"] for flag in (False, True))
     assert cut == 20 and whole > 80
@@ -277,6 +277,13 @@ def test_it_reads_lines_under_new_keys_and_shows_them(run, command):
 def test_a_key_past_the_range_gets_a_notice(run, command):
     done = command("predict", run, stdin=bits_of(prose(1)[0], b"\x81seven\xd0").encode())
     assert "1 outputs hold characters that the training text did not" in done.err
+    assert done.status == 3 and set(done.out) == {"\ufffd", "\n"}
+
+
+def test_a_new_character_that_a_long_lines_key_confirms_is_not_marked(run, command):
+    line = prose(1)[0] + " 7"
+    done = command("predict", run, stdin=bits_of(line, b"key").encode())
+    assert (done.status, done.out) == (0, f"{line}\n")
 
 
 def test_every_account_of_the_run_shows_the_attacks(run, command, tmp_path):

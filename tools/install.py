@@ -15,6 +15,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 13)
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+CU126_INDEX = "https://download.pytorch.org/whl/cu126"
+# PyPI's build is for CUDA 13. The cu126 build knows older cards, and none from Blackwell on.
+CUDA_13_DRIVER, TURING, BLACKWELL = 580, 7.5, 10.0
+MADE_HERE = ".made-by-cipherseq"
 TORCH_BEFORE_MACOS_14 = "torch==2.11.0"
 HEALTH = (
     f"import sys, pip; assert sys.prefix != sys.base_prefix; "
@@ -63,18 +67,35 @@ def check_system() -> None:
 
 
 def make_venv(venv: Path) -> None:
-    if venv.exists():
-        own = {"pyvenv.cfg", "bin", "Scripts", "lib", "lib64", "Lib", "include", "Include", "share", ".installed"}
-        held = {path.name for path in venv.iterdir()} if venv.is_dir() else {venv.name}
-        if "pyvenv.cfg" not in held and not (venv.name == ".venv" and held <= own) and held:
-            sys.exit(f"Error: {venv} exists and is not a virtual environment. Move it, or choose another VENV.")
+    """Only an environment that was made here is ever cleared."""
+    if (venv / MADE_HERE).is_file():
         say(f"{venv} is broken or has the wrong Python, so it is made again.")
-    if subprocess.call([sys.executable, "-m", "venv", "--clear", str(venv)]):
+        shutil.rmtree(venv.resolve())
+    elif (venv / "pyvenv.cfg").is_file():
+        sys.exit(
+            f"Error: {venv} cannot be used, because it lacks pip, has the wrong Python, is broken or was moved. It has "
+            "no record that make install made it, so it is left as it is. Mend it (python -m ensurepip adds pip), "
+            "delete it yourself, or choose another, as in: make install VENV=.venv2"
+        )
+    elif venv.exists() and (not venv.is_dir() or any(venv.iterdir())):
+        sys.exit(f"Error: {venv} exists and is not a virtual environment. Move it, or choose another VENV.")
+    venv.resolve().mkdir(parents=True, exist_ok=True)
+    (venv / MADE_HERE).touch()
+    if subprocess.call([sys.executable, "-m", "venv", str(venv)]):
         sys.exit(f"Error: could not make {venv}. On Debian and Ubuntu, install the package python3-venv.")
 
 
-def has_nvidia_card() -> bool:
-    return bool(shutil.which("nvidia-smi")) and "GPU" in (output_of("nvidia-smi", "-L") or "")
+def build_for_cards() -> str | None:
+    """cuda or cu126. None without an NVIDIA card."""
+    if "GPU" not in (output_of("nvidia-smi", "-L") or ""):
+        return None
+    listed = output_of("nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader") or ""
+    cards = [(float(level), int(driver)) for level, driver in re.findall(r"^ *(\d+\.\d+), *(\d+)", listed, re.M)]
+    if cards and all(level >= TURING and driver >= CUDA_13_DRIVER for level, driver in cards):
+        return "cuda"
+    if cards and all(level >= BLACKWELL for level, _ in cards):
+        sys.exit(f"Error: this card needs NVIDIA's driver {CUDA_13_DRIVER} or later. Update it, or use TORCH=cpu.")
+    return "cu126"  # also where the driver is too old to answer the question
 
 
 def has_own_index(pip_config: str) -> bool:
@@ -82,12 +103,18 @@ def has_own_index(pip_config: str) -> bool:
     return bool(re.search(r"^[^=]*\.((extra-)?index-url|find-links|no-index)=(?!'(|0|false)'$)", pip_config, re.M))
 
 
-def torch_source(system: str, build: str, nvidia: bool, own_index: bool) -> tuple[list[str], str]:
-    """pip's options for torch, and what they will fetch. On Linux, PyPI has only the CUDA build."""
+def torch_source(system: str, build: str, own_index: bool) -> tuple[list[str], str]:
+    """pip's options for torch, and what they will fetch. On Linux, PyPI has only the CUDA 13 build."""
     if system != "Linux":
         return [], "from pip's index (100 to 200 MB)"
-    if build == "cpu" or (build == "auto" and not nvidia and not own_index):
+    if build == "auto":
+        build = build_for_cards() or ("any" if own_index else "cpu")
+    elif build == "cuda" and not own_index:
+        build = build_for_cards() or build
+    if build == "cpu":
         return ["--index-url", CPU_INDEX], f"in its CPU build, from {CPU_INDEX} (about 200 MB)"
+    if build == "cu126":
+        return ["--index-url", CU126_INDEX], f"for older cards and drivers, from {CU126_INDEX} (about 3 GB)"
     if own_index:
         return [], "from the index that pip is configured with (200 MB for a CPU build, or 2.7 GB with CUDA)"
     return [], "with CUDA (about 2.7 GB)"
@@ -108,7 +135,8 @@ def install(python: Path, build: str) -> None:
     pins = (ROOT / "constraints.txt").read_text().splitlines()
     torch = torch_pin(pins, platform.mac_ver()[0])
     own_index = has_own_index(output_of(python, "-m", "pip", "config", "list") or "")
-    options, what = torch_source(platform.system(), build, has_nvidia_card(), own_index)
+    options, what = torch_source(platform.system(), build, own_index)
+    pip_install(python, "--quiet", "--upgrade", "pip")  # that of Debian 12 rejects packages of PyTorch's index
     say(f"Step 1 of 2: installing {torch} {what}.")
     pip_install(python, torch, *options)  # first and by itself, so that no other package chooses its build
     say("Step 2 of 2: installing cipherseq, its other libraries and its test tools (about 250 MB).")
@@ -121,7 +149,7 @@ def install(python: Path, build: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("venv", type=Path, nargs="?", default=Path(".venv"))
-    parser.add_argument("--torch", choices=("auto", "cpu", "cuda"), default="auto", help="its build, on Linux")
+    parser.add_argument("--torch", choices=("auto", "cpu", "cuda", "cu126"), default="auto", help="its build, on Linux")
     args = parser.parse_args()
     python, stamp = python_of(args.venv), args.venv / ".installed"
     inputs = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))

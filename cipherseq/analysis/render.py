@@ -4,23 +4,14 @@ import base64
 import csv
 import html
 import io
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from cipherseq.analysis.document import Block, Bullets, Cell, Heading, Number, Paragraph, Plot, Sample, Table
 from cipherseq.analysis.figures import to_image
-from cipherseq.storage import write_file
+from cipherseq.markdown import markdown_text
 
-# Every file that a report can hold. A later report into the same folder removes those that it does not write.
-TABLES = "verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps|unknown-keys"
-PLOTS = (
-    "atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
-    "bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
-)
-OWN_FILE = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")
 TAGS = {"same": "{}", "missing": "<del>{}</del>", "wrong": "<ins>{}</ins>"}
 STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:76rem;margin:2rem auto;padding:0 1rem;color:#1c1c1c}
 table{border-collapse:collapse;display:block;overflow-x:auto;font-variant-numeric:tabular-nums;font-size:14px}
@@ -35,10 +26,6 @@ LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 def numeric_columns(table: Table) -> list[bool]:
     return [any(isinstance(row[column], Number) for row in table.rows) for column in range(len(table.header))]
-
-
-def markdown_text(cell: Cell) -> str:
-    return html.escape(re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", str(cell)), quote=False).replace("\n", " ")
 
 
 def to_markdown(block: Block) -> str:
@@ -124,7 +111,7 @@ def to_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def write_files(sections: list[list[Block]], folder: Path) -> None:
+def files_of(sections: list[list[Block]]) -> dict[str, bytes]:
     """With several comparisons, each one's files are numbered."""
     blocks = [
         replace(block, name=f"{number}-{block.name}" if number else block.name)
@@ -139,16 +126,9 @@ def write_files(sections: list[list[Block]], folder: Path) -> None:
             files |= {f"{block.name}.{form}": to_image(block.figure, form) for form in ("png", "pdf")}
         elif isinstance(block, Table):
             files |= {f"{block.name}.csv": to_csv(block), f"{block.name}.tex": to_latex(block)}
-    for earlier in list(folder.iterdir()) if (folder / "report.html").exists() else []:
-        if OWN_FILE.fullmatch(earlier.name) and earlier.name not in files:
-            earlier.unlink()
-    for name, content in files.items():
-        write_file(folder / name, content)
     blocks = [block for block in blocks if not isinstance(block, Plot) or block.shown]
-    write_file(folder / "report.md", "\n\n".join(map(to_markdown, blocks)) + "\n")
+    files["report.md"] = "\n\n".join(map(to_markdown, blocks)) + "\n"
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>cipherseq report</title>'
     body = "\n".join(to_html(block, files) for block in blocks)
-    write_file(
-        folder / "report.html",
-        f'<!doctype html>\n<html lang="en">{head}<style>{STYLE}</style>\n{body}\n</html>\n',
-    )
+    files["report.html"] = f'<!doctype html>\n<html lang="en">{head}<style>{STYLE}</style>\n{body}\n</html>\n'
+    return {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}

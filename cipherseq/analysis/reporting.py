@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cipherseq.analysis.comparisons import Comparison, comparison_of
+from cipherseq.analysis.ownership import replace_report
 from cipherseq.analysis.pooling import group_runs
 from cipherseq.analysis.runs import find_runs
 from cipherseq.errors import require
@@ -26,11 +27,11 @@ def findings_in(folders: Sequence[Path], base: str | None = None) -> Findings:
     return Findings(studies + group_runs(found, base), found.notes)
 
 
-def write_report(findings: Findings, output: Path) -> None:
+def write_report(findings: Findings, output: Path, command: str) -> None:
     from cipherseq.analysis.outline import outline  # matplotlib and torch are slow to import
-    from cipherseq.analysis.render import write_files
+    from cipherseq.analysis.render import files_of
 
-    write_files(outline(findings.comparisons, findings.notes), output)
+    files = files_of(outline(findings.comparisons, findings.notes))
     rows = [
         {"config": variant.label, "base": comparison.variants[0].label, "metric": "bits_per_char"}
         | asdict(verdict)
@@ -47,4 +48,5 @@ def write_report(findings: Findings, output: Path) -> None:
         for name, verdicts in comparison.on_test_sets.items()
         for variant, verdict in zip(comparison.variants[1:], verdicts, strict=True)
     ]
-    records.write_record(output / "verdicts.json", {"comparisons": rows, "test_sets": further})
+    files[records.VERDICTS] = records.as_json({"comparisons": rows, "test_sets": further}).encode()
+    replace_report(output, command, files)

@@ -71,6 +71,8 @@ def setup(variants: list[Variant]) -> Iterator[Block]:
         f"The corpus is {corpus.name} (fingerprint {corpus.fingerprint}), with {train} lines to train, {validation} "
         f"to validate and {test} to test. Hardware: {'; '.join(machines)}. BLEU is {protocol.bleu_signature}."
     )
+    if corpus.repeats_left_out:
+        yield Paragraph(f"Training left out {corpus.repeats_left_out:,} pairs that are also held out.")
     if key := next((run.metrics.recovered_key for run in runs if run.metrics.recovered_key), None):
         yield Paragraph(
             f"The classical known-plaintext attack recovers the key from the training pairs: "

@@ -111,7 +111,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         tokenizers = TokenizerPair.from_data(earlier.tokenizers)
     elif origin:
         tokenizers = TokenizerPair.from_data(origin.description.tokenizers)
-        notices += notices_on(origin, corpus.fingerprint, sample, tokenizers)
+        notices += notices_on(origin, sample, tokenizers)
     else:
         tokenizers = fit_tokenizers(config.tokenizer, corpus, sample)
     torch.default_generator.manual_seed(seed)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cipherseq.config.components import instantiate
 from cipherseq.config.schema import Config, Recipe
-from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.data.corpus import Corpus, Pair, count_seen
 from cipherseq.data.files import files
 from cipherseq.data.layout import Layout
 from cipherseq.data.locality import looks_reversed, looks_unaligned
@@ -20,7 +20,7 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     """What a stored run has read as text stays text, though today's guess might be another format."""
     as_text = stored_format == "text" and config.data.get("source_format") == "auto"
     data: dict[str, Any] = dict(config.data)
-    test_sets = data.pop("test_sets", None)
+    test_sets, keep_repeats = data.pop("test_sets", None), data.pop("keep_repeats", False)
     recipe, options = config.recipe, dict[str, Any](source_format="text") if as_text else {}
     if recipe.keys and data.get("_target_") == f"{files.__module__}.{files.__name__}":
         options["sources_needed"] = False
@@ -45,12 +45,12 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
             f"Lines are read in pieces of {recipe.piece_length} bytes, so no test set shows how longer inputs fare."
         )
         corpus = replace(corpus, notices=[*corpus.notices, notice])
-    for name, pairs in {"": corpus.test, **corpus.test_sets}.items():
-        if repeats := corpus.overlap(name, recipe.keys.test_length if recipe.keys and not name else None):
-            notice = (
-                f"Warning: {repeats:,} of {len(pairs):,} test lines{name and f' of {name}'} also occur in training."
-            )
-            corpus = replace(corpus, notices=[*corpus.notices, notice])
+    length = recipe.keys.test_length if recipe.keys else None
+    corpus = corpus if keep_repeats else corpus.without_repeats()
+    if keep_repeats or length:  # a test line that is cut short can be the start of a training line
+        further = [pair for pairs in corpus.test_sets.values() for pair in pairs]
+        seen = count_seen(corpus.test, corpus.train, length) + count_seen(further, corpus.train)
+        corpus = replace(corpus, test_lines_in_training=seen)
     return with_held_out_keys(corpus, KeySettings(**recipe.keys.known())) if recipe.keys else corpus
 
 
@@ -72,3 +72,10 @@ def cuts_ruin(pairs: list[Pair], recipe: Recipe, refuse: bool) -> bool:
 def with_corpus_pinned(config: Config, corpus: Corpus) -> Config:
     """data=auto must mean the same corpus later, even if Brown has arrived on the machine by then."""
     return config.model_copy(update={"data": config.data | {"name": corpus.name}}) if "name" in config.data else config
+
+
+def advice_on_repeats(config: Config, earlier: Config) -> str:
+    """For a folder whose data is not this config's."""
+    if earlier.data.get("keep_repeats") and not config.data.get("keep_repeats"):
+        return " It kept repeated pairs in training, so if the files are the same, add data.keep_repeats=true."
+    return ""

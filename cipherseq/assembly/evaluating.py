@@ -108,10 +108,14 @@ def evaluate(
     if bleu.moses:
         scores["moses_bleu"] = moses.moses_bleu([output.text for output in outputs], references_of(pairs), bleu.moses)
         signatures["moses_bleu_signature"] = moses.moses_signature(bleu.moses)
+    diagnostics = evaluator.diagnostics(pairs)
+    diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
+    if config.origin and not lines.paths:
+        diagnostics["test_lines_in_origin"] = members[0].description.test_lines_in_origin
     notices = [
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
-        *warnings_about(scores, evaluator.diagnostics(pairs)).values(),
+        *warnings_about(scores, diagnostics).values(),
         *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
     ]
     floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))

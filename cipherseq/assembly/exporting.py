@@ -4,17 +4,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cipherseq.analysis.comparisons import Comparison
-from cipherseq.analysis.render import markdown_text
 from cipherseq.analysis.reporting import findings_in
 from cipherseq.analysis.runs import folders_with
 from cipherseq.analysis.setup import settings_used
 from cipherseq.assembly.loading import to_predictor
 from cipherseq.config.labels import changed_keys, shown
 from cipherseq.errors import require
+from cipherseq.markdown import markdown_text
 from cipherseq.storage import write_file
 from cipherseq.store import records
 from cipherseq.store.checkpoints import Stored
-from cipherseq.store.exports import Contents, check_empty, write_export
+from cipherseq.store.exports import Contents, check_empty, whole_or_nothing, write_export
 from cipherseq.store.models import read_stored
 from cipherseq.store.redaction import withheld_from
 
@@ -42,17 +42,18 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
     (comparison,), notices, index = findings.comparisons, list(findings.notes), []
     models = {n: checked(one.runs[0].folder, trust_code) for n, one in enumerate(comparison.variants) if one.runs}
     require(models, f"{folder} has no finished run beyond its tuning. Run the study again to go on.")
-    private = [settings_used(variant) for variant in comparison.variants] if contents.redact else []
-    for number, variant in enumerate(comparison.variants):
-        if number not in models:
-            notices.append(f"{variant.label} has no finished run, and is left out.")
-            continue
-        texts = variant.label, place_in_study(comparison, number)
-        title, about = (markdown_text(withheld_from(text, private)) for text in texts)
-        name = variant.name if title == markdown_text(variant.label) else f"config-{number + 1}"
-        notices += write_export(models[number], output / name, contents, f"{title}: ", f"{about}\n\n")
-        index.append(f"- [{title}](<{name}>): {about}\n")
-    write_file(output / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
+    private = [] if contents.with_data else [settings_used(variant) for variant in comparison.variants]
+    with whole_or_nothing(output) as draft:
+        for number, variant in enumerate(comparison.variants):
+            if number not in models:
+                notices.append(f"{variant.label} has no finished run, and is left out.")
+                continue
+            texts = variant.label, place_in_study(comparison, number)
+            title, about = (markdown_text(withheld_from(text, private)) for text in texts)
+            name = variant.name if title == markdown_text(variant.label) else f"config-{number + 1}"
+            notices += write_export(models[number], draft / name, contents, f"{title}: ", f"{about}\n\n")
+            index.append(f"- [{title}](<{name}>): {about}\n")
+        write_file(draft / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
     return list(dict.fromkeys(notices))
 
 

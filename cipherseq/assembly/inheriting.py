@@ -52,10 +52,8 @@ def inherit_weights(model: Model, origin: Stored) -> None:
         raise CipherseqError(f"The weights of {origin.path} do not fit: {' '.join(str(error).split())}") from error
 
 
-def notices_on(origin: Stored, fingerprint: str, pairs: list[Pair], tokenizers: TokenizerPair) -> list[str]:
+def notices_on(origin: Stored, pairs: list[Pair], tokenizers: TokenizerPair) -> list[str]:
     notices = [f"Starting from the weights and the tokenizers of {origin.path}."]
-    if origin.description.corpus.fingerprint != fingerprint:
-        notices.append("It was trained on other data or another split. If that held these test lines, they flatter it.")
     unknown = sum((tokenizers.source_ids(s) + tokenizers.target_ids(t)).count(UNK) for s, t in pairs)
     if unknown:
         notices.append(

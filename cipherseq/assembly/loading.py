@@ -18,6 +18,8 @@ from cipherseq.store.checkpoints import Stored
 from cipherseq.store.models import read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
 
+DOWNLOADED = ("cipherseq.data.brown.brown", "cipherseq.data.multi30k.multi30k")
+
 
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
     description = stored.description
@@ -82,12 +84,14 @@ def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False, 
     first = members[0]
     config = first.description.config
     require(
-        config.data, f"{first.path} was exported without its data settings. Pass --source and --target, or --pairs."
+        config.data,
+        f"{first.path} was exported without its data settings, which --with-data keeps. Pass --source and --target, "
+        "or --pairs.",
     )
     check_trusted(config.data, first.path, trust_code)
     # Someone else's file must not choose where this machine connects to, so downloads use our own address.
     data = {key: value for key, value in config.data.items() if key != "url"}
-    if "url" in config.data and not download:
+    if data.get("_target_") in DOWNLOADED and not download:
         data["url"] = ""  # which fails at once
     config, form = config.model_copy(update={"data": data}), first.description.protocol.source_format
     corpus = build_corpus(config, form)

@@ -14,6 +14,7 @@ from cipherseq.assembly.attacking import beside_attacks
 from cipherseq.assembly.build import Setup, build, check_twin
 from cipherseq.assembly.corpora import cuts_ruin, with_corpus_pinned
 from cipherseq.assembly.hardware import hardware
+from cipherseq.assembly.overlap import test_lines_in_origin
 from cipherseq.assembly.precision import NO_BF16, precision_here
 from cipherseq.assembly.ranks import is_first_rank, say
 from cipherseq.assembly.trainer import build_callbacks, build_optimisation, build_trainer, monitor_for, run_length
@@ -25,10 +26,19 @@ from cipherseq.inference.evaluator import Evaluator, references_of
 from cipherseq.metrics.baselines import baselines, recover_key
 from cipherseq.metrics.rarity import mean_word_ranks
 from cipherseq.metrics.scripts import bleu_tokenizer_for
-from cipherseq.metrics.summary import UNALIGNED, floor_column, readings_table, score_table, warnings_about
+from cipherseq.metrics.summary import (
+    UNALIGNED,
+    Diagnostics,
+    floor_column,
+    leak_warnings,
+    readings_table,
+    score_table,
+    warnings_about,
+)
 from cipherseq.metrics.text import bleu_signature
 from cipherseq.store import records
 from cipherseq.store.checkpoints import read_checkpoint
+from cipherseq.store.redaction import without_paths
 from cipherseq.store.schema import (
     CorpusFacts,
     Description,
@@ -47,7 +57,7 @@ USELESS_MONITOR = (
 )
 
 
-def describe(config: Config, setup: Setup) -> Description:
+def describe(config: Config, setup: Setup, test_lines_in_origin: int | None) -> Description:
     corpus, familiarity = setup.corpus, setup.predictor.familiarity
     lines = {"train": len(corpus.train), "validation": len(corpus.validation), "test": len(corpus.test)}
     return Description(
@@ -55,9 +65,12 @@ def describe(config: Config, setup: Setup) -> Description:
         config=config,
         tokenizers=setup.predictor.tokenizers.to_data(),
         protocol=StoredProtocol(**asdict(setup.predictor.protocol)),
-        corpus=CorpusFacts(name=corpus.name, fingerprint=corpus.fingerprint, lines=lines),
+        corpus=CorpusFacts(
+            name=corpus.name, fingerprint=corpus.fingerprint, lines=lines, repeats_left_out=corpus.repeats_left_out
+        ),
         familiarity=StoredFamiliarity(**asdict(familiarity)) if familiarity else None,
         sampled=len(setup.sample) < len(corpus.train),
+        test_lines_in_origin=test_lines_in_origin,
     )
 
 
@@ -106,12 +119,18 @@ class Run:
         bleu_tokenizer = bleu_tokenizer_for(references_of(setup.corpus.test), config.recipe.bleu_tokenizer)
         unaligned = cuts_ruin(setup.sample, config.recipe, refuse=not earlier) or UNALIGNED in setup.corpus.notices
         monitor = monitor_for(config, setup.corpus, bleu_tokenizer)
+        leaks = Diagnostics(unknown_symbols={}, test_lines_in_training=setup.corpus.test_lines_in_training)
+        if config.origin:
+            leaks["test_lines_in_origin"] = (
+                earlier.test_lines_in_origin if earlier else test_lines_in_origin(config, setup.corpus)
+            )
         self.notices = [
+            *leak_warnings(leaks).values(),
             *dict.fromkeys([*setup.corpus.notices, *[UNALIGNED] * unaligned]),
             *[NO_BF16] * (precision_here(config.trainer) != str(config.trainer.precision)),
             *[USELESS_MONITOR.format(config.recipe.monitor)] * (monitor != config.recipe.monitor),
         ]
-        description = describe(self.config, setup)
+        description = describe(self.config, setup, leaks.get("test_lines_in_origin"))
         self.facts, self.length = (
             facts_of(description, setup, bleu_tokenizer),
             run_length(config.trainer, setup.sampler),
@@ -121,7 +140,7 @@ class Run:
         )
         optimisation = build_optimisation(config, setup, self.length)
         self.module = Seq2SeqModule(evaluator, optimisation, description, config.trainer.compile)
-        self.module.results["diagnostics"] |= {"unaligned": True} if unaligned else {}
+        self.module.results["diagnostics"] |= {**leaks, "unaligned": unaligned}
         self.callbacks = build_callbacks(config, folder, self.length, monitor)
 
     def train(self) -> None:
@@ -144,7 +163,7 @@ class Run:
             if first and is_component(config.logger):
                 trainer.logger = tracker = stack.enter_context(instantiate(config.logger, folder))
                 tracker.log_hyperparams(
-                    config.model_dump(include={"seed", "model", "tokenizer", "recipe", "trainer"})
+                    without_paths(config.model_dump(include={"seed", "model", "tokenizer", "recipe", "trainer"}))
                     | {"corpus": self.facts.corpus.model_dump()}
                 )
             validated = replace(corpus, validation=corpus.validation[: config.recipe.validation_lines])

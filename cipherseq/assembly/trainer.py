@@ -1,12 +1,14 @@
 """From a config to Lightning's objects."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from cipherseq.assembly.build import Setup
@@ -97,6 +99,7 @@ def build_trainer(trainer: TrainerSettings, folder: Path, length: Length, callba
     if trainer.strategy == "ddp":
         settings["strategy"] = DDPStrategy(broadcast_buffers=False)  # ours never change
     plugins = precision_plugins(trainer)
+    cluster = [SLURMEnvironment(auto_requeue=False)] if "SLURM_NTASKS" in os.environ else []
     settings |= {
         "precision": None if plugins else precision_here(trainer),
         "max_steps": length.steps,
@@ -121,7 +124,7 @@ def build_trainer(trainer: TrainerSettings, folder: Path, length: Length, callba
                 callbacks.checkpoints,
             ],
             logger=False,
-            plugins=[AtomicCheckpointIO(), *plugins],
+            plugins=[AtomicCheckpointIO(), *plugins, *cluster],
         )
     except (MisconfigurationException, TypeError, ValueError) as error:
         advice = misspelling(Trainer, settings) or " (trainer=cpu works everywhere.)"

@@ -33,6 +33,12 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust-code", action="store_true", help="let a run import components from outside cipherseq")
 
 
+def add_privacy(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--with-data", action="store_true", help="keep your key, your paths and your command line")
+    add("--redact", action="store_true", help="leave out even the settings of a public corpus and its key")
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(

@@ -45,19 +45,22 @@ def conduct(
 ) -> None:
     """`requests` are by their folders."""
     from cipherseq.analysis.comparisons import comparison_of
+    from cipherseq.analysis.ownership import check_replaceable
     from cipherseq.analysis.reporting import Findings, write_report
     from cipherseq.cli.study_progress import watch
     from cipherseq.launch.conducting import conduct_in_turn
-    from cipherseq.launch.locks import sole_writers
     from cipherseq.launch.planning import open_study, plan_study
+    from cipherseq.locks import sole_writers
     from cipherseq.studies.planner import next_jobs
 
+    command = "study" if output in requests else "atlas"
+    check_replaceable(output, command)
     plans = {folder: plan_study(request) for folder, request in requests.items()}
     with sole_writers([output, *requests]):
         studies = [open_study(plan, folder, margin) for folder, plan in plans.items()]
         failures = conduct_in_turn(requests, studies, deadline, jobs, watch)
         findings = Findings(list(map(comparison_of, studies)), [])
-        write_report(findings, output)
+        write_report(findings, output, command)
     for comparison in findings.comparisons:
         print(
             *[f"On {comparison.corpus}:"] * bool(len(studies) > 1 and comparison.corpus), *comparison.answers, sep="\n"

@@ -1,6 +1,7 @@
 """Trains one run in this process. Run as a module, it takes its config from standard input."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from cipherseq.errors import Interrupted
 from cipherseq.launch.lifelines import end_when, has_ended
 from cipherseq.launch.resuming import resumed
 from cipherseq.store import records
+from cipherseq.store.folders import holds_run
 
 
 def work(config: Config, folder: Path, fresh: bool = False) -> None:
@@ -39,7 +41,8 @@ def start(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
             folder.rmdir()
     config = typed(Config, composed, overrides)
     check_new_run(config)
-    work(config, folder, fresh=True)
+    requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"  # SLURM then repeats the command as it was
+    work(config, folder, fresh=not (requeued and holds_run(folder)))
 
 
 def resume(arguments: Sequence[str]) -> None:

@@ -122,6 +122,7 @@ class DataSettings(Component, total=False):
     delimiter: TextOrNull
     lines: CountOrNull
     letters_only: Switch
+    keep_repeats: Switch
     columns: Annotated[list[str | int] | None, must_be("a list such as [source,target]")]
     header: Annotated[bool | None, must_be("true, false or null")]
     quoted: Annotated[bool | None, must_be("true, false or null")]

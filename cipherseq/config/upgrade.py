@@ -44,6 +44,8 @@ def upgrade(node: Any, path: str = "") -> Any:
     node = {key: upgrade(child, f"{path}.{key}".lstrip(".")) for key, child in node.items()}
     if not path:
         node.pop("format", None)  # it belongs to the file, not to the config
+        if node.get("data") and isinstance(node["data"], dict):
+            node["data"].setdefault("keep_repeats", True)
     if isinstance(node.get("_target_"), str):
         path = node["_target_"] = MOVED.get(node["_target_"], node["_target_"])
     return node | {key: value for key, value in ADDED.get(path, {}).items() if key not in node}

@@ -27,6 +27,8 @@ class Corpus:
     in_order: Sequence[Pair] = field(default_factory=list)  # all pairs as they stood before splitting
     test_sets: dict[str, list[Pair]] = field(default_factory=dict)  # further ones, by name
     floor: Callable[[str], str] | None = None  # answers a source without the skill that the task is about
+    repeats_left_out: int = 0  # of training, because they are also held out
+    test_lines_in_training: int = 0  # of all test sets
 
     @cached_property
     def fingerprint(self) -> str:
@@ -36,16 +38,26 @@ class Corpus:
         key = "fingerprint", fingerprint_of(held_out, names)
         return remembered(self.train, key, lambda: fingerprint_of([self.train, *held_out], names))
 
-    def overlap(self, test_set: str | None = None, length: int | None = None) -> int:
-        """How many test lines also occur in training, if all lines are cut to `length` bytes."""
-        pairs = self.test_sets[test_set] if test_set else self.test
+    def without_repeats(self) -> Self:
+        """Training loses every pair that is also held out. The held-out lines stay as they are."""
+        held_out = [self.validation, self.test, *self.test_sets.values()]
 
-        def count() -> int:
-            sources = [source[:length] for source, _ in pairs]
-            seen = set(sources).intersection(source[:length] for source, _ in self.train)
-            return sum(source in seen for source in sources)
+        def find() -> list[int]:
+            held = {pair for split in held_out for pair in split}
+            return [index for index, pair in enumerate(self.train) if pair in held]
 
-        return remembered(self.train, ("overlap", fingerprint_of([pairs]), length), count)
+        repeats = remembered(self.train, ("repeats", fingerprint_of(held_out)), find)
+        if not repeats:
+            return self
+        require(
+            len(repeats) < len(self.train),
+            "Every training pair is also held out for validation or test, so none is left to train on. "
+            "To train on them all the same, set data.keep_repeats=true.",
+        )
+        notice = f"Left out {len(repeats):,} training pairs that are also held out. data.keep_repeats=true keeps them."
+        return replace(
+            self, train=without(self.train, repeats), repeats_left_out=len(repeats), notices=[*self.notices, notice]
+        )
 
     def cut(self, length: int) -> Self:
         cut = partial(cut_pairs, length=length)
@@ -68,6 +80,26 @@ def fingerprint_of(splits: Sequence[Sequence[Pair]], names: str = "") -> str:
             digest.update(b"%d,%d;" % (len(source), len(target)) + source + target)
     digest.update(names.encode())
     return digest.hexdigest()[:16]
+
+
+def without(pairs: Sequence[Pair], indexes: Sequence[int]) -> Sequence[Pair]:
+    if isinstance(pairs, MappedRows):
+        return pairs.without(indexes)
+    gone = set(indexes)
+    return [pair for index, pair in enumerate(pairs) if index not in gone]
+
+
+def count_seen(pairs: Sequence[Pair], train: Sequence[Pair], length: int | None = None, first_side: int = 0) -> int:
+    """How many of these pairs occur in `train`, if all are cut to `length`. `first_side` 1 compares targets alone."""
+
+    def compared(pair: Pair) -> tuple[bytes, ...]:
+        return tuple(side[:length] for side in pair[first_side:])
+
+    def count() -> int:
+        seen = set(map(compared, pairs)).intersection(map(compared, train))
+        return sum(compared(pair) in seen for pair in pairs)
+
+    return remembered(train, ("seen", fingerprint_of([pairs]), length, first_side), count)
 
 
 def cut_pairs(pairs: Sequence[Pair], length: int) -> list[Pair]:
@@ -108,12 +140,7 @@ def split_pairs(
         f"{test} for test. Lower data.validation_size or data.test_size.",
     )
     drawn = start_of_shuffle(len(pairs), test + validation, seed)
-    train: Sequence[Pair]
-    if isinstance(pairs, MappedRows):
-        train = replace(pairs, left_out=sorted(drawn))
-    else:
-        held_out = set(drawn)
-        train = [pair for index, pair in enumerate(pairs) if index not in held_out]
+    train = without(pairs, drawn)
     return train, [pairs[index] for index in sorted(drawn[test:])], [pairs[index] for index in sorted(drawn[:test])]
 
 

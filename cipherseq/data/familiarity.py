@@ -1,4 +1,4 @@
-"""Recognises a source line that is unlike anything in training. It reads the data only, and changes no output.
+"""Recognises a source line that is unlike anything in training. It reads the data only, and not the model.
 
 A model gives a confident answer to anything, so its own probabilities miss most digits and near-miss keys. Here
 the offsets of a line are grouped: two offsets share a group if training has the same pair of source and target
@@ -6,12 +6,13 @@ bytes at both. A familiar line can be read group by group, in an order seen in t
 group has had. Pairs that are not aligned have one group.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
 from operator import or_
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +20,18 @@ from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Corpus, Pair
 
 FALSE_ALARMS = 0.01  # a smaller share of the validation lines than this may be called unfamiliar
+LONGEST_CYCLE = 1_000
+STRAY_OFFSETS = 0.02  # far along, where few lines reach, a rare byte can give an offset a group of its own
+# Digits and punctuation seldom make more misfits than this in a line. Another key makes far more.
+FEW_MISFITS, FEW_MISFITS_A_BYTE = 4, 0.15
+
+
+class Fit(NamedTuple):
+    """How well one line fits."""
+
+    mended: bytes  # the line, with a byte that fits in the place of each misfit
+    misfits: Sequence[int] = ()  # their offsets
+    foreign: bool = False  # it is not just those bytes, but the whole line that does not fit
 
 
 def group_offsets(pairs: Sequence[Pair]) -> tuple[list[int], list[set[int]]]:
@@ -36,11 +49,21 @@ def group_offsets(pairs: Sequence[Pair]) -> tuple[list[int], list[set[int]]]:
     return groups[:longest].tolist(), [set(np.flatnonzero((of_pairs == g).any(1)).tolist()) for g in range(count)]
 
 
+def by_place_in_the_cycle(groups: list[int], alphabets: list[set[int]]) -> tuple[list[int], list[set[int]]]:
+    """Groups that repeat get one for each place in their cycle, so that a key with one byte twice leaves no doubt."""
+    order = np.array(groups)
+    for period in range(1, min(len(order) // 2, LONGEST_CYCLE) + 1):
+        if np.mean(order == np.resize(order[:period], len(order))) >= 1 - STRAY_OFFSETS:
+            joined = [set().union(*(alphabets[group] for group in set(groups[at::period]))) for at in range(period)]
+            return [*range(period), 0], joined
+    return groups, alphabets
+
+
 @dataclass(frozen=True)
 class Familiarity:
     alphabets: list[str]  # each group's source bytes, in hex. A line starts in group 0
     successors: list[list[int]]  # the groups that have followed each
-    tolerance: int = 0  # the surprises that a familiar line may hold
+    tolerance: int = 0  # the misfits that a familiar line may hold
 
     @classmethod
     def fit(cls, corpus: Corpus) -> Self:
@@ -52,11 +75,13 @@ class Familiarity:
             train, validation = (
                 [pair for pair in split if pair not in strays] or split for split in (train, validation)
             )
-            groups, alphabets = group_offsets(train)
+            groups, alphabets = by_place_in_the_cycle(*group_offsets(train))
         orders = sorted(set(pairwise(groups)))
         successors = [[after for before, after in orders if before == group] for group in range(len(alphabets))]
         strict = cls([bytes(sorted(alphabet)).hex() for alphabet in alphabets], successors)
-        counts = sorted(strict.surprises(source) for source, _ in validation)
+        if corpus.source_format != "text" and not corpus.misaligned:
+            return strict  # nothing but training tells a model what a cipher byte means at its place
+        counts = sorted(len(strict.check(source).misfits) for source, _ in validation)
         return replace(strict, tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
 
     @classmethod
@@ -76,14 +101,21 @@ class Familiarity:
         followers = [sum(1 << group for group in groups) or -1 for groups in self.successors]
         return lru_cache(4096)(lambda groups: reduce(or_, (f for g, f in enumerate(followers) if groups >> g & 1)))
 
-    def surprises(self, source: bytes) -> int:
-        """How many bytes fit none of the groups that could stand at their offset."""
-        count, possible, with_byte, after = 0, 1, self._groups_with_byte, self._after
-        for byte in source:
-            fitting = possible & with_byte[byte]
-            count += not fitting
+    def check(self, line: bytes) -> Fit:
+        """A misfit is a byte that fits none of the groups that could stand at its offset."""
+        mended, misfits, groups = bytearray(line), [], []
+        possible, with_byte, after = 1, self._groups_with_byte, self._after
+        for offset, byte in enumerate(line):
+            groups.append(possible)
+            if not (fitting := possible & with_byte[byte]):
+                misfits.append(offset)
+                mended[offset] = next(other for other in range(256) if possible & with_byte[other])
             possible = after(fitting or possible)
-        return count
-
-    def knows(self, source: bytes) -> bool:
-        return self.surprises(source) <= self.tolerance
+        if len(misfits) <= self.tolerance:
+            return Fit(line)
+        many = len(misfits) > min(len(line) / 2, FEW_MISFITS + FEW_MISFITS_A_BYTE * len(line))
+        # New characters fall on any group. Under a key that is partly right, the misfits keep to a few.
+        hit, of = len({groups[offset] for offset in misfits}), len(set(groups))
+        log_chance = math.log(math.comb(of, hit)) + len(misfits) * math.log(hit / of)
+        misplaced = any(several.bit_count() > 1 for several in groups)  # the first misfit may have passed unseen
+        return Fit(bytes(mended), misfits, many or misplaced or log_chance < math.log(FALSE_ALARMS))

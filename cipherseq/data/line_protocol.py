@@ -16,3 +16,7 @@ class LineProtocol:
     def longest_seen(self) -> int | None:
         """In training, if lines were cut."""
         return min(filter(None, (self.piece_length, self.cut_at)), default=None)
+
+    @property
+    def reads_a_cipher(self) -> bool:
+        return self.source_format != "text"

@@ -15,12 +15,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 
 from cipherseq.data.cores import on_all_cores
 from cipherseq.errors import CipherseqError
+from cipherseq.locks import locked
 from cipherseq.storage import atomic_file, write_file
 
 Row = tuple[Any, ...]
@@ -41,7 +41,7 @@ def make_once(path: Path, make: Callable[[], None]) -> None:
     """Of several ranks or runs that ask at once, one makes the file and the others wait for it."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):
+        with locked(Path(f"{path}.lock")):
             for leftover in path.parent.glob(f".{path.name}.*.part"):  # of a process that was killed
                 leftover.unlink()
             if not path.exists():
@@ -102,11 +102,17 @@ class MappedRows(Sequence[Any]):
     def __len__(self) -> int:
         return self._starts[-1] - len(self.left_out)
 
+    def _row_of(self, index: int) -> int:
+        return index + bisect_right(self._kept_before, index)
+
+    def without(self, indexes: Iterable[int]) -> "MappedRows":
+        return MappedRows(self.path, sorted([*self.left_out, *map(self._row_of, indexes)]))
+
     def __getitem__(self, index: Any) -> Any:
         index = range(len(self))[index]
         if isinstance(index, range):
             return [self[one] for one in index]
-        row = index + bisect_right(self._kept_before, index)
+        row = self._row_of(index)
         number = bisect_right(self._starts, row) - 1
         return tuple([column[row - self._starts[number]].as_py() for column in self._columns[number]])
 

@@ -1,9 +1,11 @@
 """Counts what was unusual in the lines that a model has been given, and says it in sentences."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from cipherseq.cipher import key_between
+from cipherseq.data.familiarity import Fit
 from cipherseq.limits import RAISE_THE_LIMIT
 
 MESSAGES = {
@@ -19,6 +21,26 @@ MESSAGES = {
     "garbled": "outputs hold characters that the training text did not, so they may be wrong. The key may be longer "
     "than any in training, the line too short, or the text of another kind.",
 }
+MARKED = "{:,} lines hold what this model cannot read, which is written as U+FFFD. {} gives its guess instead."
+UNCHECKED = (
+    "This model cannot check its input, so a line under another key, or with a character that is new to it, gets wrong "
+    "text unmarked. It was exported without its record of the key, or trained with version 0.1."
+)
+ROWS_THAT_CONFIRM_A_KEY = 5
+
+
+def unreadable_offsets(source: bytes, output: bytes, fit: Fit, longest_key: int | None) -> Sequence[int]:
+    """The misfits, or else the whole line: if much of it misfits, or if they have no sure place in the output."""
+    whole_line = range(max(len(source), len(output)))
+    if fit.foreign:
+        return whole_line
+    if longest_key:
+        period = len(key_between(source, output))
+        if period > longest_key:
+            return whole_line
+        if len(source) >= ROWS_THAT_CONFIRM_A_KEY * period:  # a new character then follows from the key
+            return ()
+    return whole_line if fit.misfits and len(output) != len(source) else fit.misfits
 
 
 @dataclass
@@ -27,13 +49,17 @@ class Tally:
     first_lines: dict[str, int] = field(default_factory=dict)
     lines: int = 0  # decoded so far
 
-    def add_lines(self, flags: Iterable[dict[str, bool]]) -> None:
-        """For each further line, which of the kinds apply to it."""
-        for kinds in flags:
-            self.lines += 1
-            for kind in filter(kinds.get, kinds):
-                self.counts[kind] += 1
-                self.first_lines.setdefault(kind, self.lines)
+    def add_line(self, kinds: dict[str, bool]) -> None:
+        """Which of the kinds apply to one further line."""
+        self.lines += 1
+        for kind in filter(kinds.get, kinds):
+            self.counts[kind] += 1
+            self.first_lines.setdefault(kind, self.lines)
+
+    def extend(self, later: "Tally") -> None:
+        self.first_lines = {kind: self.lines + line for kind, line in later.first_lines.items()} | self.first_lines
+        self.counts += later.counts
+        self.lines += later.lines
 
     def notice(self, kind: str, cut_at: int | None = None) -> str:
         where = f" The first is line {self.first_lines[kind]}." if kind in self.first_lines else ""

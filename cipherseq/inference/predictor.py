@@ -1,6 +1,7 @@
 """From lines to lines: cut, tokenize, sort by length, search, and put back in order."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -10,12 +11,12 @@ import torch
 from cipherseq.cipher import key_between
 from cipherseq.data.batches import within_budget
 from cipherseq.data.corpus import Pair
-from cipherseq.data.familiarity import Familiarity
+from cipherseq.data.familiarity import Familiarity, Fit
 from cipherseq.data.formats import detect_format, parse_lines, to_text
 from cipherseq.data.line_protocol import LineProtocol
 from cipherseq.data.pieces import paired_pieces, pieces_of
-from cipherseq.errors import require
-from cipherseq.inference.notices import Tally
+from cipherseq.errors import CipherseqWarning, require
+from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, unreadable_offsets
 from cipherseq.inference.searching import Line, Searcher
 from cipherseq.limits import check_search
 from cipherseq.models.base import Model
@@ -37,10 +38,15 @@ class Output:
     steps: int = 0
     cut: bool = False  # decoding reached the length limit before EOS
     wrong_length: bool = False  # it should be as long as its source, and is not
+    unreadable: Sequence[int] = ()  # the offsets that the model knows that it cannot read
 
     @property
     def text(self) -> str:
-        return to_text(self.data)
+        """With U+FFFD for each byte that is unreadable."""
+        data = bytearray(self.data)
+        for offset in self.unreadable:
+            data[offset : offset + 1] = b"\xff"  # which is never valid UTF-8
+        return to_text(bytes(data))
 
     def score(self, length_penalty: float = LENGTH_PENALTY) -> float:
         return self.log_probability / max(1, self.steps) ** length_penalty
@@ -56,7 +62,7 @@ class Predictor:
     model: Model
     tokenizers: TokenizerPair
     protocol: LineProtocol
-    familiarity: Familiarity | None = None  # runs of release 0.1 have none
+    familiarity: Familiarity | None = None  # an export that hides its key has none, and nor have runs of version 0.1
     tally: Tally = field(default_factory=Tally)
 
     @property
@@ -76,16 +82,27 @@ class Predictor:
         stepwise: bool = False,
         max_length: int | None = None,
         whole: bool = False,
+        guess: bool = False,
     ) -> list[str]:
-        """One output for each line. Cipher text is given as bits, hex or base64, as in a file."""
+        """One output for each line. Cipher text is given as bits, hex or base64, as in a file.
+
+        What a model of a cipher knows that it cannot read comes back as U+FFFD, unless it is told to `guess`.
+        """
         require(not isinstance(lines, str | bytes), "predict takes a list of lines. Write predict([line]).")
         lines = list(lines)
         require(
             all(isinstance(line, str) for line in lines), "predict takes lines of text. Write bytes as hex or bits."
         )
-        reader = self.whole() if whole else self
-        found = reader.decode(self.parse(lines, source_format), beam, 1, length_penalty, None, stepwise, max_length)
-        return [outputs[0].text for outputs in found]
+        reader = replace(self.whole() if whole else self, tally=Tally())
+        sources = self.parse(lines, source_format)
+        found = reader.decode(sources, beam, 1, length_penalty, None, stepwise, max_length, mark=not guess)
+        self.tally.extend(reader.tally)
+        notices = reader.notices()
+        if marked := sum(bool(best.unreadable) for (best,) in found):
+            notices.append(MARKED.format(marked, "guess=True"))
+        for notice in notices:
+            warnings.warn(notice, CipherseqWarning, stacklevel=2)
+        return [best.text for (best,) in found]
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
         """A model of text reads text. A model of cipher text reads bits, hex or base64, whichever it is given."""
@@ -109,39 +126,50 @@ class Predictor:
         batch_size: int | None = None,
         stepwise: bool = False,
         max_length: int | None = None,
+        mark: bool = False,
     ) -> list[list[Output]]:
         """The n best outputs for each source, best first. An empty source gives an empty output.
 
         `max_length`, in tokens, takes the place of the limit that follows from the training pairs.
+        To `mark` is to find what cannot be read. The model is then not shown it, or its neighbours would suffer.
         """
         check_search(beam, n_best, max_length)
         require(0 <= length_penalty <= 10, f"The length penalty must be between 0 and 10, not {length_penalty}.")
+        mark, longest_key = mark and self.protocol.reads_a_cipher, self.protocol.longest_key
+        fits = [Fit(source) if longest_key else self._fit(source) for source in sources]
+        sources = [fit.mended for fit in fits] if mark else sources
         cut_up = [pieces_of(source, self.protocol.piece_length) if source else [] for source in sources]
         pieces = [piece for line in cut_up for piece in line]
         searcher = Searcher(self.model, self.device, beam, n_best, length_penalty, batch_size)
         found = iter(self._search(pieces, searcher, stepwise, max_length))
         results = []
-        for line in cut_up:
+        for source, fit, line in zip(sources, fits, cut_up, strict=True):
             best = [Output()]
             for outputs in islice(found, len(line)):
                 joined = (start + more for start in best for more in outputs)
                 best = sorted(joined, key=lambda output: -output.score(length_penalty))[:n_best]
+            if longest_key:  # any source is then possible, but not any output
+                fit = self._fit(best[0].data)
+            self._count(source, best[0], fit)
+            if mark:
+                best = [replace(one, unreadable=unreadable_offsets(source, one.data, fit, longest_key)) for one in best]
             results.append(best)
-        self.tally.add_lines(
-            self._oddities(source, outputs[0]) for source, outputs in zip(sources, results, strict=True)
-        )
         return results
 
-    def _oddities(self, source: bytes, output: Output) -> dict[str, bool]:
+    def _fit(self, line: bytes) -> Fit:
+        return self.familiarity.check(line) if self.familiarity else Fit(line)
+
+    def _count(self, source: bytes, output: Output, fit: Fit) -> None:
         longest_key = self.protocol.longest_key
-        doubt, doubted = ("garbled", output.data) if longest_key else ("unfamiliar", source)
-        return {
-            "cut": output.cut,
-            "long": len(source) > (self.protocol.cut_at or math.inf),
-            "wrong_length": output.wrong_length,
-            "unkeyed": longest_key is not None and len(key_between(source, output.data)) > longest_key,
-            doubt: self.familiarity is not None and not self.familiarity.knows(doubted),
-        }
+        self.tally.add_line(
+            {
+                "cut": output.cut,
+                "long": len(source) > (self.protocol.cut_at or math.inf),
+                "wrong_length": output.wrong_length,
+                "unkeyed": longest_key is not None and len(key_between(source, output.data)) > longest_key,
+                "garbled" if longest_key else "unfamiliar": bool(fit.misfits),
+            }
+        )
 
     def _output(self, found: Hypothesis, line: Line) -> Output:
         data = self.tokenizers.target.decode(found.tokens)
@@ -182,4 +210,7 @@ class Predictor:
 
     def notices(self) -> list[str]:
         """What was unusual in all that has been decoded so far. Lines are numbered from 1, through all calls."""
-        return self.tally.notices(self.protocol.cut_at or self.protocol.piece_length)
+        notices = self.tally.notices(self.protocol.cut_at or self.protocol.piece_length)
+        if self.tally.lines and self.protocol.reads_a_cipher and not self.familiarity:
+            notices.append(UNCHECKED)
+        return notices

@@ -57,12 +57,13 @@ def settle_ranks(trainer: TrainerSettings) -> None:
             f"SLURM has started {tasks} tasks on {nodes} nodes, and {asked}. "
             f"Use srun --nodes={trainer.num_nodes} --ntasks-per-node={trainer.devices}.",
         )
-        # Lightning reads the allocation's sizes in place of this step's, and ignores SLURM in a job named "bash".
+        # Lightning reads the allocation's sizes in place of this step's.
         sizes = {"SLURM_NTASKS": tasks, "SLURM_NNODES": nodes, "SLURM_NTASKS_PER_NODE": trainer.devices}
         os.environ.update({name: str(size) for name, size in sizes.items()})
         if "SLURM_STEP_NODELIST" in os.environ:
             os.environ["SLURM_NODELIST"] = os.environ["SLURM_STEP_NODELIST"]
-        forget(("SLURM_JOB_NAME",))
+        # In a job of this name, Lightning loads no checkpoint of its own in the place of ours.
+        os.environ["SLURM_JOB_NAME"] = "interactive"
 
 
 def ranks_are_launched() -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from cipherseq.assembly.corpora import build_corpus
+from cipherseq.assembly.corpora import advice_on_repeats, build_corpus
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import compose_quoted, sweep_choices
 from cipherseq.config.labels import RATE, changed_keys, difference, losses_compare, settings_of
@@ -133,11 +133,13 @@ def has_begun(folder: Path) -> bool:
 
 def open_study(record: StudyRecord, folder: Path, margin: float | None) -> Study:
     """Begin it, or go on with it. The margin may change, because no interval depends on it."""
-    earlier = Study.read(folder).record if (folder / records.STUDY).exists() and has_begun(folder) else record
+    stored = Study.read(folder).record if (folder / records.STUDY).exists() else record
+    earlier = stored if has_begun(folder) else record
     advice = "Run the command that began it, or choose another --output."
     names = list(earlier.configs)
     require(names == list(record.configs), f"{folder} holds a study of {'; '.join(names)}. {advice}")
-    require(earlier.fingerprint == record.fingerprint, f"{folder} holds a study on other data. {advice}")
+    repeats = advice_on_repeats(record.configs[names[0]], earlier.configs[names[0]])
+    require(earlier.fingerprint == record.fingerprint, f"{folder} holds a study on other data.{repeats} {advice}")
     for name, config in record.configs.items():
         changed = difference(config, earlier.configs[name])
         require(not changed, f"{folder} holds a study in which {name} has {changed}. {advice}")

@@ -5,13 +5,12 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
-from filelock import FileLock, Timeout
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
@@ -24,6 +23,7 @@ from cipherseq.launch.lifelines import SAVING_SECONDS, end_when, has_ended
 from cipherseq.launch.output import forgiving_output
 from cipherseq.launch.processes import WORKER, start_worker
 from cipherseq.launch.repeating import has_finished_as
+from cipherseq.locks import locked
 from cipherseq.storage import write_file
 from cipherseq.store import records
 
@@ -40,13 +40,8 @@ def end_with_sweep(pid: int) -> None:
 def run_job(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
     """A failure is written down, not raised: Hydra would show only the first."""
     end_with_sweep(int(os.environ.get(SWEEP_PID, os.getpid())))
-    started, lock = time.monotonic(), FileLock(folder / records.JOB_LOCK)
-    with forgiving_output(), ExitStack() as held:
-        try:
-            held.enter_context(lock.acquire(blocking=False))
-        except Timeout:
-            print(f"{folder}: waiting for another sweep, which is running this job", flush=True)
-            held.enter_context(lock.acquire())
+    started = time.monotonic()
+    with forgiving_output(), locked(folder / records.JOB_LOCK):
         (folder / records.FAILURE).unlink(missing_ok=True)
         try:
             outcome = train_in_worker(typed(Config, composed, overrides), folder)

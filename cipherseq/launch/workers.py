@@ -14,12 +14,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from filelock import FileLock
-
 from cipherseq.config.compose import quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.launch.lifelines import end_when
+from cipherseq.locks import locked
 from cipherseq.storage import write_file
 from cipherseq.store import records
 
@@ -119,5 +118,5 @@ class SubmittedWorker:
 
 
 if __name__ == "__main__":  # LOCK COMMAND ...
-    with FileLock(sys.argv[1]):
+    with locked(Path(sys.argv[1])):
         sys.exit(subprocess.call(sys.argv[2:]))

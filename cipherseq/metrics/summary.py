@@ -19,6 +19,8 @@ class Diagnostics(TypedDict):
     wrong_length_outputs: NotRequired[int]
     unscorable: NotRequired[list[str]]  # the metrics that would be 0 even for perfect output
     unaligned: NotRequired[bool]  # the recipe cuts lines, and their sides do not seem to align
+    test_lines_in_training: NotRequired[int]
+    test_lines_in_origin: NotRequired[int | None]  # that the run of `init_from` trained on; None is unknown
     unknown_symbols: dict[str, int]  # for each side
 
 
@@ -53,7 +55,7 @@ def floor_column(baselines: dict[str, Scores]) -> dict[str, Scores]:
 
 
 def score_table(title: str, columns: dict[str, Scores]) -> Table:
-    table = Table("", title=title, min_width=len(title))
+    table = Table("", title=Text(title, style="table.title"), min_width=len(title))
     for heading in columns:
         table.add_column(Text(heading), justify="right")
     filled = [
@@ -81,10 +83,24 @@ def unscorable_warnings(metrics: Collection[str]) -> list[str]:
     return [said + advice] if names else []
 
 
+def leak_warnings(diagnostics: Diagnostics) -> dict[str, str]:
+    found = {}
+    if count := diagnostics.get("test_lines_in_training"):
+        found["repeats"] = f"Warning: {count:,} test lines also occur in training, which flatters the scores."
+    if count := diagnostics.get("test_lines_in_origin"):
+        found["origin"] = f"Warning: the run of init_from trained on {count:,} test lines, which flatters the scores."
+    elif diagnostics.get("test_lines_in_origin", 0) is None:
+        found["origin"] = (
+            "Warning: it is unknown whether the run of init_from trained on these test lines, since its data cannot "
+            "be read here. If it did, that flatters the scores."
+        )
+    return found
+
+
 def warnings_about(scores: Scores, diagnostics: Diagnostics) -> dict[str, str]:
     """By their kind, which is the same in every run whatever the figures in the text."""
     unaligned = diagnostics.get("unaligned", False)
-    found = {"unaligned": UNALIGNED} if unaligned else {}
+    found = ({"unaligned": UNALIGNED} if unaligned else {}) | leak_warnings(diagnostics)
     for warning in unscorable_warnings([name for name in diagnostics.get("unscorable", []) if name in scores]):
         found["unscorable"] = warning
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)

@@ -27,7 +27,7 @@ def mean_of(paths: list[Path]) -> Stored:
     return replace(last, weights=last.weights | means)
 
 
-def write_average(folder: Path, count: int, output: Path, redact: bool) -> list[str]:
+def write_average(folder: Path, count: int, output: Path, contents: Contents) -> list[str]:
     """Writes an export, and returns what the user should know."""
     require((folder / records.CONFIG).is_file(), f"{folder} is not a run folder: it has no {records.CONFIG}.")
     check_empty(output)
@@ -38,4 +38,4 @@ def write_average(folder: Path, count: int, output: Path, redact: bool) -> list[
         f"if it is trained with callbacks.checkpoint.keep_last={count}.",
     )
     about = f"These weights are the mean of {', '.join(path.name for path in kept[-count:])}."
-    return [about, *write_export(mean_of(kept[-count:]), output, Contents(redact=redact), about=f"{about}\n\n")]
+    return [about, *write_export(mean_of(kept[-count:]), output, contents, about=f"{about}\n\n")]

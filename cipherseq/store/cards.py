@@ -1,7 +1,8 @@
 """The model card of an export."""
 
+from cipherseq.markdown import markdown_text
 from cipherseq.metrics.readings import KNOWN, reading_rows
-from cipherseq.metrics.summary import ROWS, floor_column
+from cipherseq.metrics.summary import ROWS, floor_column, leak_warnings
 from cipherseq.store.schema import Description, Metrics
 
 LEAKAGE = {
@@ -10,6 +11,17 @@ LEAKAGE = {
     "piece_length": "Lines are decoded in pieces of {} bytes. If the key's length divides that, it is a hint.",
     "cut_at": "Lines were cut to {} bytes, in training and in scoring.",
 }
+
+
+def giveaways(description: Description) -> list[str]:
+    """What no setting can leave out of an export."""
+    kinds = {description.tokenizers[side]["kind"] for side in ("source", "target")}
+    found = ["A model can repeat lines that it was trained on."]
+    if description.protocol.source_format != "text" and not description.config.recipe.keys:
+        found.append("Anyone who can run a model of a cipher can work its key out.")
+    if kinds != {"bytes"}:
+        found.append("Its vocabulary, in tokenizers.json, lists words or parts of words of the training text.")
+    return found
 
 
 def model_card(description: Description, metrics: Metrics | None, title: str = "", about: str = "") -> str:
@@ -29,11 +41,11 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
                 f"{metrics.parameters:,} parameters. Greedy decoding of {test['lines']:,} test lines, one seed.\n",
                 f"| Metric | This model | {heading} |\n|---|--:|--:|",
                 *rows,
-                f"\nBLEU signature: `{metrics.protocol.bleu_signature}`",
+                f"\nBLEU signature: {markdown_text(metrics.protocol.bleu_signature)}",
             ]
         )
     if metrics and metrics.readings:
-        first, *others = (f"| {' | '.join(row)} |" for row in reading_rows(metrics.readings))
+        first, *others = (f"| {' | '.join(map(markdown_text, row))} |" for row in reading_rows(metrics.readings))
         table = "\n".join([first, "|---" * (first.count("|") - 1) + "|", *others])
         scores += f"\n\nA cell has the characters right, and then the lines exact. {KNOWN}\n\n{table}"
     leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
@@ -41,21 +53,30 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."
     if config.origin:
         leakage += " It began with the weights of an earlier run."
+    if corpus.repeats_left_out:
+        leakage += f" Training left out {corpus.repeats_left_out:,} pairs that are also held out."
+    for warning in leak_warnings(metrics.diagnostics).values() if metrics else ():
+        scores += f"\n\n{markdown_text(warning)}"
     return f"""---
 library_name: cipherseq
 pipeline_tag: translation
 tags: [cipherseq, seq2seq]
 ---
 
-# {title}{model} trained on {corpus.name}
+# {title}{markdown_text(model)} trained on {markdown_text(corpus.name)}
 
-{about}Trained with cipherseq's `{recipe.name}` recipe and seed {config.seed}, on {corpus.lines["train"]:,} lines \
-(fingerprint `{corpus.fingerprint}`). It reads {description.protocol.source_format}.{leakage} \
+{about}Trained with cipherseq's {markdown_text(recipe.name)} recipe and seed {config.seed}, \
+on {corpus.lines["train"]:,} lines (fingerprint {markdown_text(corpus.fingerprint)}). \
+It reads {markdown_text(description.protocol.source_format)}.{leakage} \
 The corpus's own terms of use still apply.
 
 ## Scores
 
 {scores}
+
+## What it can give away
+
+{" ".join(giveaways(description))}
 
 ## Use
 

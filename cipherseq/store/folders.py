@@ -36,12 +36,22 @@ def check_same_run(config: Config, folder: Path) -> None:
     require(not changed, f"This folder holds a run with other settings: {changed}. {ELSEWHERE}")
 
 
-def check_unused(folder: Path) -> None:
-    if (folder / records.CONFIG).exists():
+def check_no_foreign_files(folder: Path) -> None:
+    """A run writes its config first, so without one, a file by one of its other names is someone else's."""
+    if not (folder / records.CONFIG).exists():
+        names = [records.METRICS, records.CURVES, records.NEWER_CURVES, records.PREDICTIONS, records.LINE_LOSSES]
+        if not (folder / records.LOG).exists():  # a job can fail before it has a config
+            names.append(records.FAILURE)
+        for path in [*(folder / name for name in names), *records.kept_checkpoints(folder)]:
+            require(not path.exists(), f"A run would replace {path}, which no run has written. {ELSEWHERE}")
+    else:
         try:
             records.read_record(folder / records.CONFIG)
         except CipherseqError as error:
             raise CipherseqError(f"{error} A run would replace it, so choose another hydra.run.dir.") from error
+
+
+def check_unused(folder: Path) -> None:
     require(
         not records.is_finished(folder) and not (folder / records.EXPORT_WEIGHTS).exists(),
         f"{folder} holds a finished run, which a new run never overwrites. Choose another hydra.run.dir.",

@@ -15,7 +15,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.storage import write_file
 
 # Raise this when a stored file changes meaning, and migrate the older versions where they are read.
-FORMAT = 1
+FORMAT = 2
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
@@ -26,11 +26,11 @@ LINE_LOSSES = "line_losses.json"
 FAILURE = "failure.txt"
 LOG = "train.log"
 LAUNCHER_LOG = "launcher.log"
-LOCK = ".lock"
 JOB_LOCK = ".job.lock"
 SUBMISSION_LOCK = ".submitted.lock"
 STUDY = "study.json"
 SWEEPS = "sweeps.json"
+VERDICTS = "verdicts.json"
 BEST = "checkpoints/best.ckpt"
 LAST = "checkpoints/last.ckpt"
 KEPT = "checkpoints/step-{}.ckpt"
@@ -61,12 +61,15 @@ def read_record(path: Path) -> dict[str, Any]:
         raise CipherseqError(f"{path} is truncated or damaged: {' '.join(str(error).split())}") from error
 
 
+def as_json(record: dict[str, Any]) -> str:
+    return json.dumps({"format": FORMAT} | record, indent=2) + "\n"
+
+
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    record = {"format": FORMAT} | record
     if path.suffix == ".yaml":
-        write_file(path, yaml.safe_dump(record, sort_keys=False, allow_unicode=True))
+        write_file(path, yaml.safe_dump({"format": FORMAT} | record, sort_keys=False, allow_unicode=True))
     else:
-        write_file(path, json.dumps(record, indent=2) + "\n")
+        write_file(path, as_json(record))
 
 
 def resume_command(folder: Path) -> str:
@@ -80,7 +83,7 @@ def is_stored(path: Path) -> bool:
     path = path.resolve()
     records = (CONFIG, METRICS, PREDICTIONS, CURVES, LINE_LOSSES, STUDY, SWEEPS, EXPORT_CONFIG, EXPORT_TOKENIZERS)
     owners = (Path(LAST).parent, METRICS, EXPORT_WEIGHTS, STUDY, SWEEPS)
-    is_record = path.name in records and any((path.parent / name).exists() for name in owners)
+    is_record = path.name in (*records, VERDICTS) and any((path.parent / name).exists() for name in owners)
     return path.is_file() and (is_record or path.suffix in (".ckpt", ".safetensors"))
 
 

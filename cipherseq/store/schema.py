@@ -20,6 +20,7 @@ class CorpusFacts(Checked):
     name: str
     fingerprint: str
     lines: dict[str, int]  # of each split
+    repeats_left_out: int = 0  # of training, because they are also held out
 
 
 class StoredProtocol(Checked):
@@ -56,6 +57,7 @@ class Description(Checked):
     corpus: CorpusFacts
     familiarity: StoredFamiliarity | None = None
     sampled: bool = False  # the corpus counted as large, which changes the order of the batches
+    test_lines_in_origin: int | None = None  # that the run of `init_from` trained on, if that could be measured
 
     def line_protocol(self) -> LineProtocol:
         stored, recipe = self.protocol, self.config.recipe

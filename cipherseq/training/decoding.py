@@ -83,5 +83,6 @@ class DecodeMetrics(Callback):
             lines += [f"  wanted {reference[:200]!r}", f"  got    {text[:200]!r}"]
         get_console().print(Text("\n".join(lines)), no_wrap=True, overflow="ellipsis")
         for logger in module.loggers:
-            if samples and hasattr(logger, "log_text"):
-                logger.log_text("samples", columns=["reference", "prediction"], data=[list(row) for row in samples])
+            if samples and hasattr(logger, "log_samples"):
+                pairs = (f"wanted {reference}\ngot    {text}" for reference, text in samples)
+                logger.log_samples("\n\n".join(pairs), trainer.global_step)
