@@ -3,19 +3,23 @@ VENV ?= .venv
 # The build of PyTorch on Linux: auto, cpu, cuda, or cu126 for older cards and drivers
 TORCH ?= auto
 RUN := $(VENV)/bin/python
+PYTEST := $(RUN) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 # Extra overrides for `make ablation`, for example ARGS="recipe=reference trainer=gpu" JOBS=1 NAME=reference
 ARGS ?=
 JOBS ?=
 NAME ?= ablation
 MINUTES ?= 29
 
-.PHONY: install test lint demo ablation atlas bench
+.PHONY: install test test-slow lint demo ablation atlas bench
 
 install:
 	@$(PYTHON) tools/install.py $(VENV) --torch $(TORCH)
 
 test: install
-	$(RUN) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(RUN) -m ruff check .

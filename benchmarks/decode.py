@@ -12,9 +12,9 @@ from torch import Tensor
 from benchmarks import harness
 from benchmarks.harness import SOURCE_IDS, SOURCE_LENGTH, TARGET_LENGTH
 from cipherseq.kernels import linear
-from cipherseq.launch.machine import tune_process
-from cipherseq.protocol import BOS, EOS, PAD
+from cipherseq.markers import BOS, EOS, PAD
 from cipherseq.search.beam import beam_search
+from cipherseq.training.machine import tune_process
 
 try:
     from benchmarks import peers

@@ -11,13 +11,14 @@ from typing import Any
 
 from benchmarks import harness
 from benchmarks.large_corpus import large_corpora
-from cipherseq.assembly.build import build, build_model
 from cipherseq.cipher import to_bits, xor
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.data.builtin import builtin_paragraphs
-from cipherseq.protocol import EOS
+from cipherseq.markers import EOS
+from cipherseq.runs.build import build_model
 from cipherseq.search.beam import beam_search
 from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.training.setup import build
 
 STORED_RUN = Path(__file__).parent.parent / "tests" / "fixtures" / "format1" / "transformer"
 LENGTHS = (300, 3_000)

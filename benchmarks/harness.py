@@ -14,16 +14,15 @@ import torch
 import yaml
 from torch import Tensor
 
-from cipherseq.assembly.build import build_model
-from cipherseq.assembly.hardware import hardware
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.kernels import linear
-from cipherseq.launch.machine import tune_process
+from cipherseq.markers import SPECIALS
 from cipherseq.models.base import Model
-from cipherseq.protocol import SPECIALS
+from cipherseq.runs.build import build_model
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.training.machine import hardware, tune_process
 
 WIDTH, HEADS, FEEDFORWARD, LAYERS = 256, 8, 1024, 4
 SOURCE_IDS, TARGET_IDS = 260, 64

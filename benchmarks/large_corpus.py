@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from cipherseq.data.builtin import builtin_paragraphs
-from cipherseq.store import records
+from cipherseq.runs import records
 
 SIZES = (1_000_000, 3_000_000)
 SETTINGS = (

@@ -13,14 +13,13 @@ import torch
 from lightning import Callback, Trainer
 
 from benchmarks import harness
-from cipherseq.assembly.build import build
 from cipherseq.config.components import instantiate
-from cipherseq.config.reading import config_from
-from cipherseq.store import records
+from cipherseq.config.compose import config_from
+from cipherseq.runs import records
 from cipherseq.train import run
-from cipherseq.training.datamodule import BatchStream
+from cipherseq.training.datamodule import BatchStream, InputNoise
 from cipherseq.training.module import summed_loss
-from cipherseq.training.noise import InputNoise
+from cipherseq.training.setup import build
 
 STEPS, TURN = 400, 20
 OVERRIDES = [f"trainer.max_steps={STEPS}", "data.validation_size=2", "data.test_size=2"]

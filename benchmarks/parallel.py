@@ -16,13 +16,12 @@ import torch
 
 import cipherseq
 from benchmarks import harness
-from cipherseq.assembly.loading import corpus_of
 from cipherseq.cipher import xor
 from cipherseq.data.corpus import Pair
 from cipherseq.inference.predictor import Predictor
 from cipherseq.protocol import pad_rows
-from cipherseq.store import records
-from cipherseq.store.models import read_stored
+from cipherseq.runs import records
+from cipherseq.runs.loading import corpus_of, read_stored
 from cipherseq.train import run
 
 RUNS = Path("runs/bench")

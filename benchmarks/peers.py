@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor
 
 from benchmarks.harness import FEEDFORWARD, HEADS, LAYERS, SOURCE_IDS, SOURCE_LENGTH, TARGET_IDS, TARGET_LENGTH, WIDTH
-from cipherseq.protocol import BOS, EOS, PAD, UNK
+from cipherseq.markers import BOS, EOS, PAD, UNK
 
 Decoder = Callable[[Tensor, int], list[list[int]]]
 

@@ -6,7 +6,7 @@ import tempfile
 from typing import Any
 
 from benchmarks import harness
-from cipherseq.store import records
+from cipherseq.runs import records
 from cipherseq.train import run
 
 CHECKS = ["trainer.val_check_interval=100", "callbacks.decode.validation_lines=null", "callbacks.decode.beam=1"]

@@ -21,15 +21,15 @@ def load(*runs: str | PathLike[str], device: str = "cpu", trust_code: bool = Fal
 
     `trust_code` allows a stored config to import components from outside cipherseq.
     """
-    from cipherseq.assembly.loading import load_predictor  # torch is slow to import
+    from cipherseq.runs.loading import join, read_stored  # torch is slow to import
 
-    return load_predictor(runs, device=device, trust_code=trust_code)
+    return join([read_stored(run) for run in runs], device, trust_code)
 
 
 def check(overrides: Sequence[str], config_dir: str | PathLike[str] | None = None) -> None:
     """Test the model of these overrides for causality, padding and its steps. A failure raises CipherseqError."""
-    from cipherseq.assembly.build import check_twin
-    from cipherseq.config.reading import config_from
+    from cipherseq.config.compose import config_from
+    from cipherseq.runs.build import check_components
     from cipherseq.tokenizers.pair import TokenizerPair
 
-    check_twin(config_from(overrides, config_dir).model, TokenizerPair.fit([], "bytes"))
+    check_components(config_from(overrides, config_dir).model, TokenizerPair.fit([], "bytes"))

@@ -3,9 +3,8 @@
 import time
 
 from cipherseq.cli import options
-from cipherseq.cli.exits import clean_exit, on_stop_signals
-from cipherseq.cli.studying import add_study_flags, conduct, stop
-from cipherseq.launch.output import forgiving_output
+from cipherseq.cli.exits import clean_exit, stopping_with
+from cipherseq.errors import NOTHING_IS_LOST
 
 MINUTES = 58
 TASKS = "copy,reverse,recall"
@@ -19,7 +18,6 @@ CHANGES = (
 )
 
 
-@forgiving_output()
 def main() -> None:
     started = time.monotonic()
     parser = options.command("atlas", __doc__)
@@ -27,18 +25,19 @@ def main() -> None:
     add("overrides", nargs="*", metavar="OVERRIDE", help="settings for all configs, such as trainer.max_steps=800")
     add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data (default {TASKS})")
     add("--change", action="append", metavar="OVERRIDE", help="what to compare in place of all components; repeatable")
-    add_study_flags(parser, MINUTES)
+    options.add_study_flags(parser, MINUTES)
     args = parser.parse_intermixed_args()
     args.output = args.output.expanduser()
-    from cipherseq.config.sweeps import folder_safe
-    from cipherseq.launch.atlas import request_for
+    from cipherseq.config.overrides import folder_safe
+    from cipherseq.study.configs import atlas_request
+    from cipherseq.study.loop import run_studies
 
     requests = {
-        args.output / folder_safe(task): request_for(task, args.overrides, args.change or CHANGES, args.config_dir)
+        args.output / folder_safe(task): atlas_request(task, args.overrides, args.change or CHANGES, args.config_dir)
         for task in args.tasks.split(",")
     }
-    with on_stop_signals(stop):
-        conduct(requests, args.output, started + 60 * args.minutes, args.margin, args.jobs)
+    with stopping_with(lambda: NOTHING_IS_LOST):
+        run_studies(requests, args.output, started + 60 * args.minutes, args.margin, args.jobs)
 
 
 if __name__ == "__main__":

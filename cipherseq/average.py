@@ -14,8 +14,7 @@ def main() -> None:
     add("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     options.add_privacy(parser)
     args = parser.parse_args()
-    from cipherseq.store.averages import write_average
-    from cipherseq.store.exports import Contents
+    from cipherseq.runs.exports import Contents, write_average
 
     contents = Contents(with_data=args.with_data, redact=args.redact)
     notify(*write_average(args.run.expanduser(), args.last, args.output.expanduser(), contents))

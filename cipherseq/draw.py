@@ -25,32 +25,32 @@ __all__ = ["attention", "gradient_reach", "patches", "vectors"]
 
 def attention(model: Predictor, line: str, layer: str | None = None, piece: int = 0) -> Figure:
     """One map for each head, while the model decodes `line`. The default layer is the last cross-attention."""
-    from cipherseq.analysis.drawings import draw_attention
     from cipherseq.inference import inspection
+    from cipherseq.report.figures import draw_attention
 
     return draw_attention(inspection.attention_map(model, line, layer, piece))
 
 
 def patches(model: Predictor, line: str, piece: int = 0) -> Figure:
     """A BLT's patch boundaries in `line` and in its own output."""
-    from cipherseq.analysis.drawings import draw_patches
     from cipherseq.inference import inspection
+    from cipherseq.report.figures import draw_patches
 
     return draw_patches(inspection.patches(model, line, piece))
 
 
 def vectors(model: Predictor, phrases: Sequence[str]) -> Figure:
     """An LSTM's sentence vectors on their first two principal components."""
-    from cipherseq.analysis.drawings import draw_vectors
     from cipherseq.inference import inspection
+    from cipherseq.report.figures import draw_vectors
 
     return draw_vectors(inspection.sentence_vectors(model, phrases), phrases)
 
 
 def gradient_reach(models: Mapping[str, Predictor], line: str) -> Figure:
     """For each recurrent model, by its name: how far back in `line` its encoder's gradient reaches."""
-    from cipherseq.analysis.drawings import draw_reach
     from cipherseq.inference import inspection
+    from cipherseq.report.figures import draw_reach
 
     return draw_reach({name: inspection.gradient_reach(model, line) for name, model in models.items()})
 
@@ -86,7 +86,7 @@ def main() -> None:
             if args.what == "patches"
             else attention(model, found[0], args.layer, args.piece)
         )
-    from cipherseq.analysis.figures import to_image
+    from cipherseq.report.figures import to_image
 
     write_file(args.output, to_image(figure))
 

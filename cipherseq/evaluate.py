@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import check_output
-from cipherseq.data.layout import Layout
+from cipherseq.data.tables import Layout
 from cipherseq.errors import require
 from cipherseq.limits import BLEU_TOKENIZERS
 
 if TYPE_CHECKING:
-    from cipherseq.assembly.evaluating import Evaluation
+    from cipherseq.runs.evaluation import Evaluation
 
 __all__ = ["run"]
 File = str | PathLike[str]
@@ -62,7 +62,7 @@ def run(
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """What the command prints with --json. The keywords are its flags, and several runs form an ensemble."""
-    from cipherseq.assembly.evaluating import Bleu, Lines, Search, evaluate
+    from cipherseq.runs.evaluation import Bleu, Lines, Search, evaluate
 
     layout = Layout(columns, header, delimiter, quoted, flags=True)
     problem = conflict(source, target, pairs, layout, test_set)
@@ -103,10 +103,10 @@ def main() -> None:
     args = parse_arguments()
     paths, beam = [path for path in (args.pairs, args.source, args.target) if path], args.beam or 1
     check_output(None, *paths)
-    from rich import get_console
-
-    from cipherseq.assembly.evaluating import Bleu, Lines, Search, evaluate
-    from cipherseq.metrics.summary import readings_table, score_table
+    from cipherseq.metrics.summary import score_rows
+    from cipherseq.runs.evaluation import Bleu, Lines, Search, evaluate
+    from cipherseq.terminal import show_table
+    from cipherseq.unknown_key.scores import show_readings
 
     lines = Lines(paths, options.layout_from(args), args.source_format, args.test_set, args.whole)
     search = Search(beam, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
@@ -116,9 +116,10 @@ def main() -> None:
         print(json.dumps(as_record(found, beam), indent=2))
     else:
         title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
-        get_console().print(score_table(title, {f"Beam {beam}" if beam > 1 else "Greedy": found.scores} | found.floor))
+        columns = {f"Beam {beam}" if beam > 1 else "Greedy": found.scores} | found.floor
+        show_table(title, ["", *columns], score_rows(columns))
         if found.readings:
-            get_console().print(readings_table(found.readings))
+            show_readings(found.readings)
         print(f"BLEU signature: {found.signatures['bleu_signature']}")
         if args.moses_bleu:
             print(f"Lower-cased and tokenised: {found.signatures['moses_bleu_signature']}")

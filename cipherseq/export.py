@@ -19,8 +19,8 @@ def run(
     trust_code: bool = False,
 ) -> Path:
     """Export a model, a study or a sweep, and return `output`. That must be empty, or hold this very export."""
-    from cipherseq.assembly.exporting import export, holds_export
-    from cipherseq.store.exports import Contents
+    from cipherseq.report.exports import export, holds_export
+    from cipherseq.runs.exports import Contents
 
     contents = Contents(with_predictions, with_data, redact)
     arguments = Path(stored).expanduser(), Path(output).expanduser(), contents, trust_code
@@ -43,8 +43,8 @@ def main() -> None:
     options.add_privacy(parser)
     options.add_trust(parser)
     args = parser.parse_args()
-    from cipherseq.assembly.exporting import export
-    from cipherseq.store.exports import Contents
+    from cipherseq.report.exports import export
+    from cipherseq.runs.exports import Contents
 
     contents = Contents(args.with_predictions, args.with_data, args.redact)
     notify(*export(args.run, args.output, contents, args.trust_code))

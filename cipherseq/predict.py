@@ -15,7 +15,6 @@ from cipherseq.data.formats import parse_lines
 from cipherseq.data.nbest import Entry
 from cipherseq.data.reader import name_of, read_blocks
 from cipherseq.errors import require
-from cipherseq.inference.notices import MARKED
 from cipherseq.limits import MAX_BEAM, check_search
 
 if TYPE_CHECKING:
@@ -99,6 +98,8 @@ def main() -> None:
                 notify(f"Lines decoded: {done:,}")
     notify(*predictor.notices())
     if marked:
+        from cipherseq.inference.notices import MARKED
+
         leave(MARKED.format(marked, "--guess"), UNREADABLE)
 
 

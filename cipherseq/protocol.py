@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cipherseq.markers import BOS, EOS, MID_LINE, PAD, SPECIALS, UNK
-
-__all__ = ["BOS", "EOS", "MID_LINE", "PAD", "SPECIALS", "UNK", "DecodeState", "Seq2Seq", "pad_rows", "select_rows"]
+from cipherseq.markers import PAD
 
 # All that a model keeps between steps: a nest of lists, tuples and dataclasses, with one row for each hypothesis.
 DecodeState = Any

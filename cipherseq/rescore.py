@@ -7,7 +7,7 @@ from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import check_output, line_writer
 from cipherseq.data.nbest import read_nbest
-from cipherseq.data.parallel import check_same_count, read_corpus_lines
+from cipherseq.data.sides import check_same_count, read_corpus_lines
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,9 +43,8 @@ def main() -> None:
     references = read_corpus_lines(args.target) if args.target else []
     if references:
         check_same_count(args.source, len(lines), args.target, len(references))
-    from cipherseq.assembly.loading import join
     from cipherseq.inference.rescoring import bleu_summary, rescore
-    from cipherseq.store.models import read_stored
+    from cipherseq.runs.loading import join, read_stored
 
     members = list(map(read_stored, args.runs))
     predictor = join(members, args.device, args.trust_code)

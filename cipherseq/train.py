@@ -1,5 +1,9 @@
-"""Train a model: `python -m cipherseq.train model=blt`, or `run(["model=blt"], folder)` from Python."""
+"""Train a model: `python -m cipherseq.train model=blt`, or `run(["model=blt"], folder)` from Python.
 
+This file only reads the command line. The run itself is `train` in `training/run.py`.
+"""
+
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,48 +15,90 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from cipherseq.cli.exits import clean_exit
-from cipherseq.config.compose import config_folder, hydra_errors, quote_literals
-from cipherseq.launch.output import forgiving_output
+from cipherseq.cli.exits import clean_exit, stopping_with
+from cipherseq.config import config_folder
+from cipherseq.config.checks import check_config, check_new_run
+from cipherseq.config.compose import config_from, hydra_errors, typed
+from cipherseq.config.overrides import quote_literals
+from cipherseq.config.schema import Config
+from cipherseq.errors import NOTHING_IS_LOST
+from cipherseq.jobs.sweep import Sweep
+from cipherseq.runs import records
 
 __all__ = ["run"]
 
 
 def run(overrides: Sequence[str], folder: str | PathLike[str], config_dir: str | PathLike[str] | None = None) -> Path:
     """Train with these command-line overrides, and return the folder. The same call again goes on, or just returns."""
-    from cipherseq.config.checks import check_new_run
-    from cipherseq.config.reading import config_from
-    from cipherseq.launch.training import train
-    from cipherseq.store.folders import holds_run
+    from cipherseq.training.run import train  # torch is slow to import
 
-    config = config_from(overrides, config_dir)
+    config, folder = config_from(overrides, config_dir), Path(folder).expanduser()
     check_new_run(config)
-    folder = Path(folder).expanduser()
-    train(config, folder, fresh=not holds_run(folder))
+    train(config, folder, fresh=not records.holds_run(folder))
     return folder
 
 
-def launch(composed: DictConfig) -> None:
-    from cipherseq.cli.worker import start
-    from cipherseq.launch.sweep import run_job
+def train_in_this_process(config: Config, folder: Path, fresh: bool) -> None:
+    def advice() -> str:
+        return f"To go on:\n{records.resume_command(folder)}" if (folder / records.CONFIG).exists() else ""
 
-    runtime = HydraConfig.get()
-    folder = Path(runtime.runtime.output_dir)
-    with suppress(ValueError):
-        folder = folder.relative_to(Path.cwd())
-    with clean_exit():
-        (run_job if runtime.mode == RunMode.MULTIRUN else start)(composed, runtime.overrides.task, folder)
+    with stopping_with(advice):  # before and after the training loop, when there is nothing new to save
+        from cipherseq.training.machine import tune_process
+        from cipherseq.training.run import train
+
+        tune_process()
+        train(config, folder, fresh)
+
+
+def start(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
+    if folder != Path():
+        with suppress(OSError):  # Hydra made it. Neither a refused config nor another node should leave it
+            folder.rmdir()
+    config = typed(Config, composed, overrides)
+    check_new_run(config)
+    requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"  # SLURM then repeats the command as it was
+    train_in_this_process(config, folder, fresh=not (requeued and records.holds_run(folder)))
+
+
+def resume(arguments: Sequence[str]) -> None:
+    from cipherseq.runs.folder import resumed
+
+    config, folder = resumed(arguments)
+    check_config(config)
+    if records.is_finished(folder):
+        print(f"{folder} has already finished.")
+    else:
+        train_in_this_process(config, folder, fresh=False)
+
+
+def compose_and_train() -> None:
+    sweep = Sweep()
+
+    def launch(composed: DictConfig) -> None:
+        """Hydra calls this once, or once for each job of a multirun."""
+        settings = HydraConfig.get()
+        folder = Path(settings.runtime.output_dir)
+        with suppress(ValueError):
+            folder = folder.relative_to(Path.cwd())
+        with clean_exit():
+            if settings.mode == RunMode.MULTIRUN:
+                sweep.add(composed, settings, folder)
+            else:
+                start(composed, settings.overrides.task, folder)
+
+    with hydra_errors():
+        hydra.main(config_folder(), "config", version_base="1.3")(launch)()
+    with stopping_with(lambda: NOTHING_IS_LOST):
+        sweep.run()
 
 
 def main() -> None:
-    with forgiving_output(), clean_exit():
+    with clean_exit():
         if any(argument.lstrip("+").startswith("resume=") and argument != "resume=null" for argument in sys.argv):
-            from cipherseq.cli.worker import resume
-
-            return resume(sys.argv[1:])
-        sys.argv[1:] = quote_literals(sys.argv[1:])
-        with hydra_errors():
-            return hydra.main(config_folder(), "config", version_base="1.3")(launch)()
+            resume(sys.argv[1:])
+        else:
+            sys.argv[1:] = quote_literals(sys.argv[1:])
+            compose_and_train()
 
 
 if __name__ == "__main__":

@@ -30,10 +30,10 @@ hydra:
     dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: runs/sweep
-    subdir: ${job_name:${hydra.overrides.task},${hydra.sweep.dir}}
+    subdir: ${job_name:${hydra.overrides.task}}
   callbacks:
-    summary:
-      _target_: cipherseq.launch.sweep.SweepSummary
+    sweep:
+      _target_: cipherseq.jobs.sweep.HandOver
   help:
     app_name: cipherseq.train
     header: |

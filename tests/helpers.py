@@ -6,15 +6,18 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
 import torch
 from lightning import Callback
 from torch.testing import assert_close
 
 from cipherseq.cipher import to_bits, xor
 from cipherseq.kernels import fuse
+from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import LSTMSeq2Seq
@@ -27,7 +30,7 @@ from cipherseq.nn.relative import ALiBi, T5Bias
 from cipherseq.nn.residual import PostNorm
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.patcher import FixedPatcher
-from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows
+from cipherseq.protocol import pad_rows
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -206,6 +209,18 @@ def finish(process, status=0):
 
 def weights(checkpoint):
     return torch.load(checkpoint, weights_only=True, map_location="cpu")["state_dict"]
+
+
+def wait_until_ended(processes):
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    deadline = time.monotonic() + 60
+    while any(map(lives, processes)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def wait_for(path, process):

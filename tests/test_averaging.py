@@ -10,9 +10,9 @@ from torch.testing import assert_close
 
 from cipherseq import evaluate
 from cipherseq.metrics.moses import moses_bleu
-from cipherseq.store import records
-from cipherseq.store.folders import read_metrics
-from cipherseq.store.models import read_stored
+from cipherseq.runs import records
+from cipherseq.runs.folder import read_metrics
+from cipherseq.runs.loading import read_stored
 from cipherseq.train import run
 
 SHORT = [*QUIET, *TINY["transformer"], "recipe.batch_tokens=64", "data.test_size=2", "data.validation_size=2"]

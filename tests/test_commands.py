@@ -14,10 +14,10 @@ from helpers import KEY, ROOT, STORED, bits_of, finish, made_up_lines, start, wr
 import cipherseq
 from cipherseq import CipherseqError, predict
 from cipherseq.__main__ import COMMANDS
-from cipherseq.analysis.drawings import principal_components
 from cipherseq.cipher import xor
 from cipherseq.data.nbest import parse_entry
 from cipherseq.inference import inspection
+from cipherseq.report.figures import principal_components
 
 RUN, BLT, LSTM = (STORED / name for name in ("transformer", "blt", "lstm"))
 LINES = made_up_lines(7, seed=3)
@@ -168,6 +168,7 @@ def test_the_console_command_has_a_version_and_every_command(tmp_path):
 
     assert console("--version").stdout == f"cipherseq {cipherseq.__version__}\n"
     modules = {path.stem for path in (ROOT / "cipherseq").glob("*.py") if "def main()" in path.read_text()}
+    modules |= {path.parent.name for path in ROOT.glob("cipherseq/*/__main__.py")}
     assert modules - {"__main__"} == set(COMMANDS)
     assert console("predict", "--help").stdout.startswith("usage: cipherseq predict")
     assert "model: blt, lstm" in console("train", "--help").stdout

@@ -119,12 +119,12 @@ def test_with_qk_norm_the_size_of_queries_and_keys_does_not_matter():
 @torch.no_grad()
 def test_the_papers_local_decoder_reads_the_encoders_states_and_the_latest_completed_patch():
     model, seen = tiny_model("blt-alibi"), {}
-    for name in ("target", "unpool", "patch_attentions.0"):
+    for name in ("target", "local_decoder.unpool", "local_decoder.patch_attentions.0"):
         model.get_submodule(name).register_forward_hook(lambda _, *both, name=name: seen.update({name: both}))
     model(random_ids([9]), random_ids([9], 1))
-    (x, slices), size = seen["patch_attentions.0"][0], model.target.patcher.longest
+    (x, slices), size = seen["local_decoder.patch_attentions.0"][0], model.target.patcher.longest
     assert_close(x, seen["target"][1][0])
-    assert_close(slices, seen["unpool"][1][0, torch.arange(11) // size])  # the opening marker is patch 0
+    assert_close(slices, seen["local_decoder.unpool"][1][0, torch.arange(11) // size])  # the opening marker is patch 0
 
 
 def test_a_drawn_map_includes_the_bias():

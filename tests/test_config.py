@@ -10,20 +10,24 @@ import psutil
 import pytest
 import torch
 from helpers import made_up_lines, write_corpus, write_lines
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import example, given
 from hypothesis import strategies as st
+from omegaconf import OmegaConf
 
 from cipherseq import CipherseqError
-from cipherseq.assembly.build import build, build_model
+from cipherseq.config import config_folder
 from cipherseq.config.checks import check_config
 from cipherseq.config.components import OWN_TARGETS, targets_in
-from cipherseq.config.compose import config_folder
-from cipherseq.config.reading import config_from
-from cipherseq.config.sweeps import job_name
+from cipherseq.config.compose import config_from
+from cipherseq.config.overrides import job_name, quote_literals
+from cipherseq.runs.build import build_model
+from cipherseq.runs.migrations import job_folder
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
 from cipherseq.training.schedules import halving, warmup_cosine
+from cipherseq.training.setup import build
 
 CONF = Path(config_folder())
 CHOICES = [
@@ -93,7 +97,8 @@ def test_schedules():
 @example("1e3")
 @example("${oc.env:HOME}")
 def test_a_key_arrives_exactly_as_typed(key):
-    assert config_from([f"data.key={key}"]).data["key"] == key
+    (parsed,) = OverridesParser.create().parse_overrides(quote_literals([f"data.key={key}"]))
+    assert OmegaConf.create({"key": parsed.value()}).key == key
 
 
 def test_job_folders_are_short_flat_and_distinct():
@@ -124,6 +129,7 @@ def test_job_folders_are_short_flat_and_distinct():
         ("seed=true", "seed must be a whole number, 0 or more, not True."),
         ("recipe.crops=5", "recipe.crops must be a table"),
         ("~recipe.bucketed", "recipe.bucketed is missing"),
+        ("~trainer.precision", "trainer.precision is missing"),
         ("data.target=null", "data.target=FILE"),
         ("trainer.devices=2", "trainer=ddp"),
         ("recipe.optimizer.betas=0.9", "two numbers"),
@@ -161,7 +167,8 @@ def test_a_key_that_nothing_reads_gets_a_warning_with_the_nearest_real_key(comma
 
 def test_keys_that_are_read_get_no_warning(capsys):
     mine = ["+size=32", "model.width=${size}", "+trainer.deterministic=true", "+callbacks.mine._target_=a.B"]
-    assert config_from([*mine, "logger=wandb"]).model["width"] == 32 and capsys.readouterr().err == ""
+    config = config_from([*mine, "logger=wandb", "data.key=007"])
+    assert (config.model["width"], config.data["key"]) == (32, "007") and capsys.readouterr().err == ""
 
 
 def test_crops_refuse_pairs_of_unequal_length(command, tmp_path):
@@ -202,10 +209,10 @@ def test_a_dry_run_takes_awkward_paths_and_records_the_parameters(command, tmp_p
 def test_long_paths_leave_the_swept_value_in_a_jobs_name_and_an_older_folder_is_found(tmp_path):
     overrides = ["data=files", *(f"data.{side}='/{'long/' * 30}{side}.txt'" for side in ("source", "target"))]
     overrides += ["model/norm=rmsnorm", "seed=2"]
-    assert job_name(overrides, str(tmp_path)).startswith("norm=rmsnorm,seed=2,source=source.txt,target=target.txt")
+    assert job_name(overrides).startswith("norm=rmsnorm,seed=2,source=source.txt,target=target.txt")
     older = f"data.source=_{'long_' * 19}lo-{hashlib.sha256(','.join(sorted(overrides)).encode()).hexdigest()[:8]}"
     (tmp_path / older).mkdir()
-    assert job_name(overrides, str(tmp_path)) == older
+    assert job_folder(tmp_path / job_name(overrides), overrides) == tmp_path / older
 
 
 def test_the_digest_follows_the_users_imports_and_leaves_out_libraries(tmp_path, monkeypatch):

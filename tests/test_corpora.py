@@ -12,17 +12,18 @@ import pytest
 from helpers import KEY, made_up_lines
 
 from cipherseq import CipherseqError
-from cipherseq.assembly.corpora import build_corpus
 from cipherseq.cipher import xor
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
+from cipherseq.config.schema import Crops
 from cipherseq.data import brown, builtin, multi30k
-from cipherseq.data.batches import EpochSampler, Example
 from cipherseq.data.brown import brown_paragraphs
-from cipherseq.data.crops import CropSampler, CropSettings
+from cipherseq.data.corpus import paired_pieces
+from cipherseq.data.crops import CropSampler
 from cipherseq.data.files import files
-from cipherseq.data.pieces import paired_pieces
-from cipherseq.protocol import BOS
-from cipherseq.store.folders import read_config
+from cipherseq.data.samplers import EpochSampler, Example
+from cipherseq.markers import BOS
+from cipherseq.runs.build import build_corpus
+from cipherseq.runs.folder import read_config
 from cipherseq.tokenizers.pair import TokenizerPair
 
 PARAGRAPHS = made_up_lines(30, words=(120, 130))
@@ -84,7 +85,7 @@ def test_brown_is_downloaded_once_and_a_broken_download_leaves_nothing(server, t
     with pytest.raises(CipherseqError, match="Cannot download .* data.path"):
         brown.brown(url=f"{url}/brown.zip", **DRAWING)
     served["/brown.zip"] = archive[:-50]
-    with pytest.raises(CipherseqError, match="checksum.* data.path"):
+    with pytest.raises(CipherseqError, match="does not match.* data.path"):
         brown.brown(url=f"{url}/brown.zip", **DRAWING)
     assert list((tmp_path / "cache").iterdir()) == []
     served["/brown.zip"] = archive
@@ -133,7 +134,13 @@ def test_crops_are_aligned_marked_and_favour_rare_bytes():
     tokenizers = TokenizerPair.fit(pairs, "bytes")
 
     def crops(rare):
-        sampler = CropSampler(pairs, tokenizers, 0, 200, CropSettings(8, 12, 0.2, 0.2, 0.1, rare))
+        sampler = CropSampler(
+            pairs,
+            tokenizers,
+            0,
+            200,
+            Crops(shortest=8, longest=12, ragged=0.2, at_start=0.2, at_end=0.1, rare=rare, spliced=0),
+        )
         assert sampler.draw(3) == sampler.draw(3) != sampler.draw(4)
         examples = [example for number in range(40) for example in sampler.draw(number)]
         return [

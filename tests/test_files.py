@@ -3,7 +3,7 @@
 import base64
 import codecs
 import gzip
-import io
+import lzma
 
 import pytest
 from helpers import KEY, bits_of, made_up_lines, write_lines
@@ -29,6 +29,7 @@ SAVES = {
     "utf-16-le": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
     "gzip-utf-16": lambda text: gzip.compress(text.encode("utf-16")),
     "no-final-newline": lambda text: text[:-1].encode(),
     "blank-lines-at-the-end": lambda text: (text + "\n \n").encode(),
@@ -75,11 +76,16 @@ def test_every_spelling_of_bytes_gives_the_same_corpus(tmp_path, spell):
 @given(
     st.lists(TEXT, min_size=1), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["UTF-8", "UTF-16"]), st.integers(1, 9)
 )
-def test_lines_are_the_same_wherever_the_chunks_break(lines, ending, encoding, size):
-    stream = io.BufferedReader(io.BytesIO("".join(line + ending for line in lines).encode(encoding)))
+def test_lines_are_the_same_wherever_the_chunks_break(tmp_path_factory, lines, ending, encoding, size):
+    path = tmp_path_factory.getbasetemp() / "chunks.txt"
+    path.write_bytes("".join(line + ending for line in lines).encode(encoding))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "CHUNK", size)
-        assert sum(reader.split_lines(reader.decoded_chunks(stream, encoding), "f"), []) == lines
+        assert list(reader.read_lines(path)) == lines
+
+
+def test_a_file_is_read_by_its_content_and_not_by_its_name(tmp_path):
+    assert list(reader.read_lines(write_lines(tmp_path / "unpacked.gz", ["a"]))) == ["a"]
 
 
 def test_a_lone_cr_is_text_in_a_file_with_lf(tmp_path):
@@ -125,10 +131,11 @@ def test_a_bad_corpus_gets_its_own_message(tmp_path, source, target, message):
     [
         (b"fine\ncaf\xe9\n", "f, line 2: invalid UTF-8"),
         ("no mark\n".encode("utf-16-le"), "line 1: a NUL character"),
+        ("wide\n".encode("utf-32"), "line 1: a NUL character.*UTF-32"),
         ("cut short".encode("utf-16")[:-1], "not valid UTF-16"),
-        (gzip.compress(b"some text\n" * 99)[:-9], "truncated or damaged gzip"),
+        (gzip.compress(b"some text\n" * 99)[:-9], "truncated or damaged compressed"),
     ],
-    ids=["latin-1", "unmarked", "odd", "gzip"],
+    ids=["latin-1", "unmarked", "utf-32", "odd", "gzip"],
 )
 def test_bad_encodings_are_refused(tmp_path, content, message):
     (tmp_path / "f").write_bytes(content)

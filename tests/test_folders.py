@@ -4,22 +4,16 @@ import errno
 import os
 import shutil
 import signal
-import threading
-import time
 from pathlib import Path
 
-import psutil
 import pytest
-from filelock import FileLock
-from helpers import QUIET, RELEASES, ROOT, TINY, start, wait_for
+from helpers import QUIET, RELEASES, ROOT, TINY
 from lightning import Callback
 
-from cipherseq.analysis.reporting import findings_in
 from cipherseq.errors import CipherseqError, Interrupted
-from cipherseq.launch import sweep
-from cipherseq.launch.lifelines import has_ended
-from cipherseq.locks import sole_writer
-from cipherseq.store import records
+from cipherseq.report.comparisons import findings_in
+from cipherseq.runs import records
+from cipherseq.storage import sole_writer
 from cipherseq.train import run
 from cipherseq.training.checkpoints import Checkpoints
 
@@ -51,41 +45,6 @@ def test_a_second_writer_is_refused_and_a_refused_run_leaves_no_folder(corpus, t
     with pytest.raises(CipherseqError, match="Cannot read"):
         run(["data=files", "data.pairs=nowhere"], tmp_path / "new")
     assert not (tmp_path / "new").exists()
-
-
-def test_the_workers_of_a_killed_sweep_save_and_end(corpus, tmp_path):
-    jobs = ["-m", *corpus, *SHORT, "trainer.max_steps=1000000", "seed=1,2,3,4", f"hydra.sweep.dir={tmp_path}/sweep"]
-    process = start(
-        "cipherseq.train", *jobs, "hydra.sweep.subdir=${seed}", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
-    )
-    for seed in "12":
-        wait_for(tmp_path / "sweep" / seed / records.CONFIG, process)
-    time.sleep(1)
-    family = psutil.Process(process.pid).children(recursive=True)
-    process.kill()
-    process.communicate(timeout=100)
-    deadline = time.monotonic() + 100
-    while not all(has_ended(member.pid)() for member in family):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    assert not (tmp_path / "sweep/3" / records.LOG).exists() and not list(tmp_path.rglob(records.FAILURE))
-    assert "Stopped by SIGTERM" in (tmp_path / "sweep/1" / records.LOG).read_text()
-    with sole_writer(tmp_path / "sweep/1"):
-        pass
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_job_that_is_stopped_while_it_starts_has_not_failed(number, corpus, tmp_path, command, monkeypatch):
-    start_worker = sweep.start_worker
-
-    def stopped_at_once(*arguments, **options):
-        worker = start_worker(*arguments, **options)
-        worker.send_signal(number)
-        return worker
-
-    monkeypatch.setattr(sweep, "start_worker", stopped_at_once)
-    result = command("train", "-m", *corpus, *SHORT, f"hydra.sweep.dir={tmp_path}/sweep")
-    assert result.status == 128 + number and not list(tmp_path.rglob(records.FAILURE))
 
 
 @pytest.mark.parametrize("failing", ["mkdir", "write_bytes"])
@@ -142,17 +101,6 @@ def test_a_report_leaves_out_a_run_whose_config_was_edited(tmp_path, monkeypatch
     edit(stored("blt", tmp_path, monkeypatch) / records.CONFIG, "width: 8", "width: 16")
     with pytest.raises(CipherseqError, match="left out: it was trained with model.width=8"):
         findings_in([tmp_path])
-
-
-def test_a_sweep_waits_for_a_job_that_another_sweep_is_running(tmp_path, monkeypatch, capsys):
-    other, order = FileLock(tmp_path / records.JOB_LOCK, thread_local=False), []
-    monkeypatch.setattr(sweep, "typed", lambda *_: None)
-    monkeypatch.setattr(sweep, "train_in_worker", lambda *_: order.append("ours"))
-    (holder := threading.Thread(target=other.acquire)).start()
-    holder.join()
-    threading.Timer(0.3, lambda: (order.append("theirs"), other.release())).start()
-    sweep.run_job(None, [], tmp_path)
-    assert order == ["theirs", "ours"]
 
 
 def edit(path, old, new):

@@ -11,8 +11,8 @@ from helpers import QUIET, TINY, bits_of, made_up_lines, weights, write_corpus, 
 
 import cipherseq
 from cipherseq import CipherseqError, evaluate, export, report, train
-from cipherseq.config.compose import quote_literals
-from cipherseq.config.user_code import code_digests
+from cipherseq.config.components import code_digests
+from cipherseq.config.overrides import quote_literals
 
 PIECES = [*TINY["transformer"], *QUIET, "recipe=study", "recipe.piece_length=8", "tokenizer.target_size=14"]
 STILL = ["trainer.max_steps=1", "recipe.optimizer.lr=1e-12", "seed=9"]
@@ -79,7 +79,7 @@ def test_the_same_call_returns_the_finished_run_and_any_other_is_refused(first, 
     assert (folder / "metrics.json").stat().st_mtime_ns == written
     assert export.run(folder, tmp_path / "out") == export.run(folder, tmp_path / "out")
     with pytest.raises(CipherseqError, match="not an empty folder"):
-        export.run(folder, tmp_path / "out", redact=True)
+        export.run(folder, tmp_path / "out", with_data=True)
     with pytest.raises(CipherseqError, match="not an empty folder"):
         export.run(folder, export.run(folder, tmp_path / "with lines", with_predictions=True))
 

@@ -10,15 +10,15 @@ from torch import nn
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from cipherseq.assembly.build import build_model
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.kernels import attention, fuse, linear, streaming
 from cipherseq.kernels.attention import fused_attention, tiled_attention
 from cipherseq.kernels.dropout import dropout
 from cipherseq.kernels.patterns import BlockPattern, cheapest_pattern
+from cipherseq.markers import PAD
 from cipherseq.nn.attention import written_attention
 from cipherseq.nn.pattern import ABSENT
-from cipherseq.protocol import PAD
+from cipherseq.runs.build import build_model
 from cipherseq.tokenizers.pair import TokenizerPair
 
 SOURCE, TARGET = random_ids([110, 8]), random_ids([100, 11], 1)

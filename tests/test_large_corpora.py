@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,19 +14,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from cipherseq.assembly.build import build
-from cipherseq.config.reading import config_from
-from cipherseq.data import cores, large_files, mapped, sample
-from cipherseq.data.batches import within_budget
+from cipherseq.config.compose import config_from
+from cipherseq.data import files as large_files
+from cipherseq.data import store
 from cipherseq.data.corpus import start_of_shuffle
-from cipherseq.data.download import cache_folder
 from cipherseq.data.files import files
-from cipherseq.data.large_batches import LargeEpochSampler, batch_starts
+from cipherseq.data.samplers import LargeEpochSampler, batch_starts, within_budget
+from cipherseq.data.store import cache_folder
 from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.markers import UNK
-from cipherseq.store import records
-from cipherseq.store.checkpoints import read_checkpoint
+from cipherseq.runs import records
+from cipherseq.runs.loading import read_checkpoint
 from cipherseq.train import run
+from cipherseq.training.setup import build
 
 SOURCES, TARGETS = made_up_lines(120, 0, "ahlmn"), made_up_lines(120, 1, "xyzé")
 
@@ -34,14 +35,14 @@ SOURCES, TARGETS = made_up_lines(120, 0, "ahlmn"), made_up_lines(120, 1, "xyzé"
 def on_disk(monkeypatch):
     """Call it to make every corpus of files a large one. Its blocks are worked on in this process, for speed."""
     monkeypatch.setattr("cipherseq.data.files.BLOCK_LINES", 16)
-    for module in (large_files, mapped):
+    for module in (large_files, store):
         monkeypatch.setattr(module, "on_all_cores", map)
     return lambda: monkeypatch.setattr(large_files, "LARGE_BYTES", 0)
 
 
 @pytest.fixture
 def sampled(monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_MB", 0.003)
+    monkeypatch.setattr("cipherseq.data.corpus.SAMPLE_MB", 0.003)
 
 
 def two_files(folder, sources=SOURCES, targets=TARGETS):
@@ -87,7 +88,7 @@ def test_the_store_holds_what_memory_would(kind, tmp_path, on_disk):
     on_disk()
     for seed, in_memory in enumerate(expected):
         corpus = files(**given_files, seed=seed)
-        assert isinstance(corpus.train, mapped.MappedRows)
+        assert isinstance(corpus.train, store.MappedRows)
         assert contents(corpus) == contents(in_memory) and contents(corpus.cut(9)) == contents(in_memory.cut(9))
 
 
@@ -132,18 +133,23 @@ def test_the_store_is_made_once_and_again_after_any_edit(tmp_path, on_disk, monk
     write_lines(tmp_path / "b.txt", [line.replace("x", "w") for line in TARGETS])
     os.utime(tmp_path / "b.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert files(**given_files).fingerprint != first and len(made) == 2
-    (store,) = cache_folder().rglob("pairs.arrow")
-    store.write_bytes(store.read_bytes()[:-100])
+    (stored,) = cache_folder().rglob("pairs.arrow")
+    stored.write_bytes(stored.read_bytes()[:-100])
     with pytest.raises(CipherseqError, match="Delete its folder"):
         files(**given_files)
 
 
-def test_workers_keep_the_order_and_hand_on_an_error():
-    assert list(cores.on_all_cores(abs, range(0, -40, -1))) == list(range(40))
-    with pytest.raises(CipherseqError, match="missing or damaged"):
-        list(cores.on_all_cores(mapped.read_json, [cache_folder() / "none"]))
-    with pytest.raises(CipherseqError, match="was killed"):
-        list(cores.on_all_cores(os._exit, [1]))
+def test_one_store_serves_every_spelling_and_an_edit_leaves_it_to_the_runs_that_use_it(tmp_path, on_disk):
+    on_disk()
+    table = saved("csv", tmp_path)["pairs"]
+    copy = str(shutil.copy(table, tmp_path / "copy.csv"))
+    first = files(pairs=table, columns=["source", "target"])
+    again = files(pairs=copy, columns=[1, 2], header=True, delimiter=";")
+    assert len(list(cache_folder().rglob("pairs.arrow"))) == 1 and again.misaligned.startswith(copy)
+    assert files(pairs=copy, columns=[2, 1]).fingerprint != first.fingerprint
+    with open(table, "a") as edited:  # noqa: PTH123
+        edited.write("one;more;pair\n")
+    assert len(files(pairs=table).in_order) == len(first.in_order) + 1 and first.train.path.exists()
 
 
 @given(st.integers(1, 300), st.integers(0, 300), st.integers(0, 9))
@@ -191,7 +197,7 @@ def test_a_run_on_disk_resumes_exactly_and_an_older_run_keeps_its_batches(tmp_pa
     older = read_checkpoint(run(settings, tmp_path / "older") / records.LAST).description
     batch = build(older.config).sampler.draw(3)
     on_disk()
-    monkeypatch.setattr(sample, "SAMPLE_MB", 0.003)
+    monkeypatch.setattr("cipherseq.data.corpus.SAMPLE_MB", 0.003)
     assert build(older.config, older).sampler.draw(3) == batch
     whole, broken = run(settings, tmp_path / "whole"), tmp_path / "broken"
     with pytest.raises(Interrupted):

@@ -5,17 +5,17 @@ import torch
 from helpers import KEY, QUIET, made_up_lines, tiny_model, write_lines
 from torch.testing import assert_close
 
-from cipherseq.assembly.build import build
+from cipherseq import CipherseqError
 from cipherseq.cipher import xor
-from cipherseq.config.reading import config_from
-from cipherseq.protocol import BOS, EOS, PAD, SPECIALS
-from cipherseq.store.folders import read_metrics
+from cipherseq.config.compose import config_from
+from cipherseq.markers import BOS, EOS, PAD, SPECIALS
 from cipherseq.tokenizers.bpe import BPETokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.train import run
+from cipherseq.training.datamodule import InputNoise
 from cipherseq.training.muon import Muon, orthogonalised
-from cipherseq.training.noise import InputNoise
 from cipherseq.training.schedules import trapezoid
+from cipherseq.training.setup import build
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 20), (2, 20, 8)])
@@ -96,18 +96,6 @@ def test_pairs_that_depend_on_their_context_are_not_spliced(tmp_path):
     assert all(crop in target.read_bytes() for _, crop in crops_of(setup))
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "recipe.optimizer.lr=6e-3 recipe.optimizer.betas=[0.8,0.9] +recipe.optimizer.eps=1e-6",
-        "recipe.optimizer._target_=torch.optim.Adam recipe.optimizer.fused=false",
-        "+recipe.optimizer.foreach=true recipe.optimizer.fused=false recipe.optimizer.betas=[0,0.9]",
-        "~trainer.gradient_clip_val ~trainer.precision ~trainer.accelerator",
-        "recipe/optimizer=sgd recipe/schedule=halving",
-        "recipe/optimizer=adamw recipe/schedule=cosine recipe.schedule.warmup_steps=5",
-        "recipe.crops.at_start=0.5 recipe.crops.shortest=32",
-    ],
-)
-def test_overrides_written_for_adamw_and_cosine_still_train(overrides, corpus, tmp_path):
-    run([*corpus, *QUIET, *overrides.split(), "trainer.max_steps=1", "data.test_size=2"], tmp_path / "run")
-    assert read_metrics(tmp_path / "run").steps == 1
+def test_a_key_that_muon_does_not_take_is_named(corpus, tmp_path):
+    with pytest.raises(CipherseqError, match="Muon do not fit it.*amsgrad"):
+        run([*corpus, *QUIET, "+recipe.optimizer.amsgrad=true"], tmp_path / "run")

@@ -15,20 +15,19 @@ from helpers import QUIET, STORED, TINY, bits_of, finish, made_up_lines, start, 
 from torch.testing import assert_close
 
 from cipherseq import CipherseqError
-from cipherseq.assembly.precision import precision_here
-from cipherseq.assembly.ranks import is_first_rank
-from cipherseq.assembly.run import Run
 from cipherseq.cli.streams import check_output, chunks
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.data import brown
 from cipherseq.data.reader import read_blocks
-from cipherseq.launch.cluster import ranks_are_launched, settle_ranks
-from cipherseq.launch.machine import training_settings
-from cipherseq.store import records
-from cipherseq.store.folders import read_metrics
+from cipherseq.runs import records
+from cipherseq.runs.folder import read_metrics
 from cipherseq.train import run
 from cipherseq.training import loggers
+from cipherseq.training.machine import training_settings
 from cipherseq.training.module import Seq2SeqModule
+from cipherseq.training.ranks import is_first_rank, ranks_are_launched, settle_ranks
+from cipherseq.training.run import prepare
+from cipherseq.training.trainer import precision_here
 
 SHORT = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.batch_size=4", "trainer.max_steps=2", "data.test_size=2"]
 MODEL = STORED / "transformer"
@@ -128,7 +127,7 @@ def test_fp16_scales_its_loss_and_clips_the_true_gradient(model_name, optimizer,
 
 
 def test_gradients_are_clipped_on_a_device_without_torchs_foreach_kernels(corpus, tmp_path):
-    module = Run(config_from([*corpus, *SHORT]), tmp_path).module
+    module = prepare(config_from([*corpus, *SHORT]), tmp_path)[1]
     module.trainer, module._log_step = SimpleNamespace(precision_plugin=None), lambda *_: None
     weight = torch.nn.Parameter(torch.zeros(2))
     weight.grad = torch.tensor([3.0, 4.0]).as_subclass(type("Foreign", (torch.Tensor,), {}))
@@ -140,7 +139,7 @@ def test_gradients_are_clipped_on_a_device_without_torchs_foreach_kernels(corpus
 
 
 def test_dropout_is_reseeded_on_apples_gpu(corpus, tmp_path, monkeypatch):
-    seeds, module = [], Run(config_from([*corpus, *SHORT]), tmp_path).module
+    seeds, module = [], prepare(config_from([*corpus, *SHORT]), tmp_path)[1]
     module.trainer = SimpleNamespace(global_step=3, accumulate_grad_batches=1, global_rank=0)
     monkeypatch.setattr(Seq2SeqModule, "device", torch.device("mps"))
     monkeypatch.setattr(torch.mps, "manual_seed", seeds.append)
@@ -161,17 +160,20 @@ def test_windows_quotes_logins_and_folders(tmp_path, monkeypatch):
     assert loggers.is_logged_in("http://127.0.0.1") and not loggers.is_logged_in("http://localhost")
 
 
-def test_a_spreadsheet_that_holds_the_curves_does_not_end_the_run(corpus, tmp_path, monkeypatch, capsys):
-    replace = Path.replace
+def test_a_spreadsheet_that_holds_the_curves_costs_no_training(corpus, tmp_path, monkeypatch):
+    replace, settings = Path.replace, [*corpus, *SHORT, *TINY["lstm"], "trainer.val_check_interval=1"]
 
     def held(draft, target):
         if target.name == records.CURVES and target.exists():
             raise PermissionError(13, "Access is denied")
         return replace(draft, target)
 
-    monkeypatch.setattr(Path, "replace", held)
-    folder = run([*corpus, *SHORT, *TINY["lstm"], "trainer.val_check_interval=1"], tmp_path / "run")
-    assert records.read_curves(records.curves_in(folder))[-1]["step"] == 2 and "curves.new" in capsys.readouterr().out
+    with monkeypatch.context() as patch, pytest.raises(CipherseqError, match="Cannot write .*curves.csv: Access"):
+        patch.setattr(Path, "replace", held)
+        run([*settings, "trainer.max_steps=3"], tmp_path / "run")
+    assert torch.load(tmp_path / "run" / records.BEST, weights_only=True)["global_step"] == 2
+    folder = run([*settings, "trainer.max_steps=3"], tmp_path / "run")
+    assert [point["step"] for point in records.read_curves(folder / records.CURVES)] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("stream", ["cp1252", "closed", "broken"])
@@ -189,7 +191,7 @@ def test_printing_never_ends_a_run(stream, tmp_path, monkeypatch):
 
 def test_predict_answers_each_line_of_an_open_pipe():
     process = start("cipherseq.predict", MODEL, stdin=subprocess.PIPE)
-    for line in LINES:
+    for line in ["", *LINES]:
         print(bits_of(line), file=process.stdin, flush=True)
         assert process.stdout.readline() == f"{line}\n"
     assert finish(process).startswith("This model cannot check")

@@ -9,10 +9,9 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from cipherseq.cipher import to_bits, xor
 from cipherseq.data.builtin import builtin_paragraphs
-from cipherseq.metrics.baselines import baselines, recover_key, spaces_baseline
-from cipherseq.metrics.rarity import mean_word_ranks
-from cipherseq.metrics.summary import warnings_about
-from cipherseq.metrics.text import BLEU, BitsPerCharacter, score_text
+from cipherseq.metrics.summary import TEXT_METRICS, caveats_on
+from cipherseq.metrics.text import BLEU, BitsPerCharacter, baselines, recover_key, score_text, spaces_baseline
+from cipherseq.metrics.words import mean_word_ranks
 
 REFERENCES = made_up_lines(30, letters="abC", words=(6, 12))
 PREDICTIONS = [line.replace("ab", "b", 2).replace(" C ", ", ") for line in REFERENCES]
@@ -20,7 +19,7 @@ PREDICTIONS = [line.replace("ab", "b", 2).replace(" C ", ", ") for line in REFER
 
 def test_bleu_chrf_and_rouge_equal_their_reference_implementations():
     scores = score_text(PREDICTIONS, REFERENCES)
-    assert 5 < scores["bleu"] < 95
+    assert 5 < scores["bleu"] < 95 and scores.keys() == TEXT_METRICS.keys()
     assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(PREDICTIONS, [REFERENCES]).score)
     assert scores["chrf"] == pytest.approx(sacrebleu.corpus_chrf(PREDICTIONS, [REFERENCES]).score)
     for name in ("rouge1", "rouge2", "rougeL"):
@@ -82,7 +81,7 @@ def test_word_rarity():
 
 @pytest.mark.parametrize("shuffled, warns", [(2.05, True), (3.0, False)])
 def test_a_model_that_ignores_its_source_is_called_out(shuffled, warns):
-    found = warnings_about(
+    found = caveats_on(
         {"lines": 9, "loss": 2.0, "cut_outputs": 0}, {"shuffled_source_loss": shuffled, "unknown_symbols": {}}
     )
-    assert any("ignoring its source" in warning for warning in found.values()) == warns
+    assert [caveat.kind for caveat in found] == (["ignoring"] if warns else [])

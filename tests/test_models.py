@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from helpers import ARCHITECTURES, MODELS, VOCABULARY, random_ids, random_rows, tiny_model
 from torch.testing import assert_close
 
+from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import mirrored_places
 from cipherseq.models.transformer import positions_of
-from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows, select_rows
+from cipherseq.protocol import pad_rows, select_rows
 
 every_model = pytest.mark.parametrize("name", MODELS)
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}

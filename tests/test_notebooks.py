@@ -8,6 +8,7 @@ from nbclient import NotebookClient
 from cipherseq.data.multi30k import SHA256
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebook_runs_and_shows_a_picture(path, corpus, tmp_path, monkeypatch):
     data = [*corpus, "data.test_size=4", "tokenizer.target_size=16"]

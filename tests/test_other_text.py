@@ -10,22 +10,21 @@ from helpers import QUIET, STORED, TINY, bits_of, made_up_lines, write_lines
 
 import cipherseq
 from cipherseq import CipherseqError
-from cipherseq.analysis.reporting import findings_in
-from cipherseq.assembly.build import build, length_ratio
-from cipherseq.assembly.corpora import build_corpus
-from cipherseq.assembly.run import Run
 from cipherseq.cipher import xor
-from cipherseq.config.reading import config_from
-from cipherseq.data.locality import looks_reversed, looks_unaligned
-from cipherseq.metrics.scripts import bleu_tokenizer_for, words
-from cipherseq.metrics.summary import UNALIGNED
+from cipherseq.config.compose import config_from
+from cipherseq.data.alignment import looks_reversed, looks_unaligned
 from cipherseq.metrics.text import score_text, unscorable
-from cipherseq.store import records
-from cipherseq.store.folders import read_metrics
-from cipherseq.store.models import read_stored
+from cipherseq.metrics.words import bleu_tokenizer_for, words
+from cipherseq.report.comparisons import findings_in
+from cipherseq.runs import records
+from cipherseq.runs.build import build_corpus
+from cipherseq.runs.folder import read_metrics
+from cipherseq.runs.loading import read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
 from cipherseq.train import run
+from cipherseq.training.run import prepare
+from cipherseq.training.setup import build, length_ratio
 
 ANIMALS = dict(zip(["cat", "dog", "bird", "fish", "horse", "cow"], "猫狗鸟鱼马牛", strict=True))
 CHINESE = {f"the {a} sees the {b}": f"{ANIMALS[a]}看见{ANIMALS[b]}。" for a in ANIMALS for b in ANIMALS}
@@ -102,7 +101,9 @@ def test_a_stored_vocabulary_keeps_its_old_splitting_also_when_its_run_resumes(t
     pieces = [piece.encode().decode("latin-1") for piece in (" न", "ा", "म")]
     old = {"kind": "words", "pieces": pieces}
     assert WordTokenizer.from_data(old).encode("नाम".encode()) == [4, 5, 6]
-    config = config_from([*data_of(tmp_path, ["नाम"] * 10, ["नाम"] * 10), *TRANSLATION, "tokenizer=words"])
+    config = config_from(
+        [*data_of(tmp_path, ["नाम"] * 10, ["नाम"] * 10), *TRANSLATION, "tokenizer=words", "data.keep_repeats=true"]
+    )
     earlier = read_stored(STORED / "lstm").description
     earlier.tokenizers = {"source": old, "target": old}
     assert build(config, earlier).sampler.draw(0)[0].target[1:-1] == [4, 5, 6]
@@ -139,14 +140,14 @@ def test_cutting_reversed_lines_short_is_warned_of(tmp_path):
     lines = made_up_lines(200, words=(6, 14))
     for sources, warned in (([line[::-1] for line in lines], True), (lines, False)):
         config = config_from([*data_of(tmp_path, sources, lines), "recipe=reference", "recipe.cut_at=10"])
-        assert any("recipe=translation" in notice for notice in build_corpus(config).notices) == warned
+        assert build_corpus(config).unaligned_cut == warned
 
 
 def test_lines_that_a_cut_ruins_are_warned_of_after_training_too(tmp_path):
     lines = made_up_lines(200, words=(6, 14))
     data = data_of(tmp_path, [line[::-1] for line in lines], lines)
-    begun = Run(config_from([*data, "recipe=synthetic", "recipe.cut_at=10"]), tmp_path / "run")
-    assert begun.module.results["diagnostics"]["unaligned"] and begun.notices.count(UNALIGNED) == 1
+    _, module = prepare(config_from([*data, "recipe=synthetic", "recipe.cut_at=10"]), tmp_path / "run")
+    assert module.results["diagnostics"]["unaligned"]
 
 
 @pytest.mark.parametrize("recipe", ["local", "study"])

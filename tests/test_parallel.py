@@ -8,8 +8,9 @@ from torch.testing import assert_close
 from cipherseq.inference import searching
 from cipherseq.inference.searching import Line, Searcher
 from cipherseq.kernels.checkers import checker_for
+from cipherseq.markers import EOS, SPECIALS
 from cipherseq.models.ensemble import Ensemble
-from cipherseq.protocol import EOS, SPECIALS, pad_rows
+from cipherseq.protocol import pad_rows
 from cipherseq.search.beam import beam_search
 from cipherseq.search.greedy import greedy_search
 from cipherseq.search.parallel import first_draft, passes

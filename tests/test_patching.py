@@ -4,9 +4,10 @@ import pytest
 import torch
 from helpers import made_up_lines
 
+from cipherseq.markers import BOS
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.patcher import FixedPatcher
-from cipherseq.protocol import BOS, pad_rows
+from cipherseq.protocol import pad_rows
 
 WORDS = ["the", "quick", "brown", "foxes", "jump", "over", "lazier", "dogs", "and", "then", "quietly", "juggle"]
 

@@ -12,9 +12,9 @@ from helpers import QUIET, ROOT, TINY, bits_of, finish, made_up_lines, start, wa
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq.launch.processes import free_port
-from cipherseq.store import records
+from cipherseq.runs import records
 from cipherseq.train import run
+from cipherseq.training.ranks import free_port
 
 SMALL = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=4", "data.test_size=5"]
 DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
@@ -57,6 +57,7 @@ def test_a_sweep_lists_every_failure_skips_finished_jobs_and_keeps_jobs_apart(co
     assert finish(train(*sweep), 1).count("a run on other data") == 2
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_through_submitit(corpus, tmp_path):
     pytest.importorskip("submitit")
     overrides = [*corpus, *SMALL, *TINY["lstm"], "trainer.max_steps=2", f"hydra.sweep.dir={tmp_path}/sweep"]
@@ -104,6 +105,7 @@ def test_the_documented_component_trains_from_outside_the_package(corpus, tmp_pa
     assert "other code in my_parts" in finish(train("--config-dir", "my_conf", "-m", *overrides, cwd=tmp_path), 1)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_and_trains_from_any_folder(corpus, tmp_path):
     for name in ("cipherseq", "conf"):
         shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))

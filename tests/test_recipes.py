@@ -13,13 +13,14 @@ from lightning import Callback
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq.assembly.build import build
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.inference.evaluator import Evaluator
-from cipherseq.protocol import BOS, EOS, MID_LINE, PAD, pad_rows
-from cipherseq.store import records
-from cipherseq.store.folders import read_metrics
+from cipherseq.markers import BOS, EOS, MID_LINE, PAD
+from cipherseq.protocol import pad_rows
+from cipherseq.runs import records
+from cipherseq.runs.folder import read_metrics
 from cipherseq.train import run
+from cipherseq.training.setup import build
 
 SMALL = [*QUIET, *TINY["transformer"], "data.validation_size=3", "data.test_size=2"]
 PIECES = [*SMALL, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=8"]
@@ -30,14 +31,9 @@ def two_groups(parameters, lr, momentum):
     return torch.optim.SGD([{"params": rest}, {"params": head, "lr": lr / 100}], lr, momentum)
 
 
-def without_names(parameters, lr, momentum):
-    return torch.optim.SGD([parameter for parameter in parameters if parameter.requires_grad], lr, momentum)
-
-
-@pytest.mark.parametrize("optimizer, head_share", [("two_groups", 0.01), ("without_names", 1)])
 @pytest.mark.parametrize("loss_per, clip", [("token", 0.05), ("token", None), ("sentence", None)])
-def test_training_equals_a_loop_written_by_hand(optimizer, head_share, loss_per, clip, corpus, tmp_path):
-    overrides = [*corpus, *PIECES, "recipe/optimizer=sgd", f"recipe.optimizer._target_=test_recipes.{optimizer}"]
+def test_training_equals_a_loop_written_by_hand(loss_per, clip, corpus, tmp_path):
+    overrides = [*corpus, *PIECES, "recipe/optimizer=sgd", "recipe.optimizer._target_=test_recipes.two_groups"]
     overrides += ["recipe.optimizer.lr=0.02", "recipe.schedule.warmup_steps=2", "recipe.label_smoothing=0.2"]
     overrides += [f"recipe.loss_per={loss_per}", f"trainer.gradient_clip_val={clip or 'null'}"]
     overrides += ["recipe/schedule=cosine", "trainer.max_steps=4", "trainer.val_check_interval=2"]
@@ -51,7 +47,7 @@ def test_training_equals_a_loop_written_by_hand(optimizer, head_share, loss_per,
         (loss / ((expected != PAD).sum() if loss_per == "token" else len(source))).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), clip or torch.inf)
         for name, parameter in model.named_parameters():
-            parameter.data -= 0.02 * share * (head_share if name.startswith("head.") else 1) * parameter.grad
+            parameter.data -= 0.02 * share * (0.01 if name.startswith("head.") else 1) * parameter.grad
     trained = weights(run(overrides, tmp_path / "run") / records.LAST)
     assert_close(trained, model.state_dict(prefix="model."), atol=2e-6, rtol=1e-5)
 

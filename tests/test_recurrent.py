@@ -12,7 +12,7 @@ from cipherseq.inference.inspection import attention_map, gradient_reach
 from cipherseq.kernels import fuse
 from cipherseq.nn.recurrent import DeepRNN
 from cipherseq.nn.source_attention import SourceAttention
-from cipherseq.store import records
+from cipherseq.runs import records
 from cipherseq.train import run
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "data.test_size=2", "data.validation_size=2"]

@@ -4,18 +4,20 @@ import json
 import shutil
 
 import pytest
+import torch
 from helpers import RELEASES, ROOT
+from torch.testing import assert_close
 
 import cipherseq
 from cipherseq import evaluate
-from cipherseq.analysis.reporting import findings_in
-from cipherseq.config import upgrade
 from cipherseq.config.components import OWN_TARGETS, targets_in
-from cipherseq.store import records
-from cipherseq.store.folders import read_config, read_metrics
-from cipherseq.store.models import read_stored
-from cipherseq.store.studies import Study
-from cipherseq.studies.planner import next_jobs
+from cipherseq.report.comparisons import findings_in
+from cipherseq.report.runs import find_runs
+from cipherseq.runs import records
+from cipherseq.runs.folder import read_config, read_metrics
+from cipherseq.runs.loading import load_checkpoint
+from cipherseq.study.folder import Study
+from cipherseq.study.planner import next_trials
 from cipherseq.train import run
 
 
@@ -99,13 +101,38 @@ def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_p
     )
     assert {key: after[key] for key in before} == pytest.approx(before) and after["verdict"] != "unresolved"
     study = Study.read(copy)
-    assert not next_jobs(study.design, study.results())
+    assert not next_trials(study.design, study.results())
 
 
-def test_every_reader_renames_moved_classes_and_fills_in_newer_keys(monkeypatch):
-    monkeypatch.setitem(upgrade.MOVED, "cipherseq.nn.norm.RMSNorm", "cipherseq.nn.norm.LayerNorm")
-    monkeypatch.setitem(upgrade.ADDED, "cipherseq.nn.norm.LayerNorm", {"eps": 0.5, "_partial_": False})
-    release = RELEASES[0]
-    paths = (release / "reference", release / "reference" / records.LAST, release / "export")
-    for config in [read_config(paths[0]), read_config(paths[2]), *(read_stored(p).description.config for p in paths)]:
-        assert config.model["norm"] == {"_target_": "cipherseq.nn.norm.LayerNorm", "_partial_": True, "eps": 0.5}
+@stored("halfway-averaged")
+def test_an_averaging_run_of_an_earlier_release_goes_on_from_its_own_weights(folder):
+    earlier, now = torch.load(folder / records.LAST, weights_only=True), load_checkpoint(folder / records.LAST)
+    names = [f"model.{name}" for name, _ in cipherseq.load(folder).model.named_parameters()]
+    assert_close(
+        [now["current_model_state"][name] for name in names], earlier["callbacks"]["WeightAveraging"]["weights"]
+    )
+
+
+def test_keys_that_are_no_longer_taken_or_now_needed_are_migrated(tmp_path, command):
+    copy = shutil.copytree(RELEASES[-1] / "halfway", tmp_path / "run")
+
+    def as_typed_then(config):
+        config["recipe"]["optimizer"]["eps"] = 1e-8
+        del config["trainer"]["precision"]
+        return config
+
+    records.write_record(copy / records.CONFIG, as_typed_then(records.read_record(copy / records.CONFIG)))
+    for path in records.checkpoints_in(copy):
+        checkpoint = torch.load(path, weights_only=True)
+        as_typed_then(checkpoint["cipherseq"]["config"])
+        torch.save(checkpoint, path)
+    assert command("train", f"resume={copy}").status == 0 and read_metrics(copy).steps == 40
+
+
+def test_the_curves_and_the_divergence_of_an_earlier_release_are_found(tmp_path):
+    held, diverged = (shutil.copytree(RELEASES[-1] / "blt", tmp_path / name) for name in ("held", "diverged"))
+    (held / records.CURVES).rename(held / "curves.new.csv")
+    (diverged / records.METRICS).unlink()
+    (diverged / records.FAILURE).write_text("The loss or the weights are not finite at step 3, so training stopped.")
+    found = find_runs([tmp_path])
+    assert found.runs[0].curves[-1]["step"] == 40 and len(found.diverged) == 1

@@ -7,8 +7,8 @@ import pytest
 from helpers import QUIET, TINY, made_up_lines, write_corpus, write_lines
 
 from cipherseq import CipherseqError, export, report
-from cipherseq.assembly.corpora import build_corpus
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
+from cipherseq.runs.build import build_corpus
 from cipherseq.train import run
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "trainer.max_steps=1"]

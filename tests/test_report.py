@@ -11,21 +11,19 @@ import pytest
 from helpers import RELEASES, STORED
 from scipy.special import expit
 
-from cipherseq.analysis.breakdowns import error_by_length, error_by_position
-from cipherseq.analysis.caveats import warnings_on
-from cipherseq.analysis.document import Plot
-from cipherseq.analysis.intervals import Difference, difference
-from cipherseq.analysis.learning import steps_to
-from cipherseq.analysis.outline import marked
-from cipherseq.analysis.render import to_html, to_markdown
-from cipherseq.analysis.reporting import findings_in
-from cipherseq.analysis.runs import Run, find_runs
-from cipherseq.analysis.variants import Variant
+from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
-from cipherseq.config.reading import config_from
-from cipherseq.launch.sweep import note_sweep
+from cipherseq.jobs.sweep import note_sweep
+from cipherseq.metrics.summary import METRICS
 from cipherseq.metrics.text import score_text
-from cipherseq.store import records
+from cipherseq.report.breakdowns import error_by_length, error_by_position, steps_to
+from cipherseq.report.comparisons import findings_in
+from cipherseq.report.document import Plot, to_html, to_markdown
+from cipherseq.report.outline import marked, warnings_on
+from cipherseq.report.runs import Run, Variant, find_runs
+from cipherseq.report.tables import difference_cells
+from cipherseq.runs import records
+from cipherseq.study.verdicts import difference
 
 NASTY = "=<script>&|_\\input{x}$^$%"
 
@@ -42,22 +40,22 @@ def simulated(rng, levels, seed_noise, line_noise, lines=80):
         yield np.stack([rng.random((3, lines)) < expit(odds), np.ones((3, lines))], -1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed_noise, line_noise", [(1.0, 0.0), (0.0, 4.0), (0.5, 1.5)])
 def test_intervals_cover_the_true_difference(seed_noise, line_noise):
     rng = np.random.default_rng(0)
     noise = rng.normal(0, np.sqrt(1 + seed_noise**2 + line_noise**2), 400_000)
     truth = (expit(0.7 + noise) - expit(noise)).mean()
     found = [difference(*simulated(rng, (0.7, 0), seed_noise, line_noise), ratio, 100) for _ in range(500)]
-    assert 0.93 <= np.mean([abs(one.estimate - truth) <= one.margin for one in found]) <= 0.995
+    assert np.mean([low <= truth <= high for low, high in (one.interval(0.05) for one in found)]) >= 0.95
 
 
 def test_verdicts():
     rng = np.random.default_rng(0)
     ours, base = simulated(rng, (2, -1), 0.1, 0.1)
-    assert difference(ours, base, ratio).verdict(True) == "better"
-    assert difference(ours, base, ratio).verdict(False) == "worse"
-    assert difference(ours[:1], base, ratio).verdict(True) == "not tested"
-    assert difference(np.ones((3, 9, 2)), np.ones((3, 9, 2)), ratio) == Difference(0, 0)
+    cases = (ours, base, "bleu"), (ours, base, "levenshtein"), (ours[:1], base[:1], "bleu"), (base, base, "bleu")
+    said = [difference_cells(difference(a, b, ratio), METRICS[name])[-1] for a, b, name in cases]
+    assert said == ["better", "worse", "not tested", "not distinguishable"]
 
 
 def imitate(folder, overrides, seed, wrong=0, fingerprint=None, bits=None, **settings):
@@ -66,7 +64,9 @@ def imitate(folder, overrides, seed, wrong=0, fingerprint=None, bits=None, **set
     config, metrics = (records.read_record(folder / name) for name in ("config.yaml", "metrics.json"))
     typed = config_from(overrides).model_dump(include={"model", "callbacks"})
     config |= typed | {"model": typed["model"] | settings}
-    records.write_record(folder / "config.yaml", config | {"seed": seed, "overrides": [*overrides, f"seed={seed}"]})
+    records.write_record(
+        folder / "config.yaml", config | {"format": 1, "seed": seed, "overrides": [*overrides, f"seed={seed}"]}
+    )
     rows = records.read_predictions(folder / "predictions.jsonl")
     for index, row in enumerate(rows):
         row["prediction"] = NASTY if index < wrong else row["reference"]
@@ -217,12 +217,6 @@ def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
     assert f"Delete {last}" in comparison.notes[0] and comparison.verdicts[0].verdict == "unresolved"
 
 
-def test_a_label_of_the_first_release_still_names_a_base(tmp_path):
-    imitate(tmp_path / "a", ["experiment=c1"], 1)
-    imitate(tmp_path / "b", ["experiment=c1", "model/norm=rmsnorm"], 1)
-    assert labels_in(tmp_path, "C1 base, norm=rmsnorm") == ["norm=rmsnorm", "C1 base"]
-
-
 def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_config(tmp_path):
     for name, bits in (("c1", 1.0), ("c2", 0.1)):
         imitate(tmp_path / f"{name}-1", [f"experiment={name}"], 1, bits=bits)
@@ -232,7 +226,7 @@ def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_confi
         imitate(tmp_path / f"c2-{seed}", ["experiment=c2"], seed, bits=0.1 + seed / 1000)
     assert "C2 RoPE is better" in findings_in([tmp_path]).comparisons[0].answers[0]
     (tmp_path / "c2-3" / "metrics.json").unlink()
-    (tmp_path / "c2-3" / "failure.txt").write_text(f"{records.DIVERGED} at step 3.")
+    records.record_divergence(tmp_path / "c2-3", "It diverged.", 3)
     assert (
         "is unresolved" in findings_in([tmp_path]).comparisons[0].answers[0]
         and "3 seeds" in findings_in([tmp_path]).comparisons[0].answers[0]
@@ -257,8 +251,8 @@ def test_settings_without_effect_do_not_part_a_config(tmp_path):
 @pytest.mark.parametrize(
     ("counts", "said"),
     [
-        ((3, 3, 3, 3), ["All configs: 3 outputs"]),
-        ((3, 1200, 3, 0), ["C1 base, seed 1: 3 outputs.*1 more of its seeds", "C2 RoPE, seed 1: 3 outputs"]),
+        ((3, 3, 3, 3), ["All configs, as in seed 1 of C1 base: 3 outputs"]),
+        ((3, 1200, 0, 0), ["C1 base, seed 1: 3 outputs.*1 more of its seeds"]),
         ((0, 0, 0, 2), ["C2 RoPE, seed 2: 2 outputs"]),
     ],
 )

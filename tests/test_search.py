@@ -6,7 +6,8 @@ import pytest
 import torch
 from helpers import MODELS, random_ids, random_rows, tiny_model
 
-from cipherseq.protocol import BOS, EOS, PAD, UNK, pad_rows
+from cipherseq.markers import BOS, EOS, PAD, UNK
+from cipherseq.protocol import pad_rows
 from cipherseq.search.beam import beam_search
 from cipherseq.search.forced import forced_log_probability
 from cipherseq.search.greedy import greedy_search

@@ -9,7 +9,7 @@ from helpers import FIXTURES, ROOT, STORED, bits_of
 
 import cipherseq
 from cipherseq import CipherseqError
-from cipherseq.store import records
+from cipherseq.runs import records
 
 STORED_MODELS = ["transformer", "blt", "lstm"]
 BEST = STORED / "transformer" / records.BEST

@@ -7,21 +7,22 @@ import time
 import psutil
 import pytest
 import torch
-from helpers import QUIET, ROOT, TINY, bits_of, finish, start
+from helpers import QUIET, ROOT, TINY, bits_of, finish, start, wait_until_ended
 from torch import nn
 
 import cipherseq
-from cipherseq.assembly.build import build
-from cipherseq.assembly.pairing import build_paired
+from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
-from cipherseq.config.reading import config_from
-from cipherseq.launch.planning import Request, open_study, plan_study
-from cipherseq.locks import sole_writer
-from cipherseq.store import records
-from cipherseq.store.folders import read_metrics
-from cipherseq.studies import planner
-from cipherseq.studies.planner import Job
+from cipherseq.jobs.runner import Trial
+from cipherseq.runs import records
+from cipherseq.runs.folder import read_metrics
+from cipherseq.storage import sole_writer
+from cipherseq.study import planner
+from cipherseq.study.configs import Request, plan_study
+from cipherseq.study.folder import open_study
 from cipherseq.train import run
+from cipherseq.training.setup import build
+from cipherseq.training.weights import build_paired
 
 SMALL = ["recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=8", "data.test_size=20"]
 SMALL += ["recipe.schedule.warmup_steps=0", "trainer.max_steps=10", "trainer.log_every_n_steps=2"]
@@ -132,7 +133,8 @@ def test_workers_save_and_end_with_the_study(number, corpus, tmp_path):
     workers = [worker for child in psutil.Process(process.pid).children() for worker in child.children()]
     process.send_signal(number)
     finish(process, -number if number == signal.SIGKILL else 128 + number)
-    assert len(workers) == 2 and not psutil.wait_procs(workers, timeout=60)[1]
+    assert len(workers) == 2
+    wait_until_ended(workers)
     assert not list(tmp_path.glob(f"runs/*/{records.FAILURE}"))
     with sole_writer(tmp_path):  # the lock went with it
         pass
@@ -151,6 +153,7 @@ def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_pa
     )
 
 
+@pytest.mark.slow
 def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
     pytest.importorskip("submitit")
     page = (ROOT / "docs" / "extending.md").read_text()
@@ -170,7 +173,7 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
     assert any("seed 2:" in line for line in process.stdout)
     process.terminate()
     finish(process, 128 + signal.SIGTERM)
-    assert list(tmp_path.glob("out/runs/*/.submitit"))
+    assert list(tmp_path.glob("out/.submitit"))
     assert "is better than" in finish(study(*arguments, "--output", "out", cwd=tmp_path))
 
 
@@ -209,7 +212,7 @@ def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
 
 def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_path):
     first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells=4,{n}"], None)) for n in (6, 8))
-    job = open_study(first, tmp_path, None).folder_of(Job(0, 0.02, 1))
+    job = open_study(first, tmp_path, None).folder_of(Trial(0, 0.02, 1))
     job.mkdir(parents=True)
     with pytest.raises(cipherseq.CipherseqError, match="holds a study of"):
         open_study(second, tmp_path, None)

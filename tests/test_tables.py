@@ -12,11 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cipherseq import CipherseqError
-from cipherseq.assembly.corpora import build_corpus
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.data.files import files
-from cipherseq.data.layout import Layout
-from cipherseq.data.tables import read_table
+from cipherseq.data.tables import Layout, read_table
+from cipherseq.runs.build import build_corpus
 
 PAIRS = [(f"I have {n} cats.", f"J'ai {n} chats.") for n in range(12)]
 PAIRS += [('"Stop," he said; twice.', "« Arrête », dit-il."), ('A 5" nail.', '"Un clou."')]
@@ -140,7 +139,7 @@ def test_the_command_line_takes_names_with_accents_and_files_for_each_split(tmp_
     given = ["data=files", "recipe=translation", f"data.pairs={tmp_path}/train é.csv", "data.delimiter=;"]
     for columns in ("[Français, English]", "Français,English", "[2,1]"):
         corpus = build_corpus(config_from([*given, f"data.test_pairs={tmp_path}/test.csv", f"data.columns={columns}"]))
-        assert corpus.test == [(fr.encode(), en.encode()) for en, fr in PAIRS[:2]] and len(corpus.train) == 13
+        assert corpus.test == [(fr.encode(), en.encode()) for en, fr in PAIRS[:2]] and len(corpus.train) == 11
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pytest
 from helpers import QUIET, TINY, made_up_lines, write_corpus, write_lines
 
 from cipherseq import CipherseqError, evaluate, report, train
-from cipherseq.analysis.heat_map import heat_map
-from cipherseq.analysis.reporting import findings_in
-from cipherseq.analysis.variants import Variant
-from cipherseq.assembly.corpora import build_corpus
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.data.tasks import commonest_value, shuffled
+from cipherseq.report.comparisons import findings_in
+from cipherseq.report.plots import heat_map
+from cipherseq.report.runs import Variant
+from cipherseq.runs.build import build_corpus
 
 SMALL = ["recipe=synthetic", "data.lines=300", "data.validation_size=10", "data.test_size=20"]
 ANSWERS = {

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cipherseq import CipherseqError
 from cipherseq.cipher import to_bits, xor
-from cipherseq.protocol import SPECIALS, UNK
+from cipherseq.markers import SPECIALS, UNK
 from cipherseq.tokenizers.bpe import BPETokenizer
 from cipherseq.tokenizers.pair import KINDS, TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer

@@ -11,8 +11,8 @@ from helpers import KEY, QUIET, TINY, bits_of, made_up_lines, mishap, weights, w
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq.errors import CipherseqError, Interrupted
-from cipherseq.store import records
+from cipherseq.errors import CipherseqError, Diverged, Interrupted
+from cipherseq.runs import records
 from cipherseq.train import run
 from cipherseq.training.module import summed_loss
 
@@ -141,14 +141,14 @@ def test_resuming_refuses_changed_data_and_changed_settings(corpus, tmp_path, co
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corpus, tmp_path):
-    with pytest.raises(CipherseqError, match="not finite at step 4.*last.ckpt"):
+    with pytest.raises(Diverged, match="not finite at step 4.*last.ckpt"):
         run(
             [*corpus, *SHORT, *TINY["lstm"], "callbacks.checkpoint.every_seconds=0", *mishap(3, "spoil")],
             tmp_path / "run",
         )
     assert torch.load(tmp_path / "run" / records.LAST, weights_only=True)["global_step"] == 3
     assert all(value.isfinite().all() for value in weights(tmp_path / "run" / records.LAST).values())
-    assert records.has_diverged(tmp_path / "run")
+    assert records.read_record(tmp_path / "run" / records.DIVERGED)["step"] == 4
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS, errno.EACCES])
@@ -165,14 +165,9 @@ def test_a_failed_write_is_an_error_and_leaves_the_previous_file_whole(code, cor
     assert list(last.parent.iterdir()) == [last] and torch.load(last, weights_only=True)["global_step"] == 1
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "recipe=sutskever model.width=8 model.cells=8 model.layers=2",
-        "experiment=c5 recipe=reference model.width=16 model.feedforward=16 model.local_width=8 recipe.cut_at=20",
-        "model=blt model/patcher=entropy model.pooling=attention model.ngram_sizes=[3,4] trainer.precision=bf16-mixed",
-    ],
-)
-def test_the_other_recipes_step(overrides, corpus, tmp_path):
-    folder = run([*corpus, *QUIET, *overrides.split(), "trainer.max_steps=2", "data.test_size=3"], tmp_path / "run")
-    assert 0 < metrics_of(folder)["test"]["loss"] < 12 and len(cipherseq.load(folder).predict([bits_of("a")])) == 1
+def test_bf16_trains_the_blt_with_all_its_options_as_fp32_does(corpus, tmp_path):
+    options = ["model/patcher=entropy", "model.pooling=attention", "model.ngram_sizes=[3,4]", "score_test=none"]
+    common = [*corpus, *SHORT, *TINY["blt"], *options, "trainer.max_steps=3", "recipe.schedule.warmup_steps=0"]
+    low, full = (metrics_of(run([*common, f"trainer.precision={p}"], tmp_path / p)) for p in ("bf16-mixed", "32-true"))
+    assert low["validation"]["loss"] == pytest.approx(full["validation"]["loss"], rel=0.02)
+    assert low["validation"]["loss"] != full["validation"]["loss"]

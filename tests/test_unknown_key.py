@@ -17,18 +17,20 @@ from torch.testing import assert_close
 
 import cipherseq
 from cipherseq import evaluate, train
-from cipherseq.assembly.build import build, build_model
 from cipherseq.cipher import key_between, xor
-from cipherseq.config.reading import config_from
+from cipherseq.config.compose import config_from
 from cipherseq.errors import CipherseqError
-from cipherseq.launch.planning import Request, configs_of
-from cipherseq.metrics import attacks
-from cipherseq.metrics.readings import readings_of, shares
+from cipherseq.markers import EOS, SPECIALS
 from cipherseq.models.tagger import Tagger
 from cipherseq.nn.embedding import BitEmbedding
 from cipherseq.nn.periods import PeriodPooling
-from cipherseq.protocol import EOS, SPECIALS, pad_rows
+from cipherseq.protocol import pad_rows
+from cipherseq.runs.build import build_model
+from cipherseq.study.configs import Request, configs_of
 from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.training.setup import build
+from cipherseq.unknown_key import attacks
+from cipherseq.unknown_key.scores import readings_of, shares
 
 WORDS = ["the", "cat", "and", "a", "dog", "sat", "on", "one", "mat", "while", "rain", "fell", "over", "town"]
 SMALL = ["model.width=16", "model.heads=2", "model.feedforward=16", "model.encoder_layers=2"]

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cipherseq.studies.planner import LOOKS, MOST_RATES, Design, Job, chosen_rates, next_jobs, verdicts
-from cipherseq.studies.verdicts import Score, judge, line_error, trimmed_mean
-from cipherseq.studies.wording import sentence
+from cipherseq.study.planner import LOOKS, MOST_RATES, Design, Trial, chosen_rates, next_trials, verdicts
+from cipherseq.study.verdicts import Score, judge, line_error, sentence, trimmed_mean
 
 DIVERGED = Score(math.inf)
 
@@ -19,10 +18,10 @@ def pairs_of(ours, base):
 
 
 def play(design, score):
-    """A whole study, with `score(job)` in place of training."""
+    """A whole study, with `score(trial)` in place of training."""
     results = {}
-    while jobs := next_jobs(design, results):
-        results |= {job: score(job) for job in jobs}
+    while trials := next_trials(design, results):
+        results |= {trial: score(trial) for trial in trials}
     return results
 
 
@@ -85,24 +84,26 @@ def test_the_seeds_that_it_asks_for_are_about_enough():
 
 
 def bowl(best_rates, levels):
-    return lambda job: Score(levels[job.config] * (1 + math.log2(job.rate / best_rates[job.config]) ** 2))
+    return lambda trial: Score(levels[trial.config] * (1 + math.log2(trial.rate / best_rates[trial.config]) ** 2))
 
 
 def test_the_grid_widens_for_all_and_tuning_seeds_count_for_nothing():
     design = Design((1.0, 1.0, 1.0), True, 7, 0.1)
     results = play(design, bowl([1, 8, 0.5], [1, 0.5, 1]))
-    tried = [sorted(job.rate for job in results if job.seed == 7 and job.config == config) for config in range(3)]
+    tried = [
+        sorted(trial.rate for trial in results if trial.seed == 7 and trial.config == config) for config in range(3)
+    ]
     assert tried == [[0.25, 0.5, 1, 2, 4, 8, 16]] * 3 and chosen_rates(design, results) == [1, 8, 0.5]
     assert [(found.verdict, found.seeds) for found in verdicts(design, results)] == [("better", 3), ("equivalent", 5)]
-    later = Counter((job.config, job.rate) for job in results if job.seed > 7)
+    later = Counter((trial.config, trial.rate) for trial in results if trial.seed > 7)
     assert later == {(0, 1): 5, (1, 8): 3, (2, 0.5): 5}  # seeds go only to what is still open
 
 
 def test_the_grid_ends_and_a_near_tie_goes_to_the_bases_rate():
     design = Design((1.0, 1.0), True, 1, 0.1)
-    results = play(design, lambda job: Score(1 / job.rate))
-    assert len({job.rate for job in results}) == MOST_RATES
-    results = play(design, lambda job: DIVERGED if job.rate > 0.3 else Score(1 / job.rate))
+    results = play(design, lambda trial: Score(1 / trial.rate))
+    assert len({trial.rate for trial in results}) == MOST_RATES
+    results = play(design, lambda trial: DIVERGED if trial.rate > 0.3 else Score(1 / trial.rate))
     assert chosen_rates(design, results) == [0.25, 0.25]
     assert chosen_rates(design, play(design, bowl([1, 2**0.52], [1, 1]))) == [1, 1]
 
@@ -115,10 +116,10 @@ def test_the_base_gives_way_to_the_others_in_a_near_tie():
 
 def test_a_config_that_always_diverges_takes_neither_the_whole_grid_nor_all_the_seeds():
     design = Design((1.0, 1.0), True, 1, 0.1)
-    results = play(design, lambda job: DIVERGED if job.config else bowl([8], [1])(job))
+    results = play(design, lambda trial: DIVERGED if trial.config else bowl([8], [1])(trial))
     assert chosen_rates(design, results)[0] == 8
-    results = play(design, lambda job: DIVERGED)
-    assert max(job.seed for job in results) == 1 + LOOKS[0]
+    results = play(design, lambda trial: DIVERGED)
+    assert max(trial.seed for trial in results) == 1 + LOOKS[0]
     assert "both diverged" in sentence("a", "b", *verdicts(design, results), 0.1)
 
 
@@ -131,23 +132,23 @@ def test_a_bad_run_that_trimming_hides_is_named():
 def test_the_plan_does_not_depend_on_the_order_in_which_runs_end():
     design, rng = Design((1.0, 1.0, 1.0), True, 1, 0.1), np.random.default_rng(0)
 
-    def score(job):
-        noise = np.random.default_rng([job.config, job.seed]).lognormal(0, 0.1)
-        return Score(noise * bowl([1, 2, 1], [1, 0.7, 1.3])(job).bits)
+    def score(trial):
+        noise = np.random.default_rng([trial.config, trial.seed]).lognormal(0, 0.1)
+        return Score(noise * bowl([1, 2, 1], [1, 0.7, 1.3])(trial).bits)
 
     results = {}
-    while jobs := next_jobs(design, results):
-        job = jobs[rng.integers(len(jobs))]
-        results[job] = score(job)
+    while trials := next_trials(design, results):
+        trial = trials[rng.integers(len(trials))]
+        results[trial] = score(trial)
     assert results == play(design, score)
 
 
 def test_a_verdict_waits_for_a_whole_stage():
     design = Design((1.0, 1.0), False, 1, 0.1)
-    results = {Job(config, 1.0, seed): Score(1.0) for config in (0, 1) for seed in (2, 3, 4, 5)}
+    results = {Trial(config, 1.0, seed): Score(1.0) for config in (0, 1) for seed in (2, 3, 4, 5)}
     (found,) = verdicts(design, results)
     assert (found.verdict, found.seeds) == ("unresolved", 3)
-    assert next_jobs(design, results) == [Job(0, 1.0, 6), Job(1, 1.0, 6)]
+    assert next_trials(design, results) == [Trial(0, 1.0, 6), Trial(1, 1.0, 6)]
 
 
 def simulated_studies(ratio, spread, skewed_base, failures, count=300):
@@ -169,11 +170,12 @@ def simulated_studies(ratio, spread, skewed_base, failures, count=300):
         bits = 0.03 * np.exp(noise(seeds) + rng.normal(0, 0.3, seeds) + [[0], *[[offset]] * 4])
         bits *= rng.choice([1, 10, math.inf], bits.shape, p=[1 - failures, failures / 2, failures / 2])
         results = {
-            Job(c, 1.0, s + 1): Score(value) for c, row in enumerate(bits.tolist()) for s, value in enumerate(row)
+            Trial(c, 1.0, s + 1): Score(value) for c, row in enumerate(bits.tolist()) for s, value in enumerate(row)
         }
         yield {found.verdict for found in verdicts(design, results)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread, skewed_base", [(0.05, True), (0.4, True), (0.1, False), (0.4, False)])
 def test_false_verdicts_come_in_at_most_one_study_in_twenty(spread, skewed_base):
     same = list(simulated_studies(1, spread, skewed_base, 0.04, 1000 if (spread, skewed_base) == (0.4, False) else 300))

@@ -1,20 +1,20 @@
 """How a command ends: a message and a non-zero status for the user's problems, a traceback only for ours."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from cipherseq.errors import STOP_SIGNALS, CipherseqError, Interrupted
-from cipherseq.launch.output import Forgiving, discard
+from cipherseq.errors import STOP_SIGNALS, Interrupted, explanation
 
 
 def notify(*messages: str) -> None:
-    for message in messages:
-        if sys.stderr:  # or print would take standard output in its place
-            Forgiving(sys.stderr).write(f"{message}\n")
+    if sys.stderr and messages:  # without it, print would take standard output in its place
+        with suppress(OSError):
+            print(*messages, sep="\n", file=sys.stderr)
 
 
 def leave(message: str, status: int) -> NoReturn:
@@ -23,8 +23,13 @@ def leave(message: str, status: int) -> NoReturn:
 
 
 @contextmanager
-def on_stop_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
-    earlier = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
+def stopping_with(advice: Callable[[], str]) -> Iterator[None]:
+    """Turns a signal to stop into an exception, whose message ends in this advice."""
+
+    def stop(number: int, frame: object) -> None:
+        raise Interrupted(f"Stopped by {signal.Signals(number).name}. {advice()}".strip(), number)
+
+    earlier = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
     try:
         yield
     finally:
@@ -43,13 +48,9 @@ def clean_exit() -> Iterator[None]:
     except KeyboardInterrupt:
         leave("Interrupted.", 128 + signal.SIGINT)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        discard(sys.stdout)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
         raise SystemExit(141) from None
-    except CipherseqError as error:
-        leave(f"Error: {error}", 1)
-    except OSError as error:
-        leave(f"Error: {error.filename or 'input or output failed'}: {error.strerror or error}.", 1)
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("allocate memory", "out of memory")):
+    except Exception as error:
+        if (cause := explanation(error)) is None:
             raise
-        leave("Error: out of memory. Use a smaller batch, shorter lines or a smaller model.", 1)
+        leave(f"Error: {cause}", 1)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cipherseq.data.formats import FORMATS
-from cipherseq.data.layout import Layout
+from cipherseq.data.tables import Layout
 from cipherseq.limits import BLEU_TOKENIZERS, MAX_BEAM, MAX_OUTPUT_TOKENS
 
 
@@ -82,6 +82,26 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the length limit of an output, in tokens (default: by its source's length and the training pairs)",
     )
+
+
+def add_study_flags(parser: argparse.ArgumentParser, minutes: int) -> None:
+    add = parser.add_argument
+    add("--output", type=Path, required=True, metavar="DIR", help="for the runs, the report and verdicts.json")
+    add(
+        "--minutes",
+        type=bounded(float, 0, math.inf),
+        default=minutes,
+        metavar="N",
+        help=f"stop after this long; the same command goes on from there (default {minutes})",
+    )
+    add(
+        "--margin",
+        type=bounded(float, 0.001, 1),
+        metavar="X",
+        help="a change of less than this share counts as equivalent (default 0.1)",
+    )
+    add("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs")
+    add("--jobs", type=bounded(int, -1, 1024), metavar="N", help="runs at a time (default: one for each core)")
 
 
 def add_bleu(parser: argparse.ArgumentParser) -> None:

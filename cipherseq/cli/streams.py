@@ -2,16 +2,16 @@
 
 import gzip
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from cipherseq.data.pipes import is_pipe
 from cipherseq.errors import require
+from cipherseq.runs.records import is_stored
 from cipherseq.storage import atomic_file
-from cipherseq.store.records import is_stored
 
 CHUNK_LINES = 4_096
 CHUNK_CHARACTERS = 4_000_000
@@ -40,8 +40,8 @@ def chunks(blocks: Iterable[list[str]], most_lines: int = CHUNK_LINES) -> Iterat
 def identity(path: Path | None, stream: IO[Any] | None) -> tuple[int, int] | None:
     """Of the ordinary file at `path` or, without a path, behind a redirected stream."""
     with suppress(OSError):
-        if path.is_file() if path else stream and not is_pipe(stream):
-            found = path.stat() if path else os.fstat(stream.fileno())  # type: ignore[union-attr]
+        found = path.stat() if path else os.fstat(stream.fileno()) if stream else None
+        if found and stat.S_ISREG(found.st_mode):
             return found.st_dev, found.st_ino
     return None
 

@@ -1,6 +1,11 @@
-"""Refuses settings that do not go together, or that are past a limit, before any work is done."""
+"""Refuses settings that do not go together or are past a limit, and finds keys that nothing reads."""
 
-from cipherseq.config.schema import Config, Crops
+import re
+from collections.abc import Iterator
+
+from cipherseq.config.components import is_component, nearest
+from cipherseq.config.schema import Callbacks, Config, Crops, TrainerSettings
+from cipherseq.config.values import Checked
 from cipherseq.errors import require
 from cipherseq.limits import MAX_CROP_TOKENS, MAX_EPOCHS, MAX_MODEL_SIZES
 
@@ -65,3 +70,29 @@ def check_new_run(config: Config) -> None:
         sizes["recipe.batch_tokens"] = config.recipe.batch_tokens, MAX_CROP_TOKENS
     for key, (size, most) in sizes.items():
         require(not isinstance(size, int | float) or size <= most, f"{key}={size} is past the limit of {most:,}.")
+
+
+def keys_of(section: Checked, prefix: str = "") -> Iterator[tuple[str, bool]]:
+    """Each key, and whether it is read. A component's keys are checked when it is built."""
+    for name, value in section:
+        key = prefix + name
+        if name not in type(section).model_fields:
+            yield key, isinstance(section, TrainerSettings) or (isinstance(section, Callbacks) and is_component(value))
+        elif isinstance(value, Checked):
+            yield from keys_of(value, f"{key}.")
+        elif isinstance(value, dict) and key != "code":
+            yield from ((f"{key}.{inner}", is_component(value)) for inner in value)
+        else:
+            yield key, True
+
+
+def unread_warnings(config: Checked, unresolved: str) -> list[str]:
+    """`unresolved` is the config's text before interpolation. A key that `${...}` names there is read."""
+    interpolated = set(re.findall(r"\w+", " ".join(re.findall(r"\$\{[^}]*", unresolved))))
+    keys = dict(keys_of(config))
+    real = [key for key, read in keys.items() if read and not key.endswith(("_", "overrides"))]
+    return [
+        f"Warning: nothing reads {key}, so it changes nothing. The nearest real key is {nearest(key, real)}."
+        for key, read in keys.items()
+        if not read and key.rpartition(".")[2] not in interpolated
+    ]

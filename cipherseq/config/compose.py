@@ -1,11 +1,13 @@
 """From Hydra's command line to a config of plain data."""
 
+import hashlib
 import os
-import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import hydra
 import yaml
@@ -14,71 +16,13 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cipherseq.config.sweeps import choices_of, job_name
+from cipherseq.config import config_folder
+from cipherseq.config.checks import unread_warnings
+from cipherseq.config.components import code_digests
+from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, quote_literals, quoted
+from cipherseq.config.schema import Config
+from cipherseq.config.values import Checked
 from cipherseq.errors import CipherseqError, require
-
-DATA_PATHS = (
-    "path",
-    *(f"{split}{name}" for split in ("", "validation_", "test_") for name in ("source", "target", "pairs")),
-)
-LITERAL_KEYS = (
-    "output",
-    "resume",
-    "init_from",
-    "data.key",
-    "data.url",
-    "data.delimiter",
-    *(f"data.{name}" for name in DATA_PATHS),
-)
-LISTED_VALUE = r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+"""
-FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
-
-
-def config_folder() -> str:
-    """Inside the package when it is installed from a wheel, and beside it in a checkout."""
-    package = Path(__file__).parent.parent
-    return str(package / "conf" if (package / "conf").is_dir() else package.parent / "conf")
-
-
-def unquoted(value: str) -> str:
-    in_quotes = len(value) >= 2 and value[0] == value[-1] and value[0] in "'\""
-    return value[1:-1].replace(f"\\{value[0]}", value[0]) if in_quotes else value
-
-
-def quoted(value: str, interpolates: bool = False) -> str:
-    if not interpolates:
-        value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-    return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
-
-
-def quoted_columns(value: str) -> str:
-    """One list, with or without its brackets, or a multirun's several."""
-
-    def one(listed: str) -> str:
-        columns = (column.strip() for column in re.findall(rf"\s*(?:{LISTED_VALUE})", listed))
-        return f"[{','.join(c if re.fullmatch('-?[0-9]+', c) else quoted(unquoted(c)) for c in columns)}]"
-
-    return ",".join(map(one, re.split(r"\],\[", value.removeprefix("[").removesuffix("]"))))
-
-
-def quote_literals(arguments: Sequence[str]) -> list[str]:
-    """Quote paths and keys. Hydra's grammar rejects accents and brackets, and reads the key 007 as 7."""
-    sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
-
-    def rewrite(argument: str) -> str:
-        key, equals, value = argument.partition("=")
-        name = key.lstrip("+")
-        if name == "data.columns" and equals and value != "null":
-            return f"{key}={quoted_columns(value)}"
-        if not equals or value == "null" or name not in LITERAL_KEYS + FOLDER_KEYS:
-            return argument
-        many = sweeping and name in LITERAL_KEYS
-        values = re.findall(LISTED_VALUE, value) if many and value != "," else [value]
-        literals = (one if one == "null" else quoted(unquoted(one), name in FOLDER_KEYS) for one in values)
-        return f"{key}={','.join(literals)}"
-
-    return [rewrite(argument) for argument in arguments]
-
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 
@@ -137,8 +81,48 @@ def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, nam
         return hydra.compose(name, [*search, *overrides])
 
 
+def launcher_settings(overrides: Sequence[str], config_dir: Path | None) -> dict[str, Any]:
+    with hydra_over(config_dir) as search:
+        composed = hydra.compose("config", [*search, "hydra.job.name=study", *overrides], return_hydra_config=True)
+        return cast(dict[str, Any], OmegaConf.to_container(composed.hydra.launcher, resolve=True))
+
+
 def sweep_choices(overrides: Sequence[str], config_dir: Path | None) -> list[list[str]]:
     """The values of each of a multirun's overrides, quoted."""
     with hydra_over(config_dir) as search:
         hydra.compose("config", search)  # it tells the loader where to look, for glob(...)
         return choices_of(quote_literals(["-m", *overrides])[1:], GlobalHydra.instance().config_loader())
+
+
+WEIGHT_FILES = ("model.safetensors", "checkpoints/best.ckpt", "checkpoints/last.ckpt")  # in the order of loading
+
+
+def origin_of(init_from: str) -> str:
+    path = Path(init_from)
+    for file in (path, *(path / name for name in WEIGHT_FILES)):
+        if file.is_file():
+            with file.open("rb") as weights:
+                return f"{path.name}@{hashlib.file_digest(weights, 'sha256').hexdigest()[:8]}"
+    raise CipherseqError(f"init_from={path} holds no model. Give a run folder, a checkpoint or an exported folder.")
+
+
+Schema = TypeVar("Schema", bound=Checked)
+
+
+def typed(schema: type[Schema], composed: DictConfig, overrides: Sequence[str], warn: bool = True) -> Schema:
+    plain = to_plain(composed, overrides)
+    if schema is Config:
+        plain |= {
+            "code": code_digests(plain),
+            "origin": origin_of(start) if (start := plain.get("init_from")) else None,
+        }
+    config = schema.parse(plain)
+    for warning in unread_warnings(config, str(OmegaConf.to_container(composed))) if warn else []:
+        print(warning, file=sys.stderr)
+    return config
+
+
+def config_from(overrides: Sequence[str], config_dir: str | PathLike[str] | None = None) -> Config:
+    require(not isinstance(overrides, str), 'Give the overrides as a list, as in ["model=blt", "seed=2"].')
+    overrides = quote_literals(overrides)
+    return typed(Config, compose_quoted(overrides, Path(config_dir) if config_dir else None), overrides)

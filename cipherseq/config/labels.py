@@ -1,11 +1,16 @@
 """Names for configs, and what sets one apart from another. They come from resolved settings, so they cannot lie."""
 
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import yaml
+
+from cipherseq.config import config_folder
 from cipherseq.config.components import OWN_TARGETS
+from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config
-from cipherseq.config.sweeps import key_of
 
 Settings = dict[str, Any]  # by dotted key; a component's own key holds its name
 
@@ -21,22 +26,6 @@ SHORT_NAMES = {
     "PreNorm": "pre",
     "PostNorm": "post",
     "warmup_cosine": "cosine",
-}
-C1: Settings = {
-    "model": "transformer",
-    "model.positional": "sinusoidal",
-    "model.attention": "mha",
-    "model.norm": "layernorm",
-    "model.ffn": "gelu",
-    "model.residual": "pre",
-    "model.qk_norm": False,
-}
-EXPERIMENTS: dict[str, tuple[str, Settings]] = {
-    "c1": ("C1 base", C1),
-    "c2": ("C2 RoPE", C1 | {"model.positional": "rope"}),
-    "c3": ("C3 GQA", C1 | {"model.attention": "gqa"}),
-    "c4": ("C4 RMSNorm", C1 | {"model.norm": "rmsnorm"}),
-    "c5": ("C5 BLT", C1 | {"model": "blt", "tokenizer.kind": "bytes"}),
 }
 READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base", "recipe.kv_heads")
 MOST_IN_A_LABEL = 3
@@ -83,7 +72,7 @@ def difference(config: Config, earlier: Config) -> str:
     for key in changed_keys(ours, theirs):
         if not key.startswith("code."):
             return f"{key}={shown(theirs.get(key))}"
-        if earlier.code:  # release 0.1 kept no digests
+        if earlier.code:  # an older run may have kept no digests
             return f"other code in {key.removeprefix('code.')}"
     return ""
 
@@ -93,10 +82,33 @@ def losses_compare(first: Config, second: Config) -> bool:
     return first.tokenizer == second.tokenizer or "words" not in (first.tokenizer.kind, second.tokenizer.kind)
 
 
+@cache
+def experiments() -> dict[str, tuple[str, Settings]]:
+    """For each file of conf/experiment: its label, and the model and components that it chooses or leaves."""
+
+    def read(name: str) -> tuple[dict[str, Any], Settings]:
+        content = yaml.safe_load(Path(config_folder(), f"{name}.yaml").read_bytes())
+        return content, {
+            key: value for one in content["defaults"] if isinstance(one, dict) for key, value in one.items()
+        }
+
+    found = {}
+    for file in Path(config_folder(), "experiment").glob("*.yaml"):
+        experiment, chosen = read(f"experiment/{file.stem}")
+        model, groups = read(f"model/{chosen['override /model']}")
+        components = {"model": chosen["override /model"], "model.qk_norm": model["qk_norm"]}
+        for group in ("positional", "attention", "norm", "ffn", "residual"):
+            components[f"model.{group}"] = chosen.get(f"override /model/{group}", groups[group])
+        if kind := groups.get("override /tokenizer@_global_.tokenizer"):
+            components["tokenizer.kind"] = kind
+        found[file.stem] = experiment["hydra"]["job"]["name"], components
+    return found
+
+
 def experiment_of(config: Config) -> tuple[str, Settings]:
     """Its experiment's name and components, unless an override has replaced one of those."""
     settings = settings_of(config)
-    for name, (label, components) in EXPERIMENTS.items():
+    for name, (label, components) in experiments().items():
         if f"experiment={name}" in config.overrides and components.items() <= settings.items():
             return label, components
     return "", {}
@@ -104,8 +116,9 @@ def experiment_of(config: Config) -> tuple[str, Settings]:
 
 def label_from(name: str, keys: Sequence[str], settings: Settings) -> str:
     parts = [f"{key.removeprefix('model.')}={shown(settings.get(key))}" for key in keys[:MOST_IN_A_LABEL]]
-    more = [f"and {len(keys) - MOST_IN_A_LABEL} more"] * (len(keys) > MOST_IN_A_LABEL)
-    return ", ".join([name] * bool(name) + parts + more) or "default"
+    if len(keys) > MOST_IN_A_LABEL:
+        parts.append(f"and {len(keys) - MOST_IN_A_LABEL} more")
+    return ", ".join(filter(None, [name, *parts])) or "default"
 
 
 def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
@@ -126,20 +139,20 @@ def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
 
 def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
     """The base is first. Each other config is named by what it changes, and the base by what those replace."""
-    settings, experiments = list(map(settings_of, configs)), list(map(experiment_of, configs))
+    settings, named = list(map(settings_of, configs)), list(map(experiment_of, configs))
     if tuned:  # the rate that was given is not the one that is used
         settings = [own | {RATE: None} for own in settings]
     keys = [telling_keys(index, settings) for index in range(len(configs))]
-    if not experiments[0][0]:
+    if not named[0][0]:
         every = list(dict.fromkeys(key for own in keys for key in own))
         keys[0] = [key for key in every if key in settings[0]] or every
     else:  # beside a namesake, it also shows what was overridden
         typed = [key_of(override).replace("/", ".") for override in configs[0].overrides]
-        namesakes = (own for own, named in zip(keys, experiments, strict=True) if named == experiments[0])
+        namesakes = (own for own, one in zip(keys, named, strict=True) if one == named[0])
         every = list(dict.fromkeys(key for own in namesakes for key in own if key in settings[0]))
         keys[0] = [key for key in every if any(f"{key}.".startswith(f"{start}.") for start in typed)]
     labels: list[str] = []
-    for (name, components), own, values in zip(experiments, keys, settings, strict=True):
+    for (name, components), own, values in zip(named, keys, settings, strict=True):
         label = label_from(name, [key for key in own if key not in components], values)
         labels.append(label if label not in labels else f"{label} ({len(labels) + 1})")
     return labels

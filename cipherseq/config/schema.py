@@ -4,13 +4,13 @@ A fixed section is a class. A component is a dict, because its keys are the argu
 `_target_` names. The keys that our own components take are typed here, and any others pass through.
 """
 
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from cipherseq.config.components import is_component
-from cipherseq.config.upgrade import upgrade
 from cipherseq.config.values import (
     Beam,
     Betas,
@@ -31,19 +31,13 @@ from cipherseq.config.values import (
     must_be,
 )
 from cipherseq.limits import BLEU_TOKENIZERS, MAX_KEY_BYTES, MAX_OUTPUT_TOKENS
+from cipherseq.metrics.summary import TEXT_METRICS
 
-Monitor = Literal[
-    "val/loss",
-    "val/bits_per_char",
-    "val/bleu",
-    "val/chrf",
-    "val/sequence_accuracy",
-    "val/bit_accuracy",
-    "val/levenshtein",
-    "val/rouge1",
-    "val/rouge2",
-    "val/rougeL",
-]
+MONITORS = [f"val/{name}" for name in ("loss", "bits_per_char", *TEXT_METRICS)]
+
+
+def one_of(choices: Sequence[str]) -> Any:
+    return Field(pattern=f"^({'|'.join(choices)})$"), must_be(f"one of {', '.join(choices)}")
 
 
 class Component(TypedDict, total=False):
@@ -163,11 +157,11 @@ class TokenizerSettings(Checked):
 class Crops(Checked):
     shortest: Count
     longest: Count
-    ragged: Share
-    at_start: Share
-    at_end: Share
-    rare: Share
-    spliced: Share
+    ragged: Share  # the share that is shorter still, down to one byte
+    at_start: Share  # the share that begins its line
+    at_end: Share  # the share that ends its line
+    rare: Share  # the share placed over a (source byte, target byte) pair drawn evenly from all seen
+    spliced: Share  # the share that is mixed with the bytes of other lines
 
 
 class Keys(Checked):
@@ -196,10 +190,8 @@ class Recipe(Checked):
     averaging: Rate
     paired_init: Switch
     validation_lines: CountOrNull
-    bleu_tokenizer: Annotated[
-        str, Field(pattern=f"^({'|'.join(BLEU_TOKENIZERS)})$"), must_be(f"one of {', '.join(BLEU_TOKENIZERS)}")
-    ]
-    monitor: Annotated[Monitor, must_be(f"one of {', '.join(get_args(Monitor))}")]
+    bleu_tokenizer: Annotated[str, *one_of(BLEU_TOKENIZERS)]
+    monitor: Annotated[str, *one_of(MONITORS)]
     patience: CountOrNull
     optimizer: OptimizerSettings
     schedule: ScheduleSettings
@@ -212,19 +204,19 @@ class Recipe(Checked):
 class TrainerSettings(Checked):
     """Any further key goes to Lightning's Trainer."""
 
-    accelerator: str = "auto"
+    accelerator: str
     devices: Count
     num_nodes: Count
     strategy: str
     precision: Annotated[
         Literal[32, "32", "32-true", "bf16-mixed", "16-mixed"], must_be("32-true, bf16-mixed or 16-mixed")
-    ] = "32-true"
+    ]
     compile: Switch
     max_steps: CountOrNull
     max_epochs: PositiveOrNull
     val_check_interval: CountOrNull
     accumulate_grad_batches: Count
-    gradient_clip_val: PositiveOrNull = None
+    gradient_clip_val: PositiveOrNull
     log_every_n_steps: Count
     enable_progress_bar: Annotated[bool | int | None, must_be("true or false")]
 
@@ -233,21 +225,21 @@ class DecodeSettings(Checked):
     validation_lines: WholeOrNull
     validation_beam: Switch
     beam: Beam
-    stepwise: Switch = False
+    stepwise: Switch
     max_length: Annotated[
         Annotated[int, Field(ge=1, le=MAX_OUTPUT_TOKENS)] | None,
         must_be(f"a whole number from 1 to {MAX_OUTPUT_TOKENS:,}, or null"),
-    ] = None
+    ]
     samples: Whole
 
 
 class CostSettings(Checked):
-    sample_every: Count = 10
+    sample_every: Count
 
 
 class CheckpointSettings(Checked):
     every_seconds: Number
-    keep_last: Whole = 0
+    keep_last: Whole
 
 
 class Callbacks(Checked):
@@ -261,10 +253,10 @@ class Callbacks(Checked):
 class Config(Checked):
     seed: Whole
     resume: Any
-    init_from: Any = None
+    init_from: Any
     dry_run: Switch
-    score_test: Annotated[Literal["all", "loss", "none"], must_be("all, loss or none")] = "all"
-    check_components: Switch = True
+    score_test: Annotated[Literal["all", "loss", "none"], must_be("all, loss or none")]
+    check_components: Switch
     threads: CountOrNull
     tokenizer: TokenizerSettings
     model: ModelSettings
@@ -277,18 +269,15 @@ class Config(Checked):
     code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
     origin: str | None = None  # the name of the run of `init_from`, and a digest of its weights
 
-    @model_validator(mode="before")
-    @classmethod
-    def upgraded(cls, data: Any) -> Any:
-        return upgrade(data)
-
     def learning_settings(self) -> dict[str, Any]:
         """The part that decides what is learned and how it is scored, apart from the seed and the data."""
         cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}
-        sections = {"model", "tokenizer", "recipe", "trainer", "code", *["origin"] * bool(self.origin)}
-        decode = self.callbacks.decode.model_dump(
-            include={"beam", "max_length", *["validation_lines"] * self.recipe.monitors_decoding}
-        )
+        sections, decoding = {"model", "tokenizer", "recipe", "trainer", "code"}, {"beam", "max_length"}
+        if self.origin:
+            sections.add("origin")
+        if self.recipe.monitors_decoding:
+            decoding.add("validation_lines")
+        decode = self.callbacks.decode.model_dump(include=decoding)
         callbacks = {"decode": decode} | {name: node for name, node in self.callbacks if is_component(node)}
         return self.model_dump(include=sections, exclude={"trainer": cosmetic}) | {"callbacks": callbacks}
 

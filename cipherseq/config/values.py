@@ -33,6 +33,7 @@ PositiveOrNull = Annotated[Positive | None, must_be("a number above 0, or null")
 Share = Annotated[int | float, Field(ge=0, le=1), must_be("a number from 0 to 1")]
 Rate = Annotated[int | float, Field(ge=0, lt=1), must_be("a number from 0 up to, but not, 1")]
 Switch = Annotated[bool, must_be("true or false")]
+Hex = Annotated[str, Field(pattern="^([0-9a-f]{2})*$")]
 TextOrNull = Annotated[str | None, must_be("text or null")]
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM), must_be(f"a whole number from 1 to {MAX_BEAM:,}")]
 KeyLength = Annotated[int, Field(ge=1, le=MAX_KEY_BYTES), must_be(f"a whole number from 1 to {MAX_KEY_BYTES}")]
@@ -73,6 +74,9 @@ class Checked(BaseModel):
         except ValidationError as error:
             cause = sentence(error.errors()[0])
             raise CipherseqError(cause if origin is None else f"{origin} is damaged: {cause}") from error
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
 
     def known(self) -> dict[str, Any]:
         """The fields, without any unknown keys."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, enciphered
-from cipherseq.data.download import cache_folder, download
+from cipherseq.data.store import cache_folder, download
 from cipherseq.errors import CipherseqError, require
 
 URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/brown.zip"

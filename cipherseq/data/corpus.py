@@ -1,4 +1,4 @@
-"""A parallel corpus in three splits."""
+"""A parallel corpus in three splits, its sample, and the ways in which its lines are cut."""
 
 import hashlib
 import random
@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Self
 
 from cipherseq.cipher import xor
-from cipherseq.data.mapped import MappedRows, derived, remembered
+from cipherseq.data.store import MappedRows, derived, remembered
 from cipherseq.errors import require
 
 Pair = tuple[bytes, bytes]  # source, target
@@ -27,6 +27,7 @@ class Corpus:
     in_order: Sequence[Pair] = field(default_factory=list)  # all pairs as they stood before splitting
     test_sets: dict[str, list[Pair]] = field(default_factory=dict)  # further ones, by name
     floor: Callable[[str], str] | None = None  # answers a source without the skill that the task is about
+    unaligned_cut: bool = False  # its lines are cut short, and their sides do not seem to align
     repeats_left_out: int = 0  # of training, because they are also held out
     test_lines_in_training: int = 0  # of all test sets
 
@@ -70,6 +71,10 @@ class Corpus:
             test_sets={name: cut(pairs) for name, pairs in self.test_sets.items()},
             notices=[*self.notices, cut_notice([self.train, self.validation, self.test], length), *further],
         )
+
+
+def references_of(pairs: Sequence[Pair]) -> list[str]:
+    return [target.decode(errors="replace") for _, target in pairs]
 
 
 def fingerprint_of(splits: Sequence[Sequence[Pair]], names: str = "") -> str:
@@ -159,5 +164,51 @@ def enciphered(
     drawn = sorted(random.Random(f"draw {seed}").sample(range(len(paragraphs)), min(lines, len(paragraphs))))
     plain = [paragraphs[index].encode() for index in drawn]
     pairs = [(xor(line, key.encode(errors="surrogateescape")), line) for line in plain]
-    notices = [f"{name} has {len(pairs):,} lines, fewer than data.lines={lines}."] * (len(pairs) < lines)
+    notices = [f"{name} has {len(pairs):,} lines, fewer than data.lines={lines}."] if len(pairs) < lines else []
     return Corpus(name, "bits", *split_pairs(pairs, seed, validation_size, test_size), notices, in_order=pairs)
+
+
+SAMPLE_MB = 32
+PAIR_BYTES = 64  # counted for each pair beside its text, since short pairs take memory too
+
+
+def sampled_places(pairs: Sequence[Pair], megabytes: float) -> list[int] | None:
+    """None if all pairs fit. The first line with each byte value is among them, so that none becomes UNK."""
+    size, firsts, alphabets = 0, set(), [b"", b""]
+    for place, pair in enumerate(pairs):
+        size += PAIR_BYTES + len(pair[0]) + len(pair[1])
+        for side in (0, 1):
+            if unseen := pair[side].translate(None, alphabets[side]):
+                alphabets[side] += bytes(set(unseen))
+                firsts.add(place)
+    if size <= megabytes * 1e6:
+        return None
+    drawn = random.Random("sample").sample(range(len(pairs)), int(len(pairs) * megabytes * 1e6 / size))
+    return sorted(firsts.union(drawn))
+
+
+def sample_of(pairs: Sequence[Pair], megabytes: float | None = None) -> list[Pair]:
+    """All of a small corpus. It is the same whether the pairs are in memory or on disk."""
+    megabytes = megabytes or SAMPLE_MB
+    places = remembered(pairs, ("sample", megabytes), lambda: sampled_places(pairs, megabytes))
+    return list(pairs) if places is None else [pairs[place] for place in places]
+
+
+def pieces_of(line: bytes, length: int | None) -> list[bytes]:
+    """A cut may fall inside a UTF-8 character: pieces are stitched as bytes, before they are decoded."""
+    if length is None or not line:
+        return [line]
+    return [line[start : start + length] for start in range(0, len(line), length)]
+
+
+def paired_pieces(pair: Pair, length: int | None) -> list[Pair]:
+    """Both sides cut at the same offsets. The last piece takes whatever is left of the target."""
+    sources, target = pieces_of(pair[0], length), pair[1]
+    offsets = [index * (length or 0) for index in range(len(sources))]
+    return [
+        (source, target[start:stop]) for source, start, stop in zip(sources, offsets, [*offsets[1:], None], strict=True)
+    ]
+
+
+def all_pieces(pairs: Sequence[Pair], length: int | None) -> list[Pair]:
+    return [piece for pair in pairs for piece in paired_pieces(pair, length)]

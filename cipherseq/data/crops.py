@@ -4,27 +4,56 @@ import random
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
 
-from cipherseq.data.batches import Example, count_characters
+from cipherseq.config.schema import Crops
+from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Pair
-from cipherseq.data.mapped import MappedRows
-from cipherseq.data.splicing import fit_splicer
-from cipherseq.protocol import BOS, MID_LINE
+from cipherseq.data.samplers import Example, count_characters
+from cipherseq.data.store import MappedRows
+from cipherseq.markers import BOS, MID_LINE
 from cipherseq.tokenizers.pair import TokenizerPair
 
 
 @dataclass(frozen=True)
-class CropSettings:
-    shortest: int
-    longest: int
-    ragged: float  # the share that is shorter still, down to one byte
-    at_start: float  # the share that begins its line
-    at_end: float  # the share that ends its line
-    rare: float  # the share placed over a (source byte, target byte) pair drawn evenly from all seen
-    spliced: float = 0.0  # the share that is mixed with the bytes of other lines
+class Splicer:
+    columns: list[Pair]  # for each offset, the distinct source bytes seen there and the target byte of each
+
+    @classmethod
+    def fit(cls, pairs: Sequence[Pair]) -> Self:
+        """From pairs that all follow the rule."""
+        offsets, sources, seen = laid_end_to_end(pairs)
+        targets = np.full((offsets.max() + 1, 256), -1, np.int16)  # [offset, source byte]
+        targets[offsets, sources] = seen
+        return cls([(bytes(np.flatnonzero(row >= 0).tolist()), bytes(row[row >= 0].tolist())) for row in targets])
+
+    def splice(self, crop: Pair, start: int, rng: random.Random) -> Pair:
+        """The crop that begins at offset `start`, with anything from none to all of its bytes exchanged."""
+        source, target, share = bytearray(crop[0]), bytearray(crop[1]), rng.random()
+        for place, (sources, targets) in enumerate(self.columns[start : start + len(source)]):
+            if rng.random() < share:
+                choice = int(rng.random() * len(sources))
+                source[place], target[place] = sources[choice], targets[choice]
+        return bytes(source), bytes(target)
+
+
+def fit_splicer(pairs: Sequence[Pair]) -> tuple[Splicer | None, list[str]]:
+    """A splicer if these pairs allow one, and what the user should know."""
+    strays = stray_pairs(pairs)
+    if strays is None:
+        return None, ["Crops are not spliced: here a target byte depends on more than its source byte and its offset."]
+    notices = (
+        [
+            f"Warning: {len(strays):,} training pairs match their bytes up differently from all the others, and may be "
+            f"mistakes. The target of one begins {min(target for _, target in strays)[:40].decode(errors='replace')!r}."
+        ]
+        if strays
+        else []
+    )
+    return Splicer.fit([pair for pair in pairs if pair not in strays]), notices
 
 
 def source_starts(pairs: Sequence[Pair]) -> Sequence[int]:
@@ -45,7 +74,7 @@ class CropSampler:
         tokenizers: TokenizerPair,
         seed: int,
         tokens: int,
-        settings: CropSettings,
+        settings: Crops,
         sample: Sequence[Pair] | None = None,
     ) -> None:
         self.pairs, self.tokenizers, self.settings = pairs, tokenizers, settings

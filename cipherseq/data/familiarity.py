@@ -8,7 +8,7 @@ group has had. Pairs that are not aligned have one group.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
 from operator import or_
@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from cipherseq.config.values import Checked, Hex, Whole
 from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Corpus, Pair
 
@@ -59,10 +60,9 @@ def by_place_in_the_cycle(groups: list[int], alphabets: list[set[int]]) -> tuple
     return groups, alphabets
 
 
-@dataclass(frozen=True)
-class Familiarity:
-    alphabets: list[str]  # each group's source bytes, in hex. A line starts in group 0
-    successors: list[list[int]]  # the groups that have followed each
+class Familiarity(Checked):
+    alphabets: list[Hex]  # each group's source bytes, in hex. A line starts in group 0
+    successors: list[list[Whole]]  # the groups that have followed each
     tolerance: int = 0  # the misfits that a familiar line may hold
 
     @classmethod
@@ -78,11 +78,11 @@ class Familiarity:
             groups, alphabets = by_place_in_the_cycle(*group_offsets(train))
         orders = sorted(set(pairwise(groups)))
         successors = [[after for before, after in orders if before == group] for group in range(len(alphabets))]
-        strict = cls([bytes(sorted(alphabet)).hex() for alphabet in alphabets], successors)
+        strict = cls(alphabets=[bytes(sorted(alphabet)).hex() for alphabet in alphabets], successors=successors)
         if corpus.source_format != "text" and not corpus.misaligned:
             return strict  # nothing but training tells a model what a cipher byte means at its place
         counts = sorted(len(strict.check(source).misfits) for source, _ in validation)
-        return replace(strict, tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
+        return strict.changed(tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
 
     @classmethod
     def fit_to_targets(cls, corpus: Corpus) -> Self:

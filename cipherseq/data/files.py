@@ -1,13 +1,21 @@
 """A corpus from the user's own files: two that match line for line, or one that holds both sides."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import hashlib
+import json
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import pyarrow as pa
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
 from cipherseq.data.corpus import Corpus, Pair, split_pairs
-from cipherseq.data.large_files import are_large, stored_pairs
-from cipherseq.data.layout import Layout
-from cipherseq.data.parallel import (
+from cipherseq.data.formats import DOUBTFUL
+from cipherseq.data.sides import (
     Findings,
     Opened,
     Parallel,
@@ -18,8 +26,82 @@ from cipherseq.data.parallel import (
     side_by_side,
     without_blanks,
 )
-from cipherseq.data.tables import read_table
+from cipherseq.data.store import (
+    PAIRS,
+    MappedRows,
+    as_block,
+    cache_folder,
+    digest_of,
+    make_once,
+    read_json,
+    write_blocks,
+)
+from cipherseq.data.tables import Layout, read_table
 from cipherseq.errors import require
+from cipherseq.jobs.pool import on_all_cores
+from cipherseq.storage import write_file
+
+STORE_FORMAT = 2  # raise it whenever the same files would be read, sampled or tokenized differently
+LARGE_BYTES = 50_000_000
+COMPRESSED, COMPRESSION = (".gz", ".bz2", ".xz", ".zst"), 3  # about what text has
+
+
+def are_large(paths: Sequence[Path]) -> bool:
+    """A pipe is never large, since it can be read only once."""
+    if not all(path.is_file() for path in paths):
+        return False
+    return (
+        sum(path.stat().st_size * (COMPRESSION if path.suffix in COMPRESSED else 1) for path in {*paths}) >= LARGE_BYTES
+    )
+
+
+def contents_of(paths: Sequence[Path]) -> str:
+    """A file's date and size would miss some edits."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest_of(*digests)
+
+
+def checked_block(parser: Parser, sides: Sides) -> tuple[pa.RecordBatch, Findings, int]:
+    pairs, findings = without_blanks(parser.parse(*sides))
+    return as_block(pairs, PAIRS), findings, len(sides[0].lines)
+
+
+def checked_blocks(opened: Opened) -> Generator[pa.RecordBatch, None, Findings]:
+    found: Findings | None = None
+    columns = "Checking and storing the corpus", BarColumn(), "{task.completed:,} pairs", TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True)) as progress:
+        task, work = progress.add_task("", total=None), partial(checked_block, opened.parser)
+        for block, findings, lines in on_all_cores(work, chain([opened.first], opened.rest)):
+            found = found.followed_by(findings) if found else findings
+            progress.advance(task, lines)
+            yield block
+    assert found
+    return found
+
+
+def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple[MappedRows, Findings]:
+    """A store is named by the files' contents and by what is read from them, however the user has spelt either."""
+    parser, contents, names = opened.parser, contents_of(paths), list(map(str, paths))
+    sides = [(side.column, side.lines) for side in opened.first]
+    key = digest_of(contents, sides, layout.quoted, parser.form, parser.guessed and parser.form in DOUBTFUL)
+    folder = cache_folder() / f"corpora-{STORE_FORMAT}" / key
+    path, record = folder / "pairs.arrow", folder / "findings.json"
+
+    def blocks() -> Iterator[pa.RecordBatch]:
+        found = yield from checked_blocks(opened)
+        require(contents_of(paths) == contents, f"{found.file} changed while it was being read. Run the command again.")
+        write_file(record, json.dumps({"files": names, "findings": asdict(found)}))
+
+    make_once(path, lambda: write_blocks(path, PAIRS, blocks()))
+    stored = read_json(record)
+    found, called = Findings(**stored["findings"]), dict(zip(stored["files"], names, strict=True))
+    earlier = "|".join(map(re.escape, sorted(called, key=len, reverse=True)))
+    unequal = found.unequal and re.sub(earlier, lambda name: called[name[0]], found.unequal)
+    return MappedRows(path), replace(found, file=names[0], unequal=unequal, notices=opened.notices)
+
 
 BLOCK_LINES = 8_192
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
@@ -32,7 +114,7 @@ def is_table(path: Path, lines: Sequence[str]) -> bool:
 
 def doubts_on_plain(path: Path, lines: list[str]) -> list[str]:
     kind = "cipher text" if looks_enciphered(lines) else "a table" if is_table(path, lines) else ""
-    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text."] * bool(kind)
+    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text."] if kind else []
 
 
 @dataclass(frozen=True)
@@ -70,10 +152,12 @@ class Reader:
         )
         for side in () if self.trusting else sides:
             require(
-                not are_row_numbers([line.partition("\t")[0] * ("\t" in line) for line in side.lines if line.strip()]),
+                not are_row_numbers(
+                    [line.partition("\t")[0] if "\t" in line else "" for line in side.lines if line.strip()]
+                ),
                 f"{side}, line 1: every line begins with a row number and a tab. Remove that column, {intended}.",
             )
-        return [f"Warning: {source} is both the source and the target, so the task is to copy it."] * same
+        return [f"Warning: {source} is both the source and the target, so the task is to copy it."] if same else []
 
     def read(self, paths: Sequence[Path]) -> Parallel:
         opened = self.open(paths, None)
@@ -160,3 +244,23 @@ def files(
         next(filter(None, (part.unequal for part in parts)), None),
         in_order=kept,
     )
+
+
+def with_test_sets(
+    corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str, plain: bool = False
+) -> Corpus:
+    """Each name has one file of pairs, or a source file and a target file. `plain` makes it one file of targets."""
+    reader = Reader(layout, "text" if corpus.source_format == "text" or plain else form, False, one_sided=plain)
+    for name, given in files.items():
+        require(
+            name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."
+        )
+        paths = [Path(path) for path in ([given] if isinstance(given, str) else given)]
+        read = reader.read([paths[-1]] * 2 if plain else paths)
+        corpus = replace(
+            corpus,
+            test_sets=corpus.test_sets | {name: read.pairs},
+            notices=corpus.notices + read.findings.notices,
+            misaligned=corpus.misaligned or read.findings.unequal,
+        )
+    return corpus

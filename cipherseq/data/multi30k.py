@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus
-from cipherseq.data.download import cache_folder, download
 from cipherseq.data.files import files
+from cipherseq.data.store import cache_folder, download
 from cipherseq.errors import require
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/"

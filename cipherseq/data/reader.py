@@ -1,29 +1,25 @@
 """The one reader behind every command: a file or standard input, as a stream of lines."""
 
 import codecs
-import gzip
-import io
+import os
+import select
 import sys
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import IO, Any
 
-from cipherseq.data.pipes import Pauses
+import webencodings
+from xopen import xopen
+
 from cipherseq.errors import CipherseqError, require
 from cipherseq.limits import MAX_LINE_BYTES
 
 CHUNK = 1 << 16
 LONGEST = 12 * MAX_LINE_BYTES  # characters: a byte takes eight bits, and spaces may stand between them
-# UTF-32 comes first, because its little-endian mark begins with that of UTF-16.
-MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
+PAUSE_SECONDS = 0.02
 
 
 def name_of(path: Path | None) -> str:
@@ -31,7 +27,7 @@ def name_of(path: Path | None) -> str:
 
 
 def read_lines(path: Path | None, allow_nul: bool = False) -> Iterator[str]:
-    """Lines without their endings, from UTF-8 or marked UTF-16, gzipped or not. None is standard input."""
+    """Lines without their endings, from UTF-8 or marked UTF-16, compressed or not. None is standard input."""
     return chain.from_iterable(read_blocks(path, allow_nul))
 
 
@@ -40,55 +36,53 @@ def read_blocks(path: Path | None, allow_nul: bool = False) -> Iterator[list[str
     name, count = name_of(path), 0
     require(path or sys.stdin, "Standard input is closed. Give a file with --input.")
     try:
-        with ExitStack() as stack:
-            stream = cast(io.BufferedReader, sys.stdin.buffer if path is None else stack.enter_context(path.open("rb")))
-            pauses = Pauses(stream)
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = cast(io.BufferedReader, stack.enter_context(gzip.open(stream)))
-            encoding = next((found for mark, found in MARKS.items() if stream.peek(4).startswith(mark)), "UTF-8")
-            for lines in split_lines(decoded_chunks(stream, encoding), name):
+        with open_unnamed(path) if path else nullcontext(sys.stdin.buffer) as file:
+            stream: Any = xopen(file, "rb", threads=0)
+            _, encoding = webencodings.decode(stream.peek(3)[:3], "utf-8")  # by its byte-order mark
+            # Bad bytes pass through as surrogates, so that the error can name their line.
+            chunks = codecs.iterdecode(iter(partial(stream.read1, CHUNK), b""), encoding.name, "surrogateescape")
+            for lines in split_lines(chunks, name):
                 numbered, count = enumerate(lines, count + 1), count + len(lines)
                 if lines:
-                    yield [checked(line, f"{name}, line {n}", encoding, allow_nul) for n, line in numbered]
-                if pauses.has_paused():
+                    yield [checked(line, f"{name}, line {number}", "UTF-8", allow_nul) for number, line in numbered]
+                if has_paused(file):
                     yield []
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise CipherseqError(f"{name} is a truncated or damaged gzip file: {error}.") from error
+    except CipherseqError:
+        raise
     except UnicodeError as error:
-        raise CipherseqError(f"{name} is truncated or is not valid {encoding}: {error}.") from error
-    except OSError as error:
-        raise CipherseqError(f"Cannot read {name}: {error.strerror}.") from error
+        raise CipherseqError(f"{name} is truncated or is not valid UTF-16: {error}.") from error
+    except Exception as error:  # each kind of compression has errors of its own
+        if cause := getattr(error, "strerror", None):
+            raise CipherseqError(f"Cannot read {name}: {cause}.") from error
+        raise CipherseqError(f"{name} is a truncated or damaged compressed file: {error}.") from error
 
 
-def decoded_chunks(stream: io.BufferedReader, encoding: str) -> Iterator[str]:
-    # Bad bytes pass through as surrogates, so that the error can name their line.
-    codec, errors = ("utf-8-sig", "surrogateescape") if encoding == "UTF-8" else (encoding, "surrogatepass")
-    decoder = codecs.getincrementaldecoder(codec)(errors)
-    while chunk := stream.read1(CHUNK):
-        yield decoder.decode(chunk)
-    yield decoder.decode(b"", final=True)
+def open_unnamed(path: Path) -> IO[bytes]:
+    """So that its content says whether it is compressed. A browser can unpack a download and keep its name."""
+    with path.open("rb") as named:
+        return os.fdopen(os.dup(named.fileno()), "rb")
+
+
+def has_paused(file: IO[bytes]) -> bool:
+    """Its writer may then be waiting for our answer. Windows cannot ask a pipe whether there is more."""
+    return not file.seekable() and (sys.platform == "win32" or not select.select([file], [], [], PAUSE_SECONDS)[0])
 
 
 def split_lines(chunks: Iterator[str], name: str) -> Iterator[list[str]]:
-    """LF and CRLF end a line. A lone CR does only in a file without LF, and nothing else ever does."""
-    pending, ending, count = "", "", 0
-    for chunk in chunks:
-        pending += chunk
-        if "\n" in chunk:
-            require(ending != "\r", f"{name}, line {count + 1}: lines end in CR up to here, and then in LF.")
-            ending = "\n"
-        elif not ending and len(pending) > LONGEST and "\r" in pending:
-            ending = "\r"
-        *lines, pending = pending.split(ending or "\n")
+    """LF and CRLF end a line. A lone CR does only in a short file without LF, and nothing else ever does."""
+    pending, count = "", 0
+    for chunk in chain([next(chunks, "").removeprefix("\ufeff")], chunks):
+        *lines, pending = (pending + chunk).split("\n")
         count += len(lines)
         yield [line.rstrip("\r") for line in lines]  # Windows can double the CR
         require(
             len(pending) <= LONGEST,
-            f"{name}, line {count + 1}: it is past the limit of {MAX_LINE_BYTES:,} bytes a line. Split the line.",
+            f"{name}, line {count + 1}: it is past the limit of {MAX_LINE_BYTES:,} bytes a line. Split the line, or "
+            "if lines end in CR alone, save the file with LF.",
         )
     if pending:
         last = pending.removesuffix("\r")
-        yield [last] if ending else last.split("\r")
+        yield [last] if count else last.split("\r")
 
 
 def checked(line: str, where: str, encoding: str, allow_nul: bool = False) -> str:
@@ -100,7 +94,7 @@ def checked(line: str, where: str, encoding: str, allow_nul: bool = False) -> st
         ) from None
     require(
         allow_nul or "\0" not in line,
-        f"{where}: a NUL character. The file is binary, or UTF-16 without a byte-order mark. Save text as "
+        f"{where}: a NUL character. The file is binary, UTF-32, or UTF-16 without a byte-order mark. Save text as "
         "UTF-8, and cipher text as bits or hex.",
     )
     return line

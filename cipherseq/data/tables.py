@@ -1,16 +1,275 @@
 """The two sides of a corpus from one file of TSV, CSV or JSON Lines."""
 
+import csv
+import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from cipherseq.data.delimited import delimited_rows
-from cipherseq.data.headers import folded, named_header, unnamed_header
-from cipherseq.data.json_lines import is_json_lines, json_rows
-from cipherseq.data.layout import Layout, Row
-from cipherseq.data.parallel import Side, Sides, are_row_numbers, corpus_lines
+from cipherseq.data.reader import LONGEST, checked
+from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
+
+DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
+
+
+class Row(NamedTuple):
+    line: int  # of the file, from 1
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: Sequence[str | int] | None = None  # the source's and the target's: names, or numbers from 1
+    header: bool | None = None
+    delimiter: str | None = None
+    quoted: bool | None = None
+    flags: bool = False  # the user sets these with flags, and not with config keys
+
+    def __post_init__(self) -> None:
+        require(
+            self.columns is None or (len(self.columns) == 2 and not isinstance(self.columns, str)),
+            f"Name two columns, as in {self.columns_example}, and not {self.columns}.",
+        )
+        for column in self.columns or []:
+            require(isinstance(column, str) or column >= 1, f"Columns count from 1, so there is no column {column}.")
+        require(
+            self.separator is None or (len(self.separator) == 1 and self.separator not in '"\r\n'),
+            f"A delimiter is one character, or one of {', '.join(DELIMITERS)}. It cannot be {self.delimiter!r}.",
+        )
+
+    @property
+    def separator(self) -> str | None:
+        return (DELIMITERS | {r"\t": "\t"}).get(self.delimiter or "", self.delimiter)
+
+    def setting(self, name: str, value: str) -> str:
+        """As the user would type it."""
+        return f"--{name} {value}" if self.flags else f"data.{name}={value}"
+
+    @property
+    def columns_example(self) -> str:
+        return self.setting("columns", "SOURCE,TARGET" if self.flags else "[SOURCE,TARGET]")
+
+
+SAMPLE_LINES = 1_000
+QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    earlier = csv.field_size_limit(LONGEST)  # it is global, and too low for a line of bits
+    try:
+        yield
+    finally:
+        csv.field_size_limit(earlier)
+
+
+def first_lines(lines: Sequence[str]) -> list[str]:
+    return list(islice((line.replace("\r", " ") for line in lines if line.strip()), SAMPLE_LINES))
+
+
+def regularity(sample: Sequence[str], delimiter: str) -> float:
+    """The share of the lines that this delimiter splits into the usual number of cells. Prose seldom holds a tab."""
+    if delimiter == "\t":
+        return sum("\t" in line for line in sample) / len(sample)
+    widths = Counter(len(next(csv.reader([line], delimiter=delimiter))) for line in sample)
+    return max((count for width, count in widths.items() if width > 1), default=0) / len(sample)
+
+
+def find_delimiter(sample: Sequence[str], name: str, layout: Layout) -> str:
+    shares = {word: regularity(sample, delimiter) for word, delimiter in DELIMITERS.items()}
+    best, named_tsv = max(shares.values()), name.lower().endswith((".tsv", ".tsv.gz"))
+    if shares["tab"] > 0.5 and (named_tsv or shares["tab"] == best):
+        return "\t"
+    require(
+        best == 1 or (best > 0.5 and not named_tsv),
+        f"{name} has no regular columns. Separate them with tabs, commas or semicolons, and quote any cell that holds "
+        f"one, or set {layout.setting('delimiter', 'CHARACTER')}.",
+    )
+    likely = [word for word, share in shares.items() if share >= 0.7 * best]
+    likely = [word for word in likely if DELIMITERS[word] in sample[0]] or likely
+    require(
+        len(likely) == 1,
+        f"Cannot tell whether a {' or a '.join(likely)} separates the columns of {name}. "
+        f"Say which, as in {layout.setting('delimiter', likely[0])}.",
+    )
+    return DELIMITERS[likely[0]]
+
+
+def tabs_are_quoted(lines: Sequence[str]) -> bool:
+    """In most TSV files a quotation mark is text. A spreadsheet quotes whole cells: all, or those that need it."""
+    text = "\n".join(lines)
+    cells, rest = QUOTED_CELL.findall(text), QUOTED_CELL.sub("", text)
+    if not cells or '"' in rest:
+        return False
+    needed = all(re.search('[",;\n]', cell) for cell in cells)
+    return needed or any('"' in cell for cell in cells) or not re.search(r"[^\W\d]", rest)
+
+
+def unless_in_doubt(first: Sequence[str], rest: Iterable[str], quoted: bool, doubt: str) -> Iterator[str]:
+    """The `rest` of a large TSV file. Its `first` lines can show that it is not quoted, but never that it is."""
+    marked: list[str] = []
+    for line in rest:
+        require(not quoted, doubt)
+        if '"' in line and len(marked) < SAMPLE_LINES:
+            marked.append(line)
+        yield line
+    require(quoted or not tabs_are_quoted([*first, *marked]), doubt)
+
+
+def is_spaced(sample: Sequence[str], delimiter: str) -> bool:
+    """Whether a space follows every delimiter, as when people type a table."""
+    outside_quotes = "\n".join(re.sub('"[^"]*"', "x", line) for line in sample)
+    return outside_quotes.count(delimiter) == outside_quotes.count(f"{delimiter} ")
+
+
+def parsed(lines: Iterable[str], name: str, layout: Layout, **dialect: object) -> Iterator[Row]:
+    reader, line = csv.reader((f"{line}\n" for line in lines), strict=True, **dialect), 1  # type: ignore[arg-type]
+    try:
+        with long_cells():
+            for cells in reader:
+                yield Row(line, cells)
+                line = reader.line_num + 1
+    except csv.Error as error:
+        raise CipherseqError(
+            f"{name}, line {line}: a quoted cell does not end where it should ({error}). If quotation marks are "
+            f"ordinary text in this file, set {layout.setting('quoted', 'false')}."
+        ) from error
+
+
+def delimited_rows(
+    lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout
+) -> tuple[Iterator[Row], list[str]]:
+    """The rows that are not empty, and what the user should know. The first `lines` show how to read the `rest`."""
+    delimiter, notices = layout.separator, []
+    if declared := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # Excel's way of saying it
+        delimiter, lines = delimiter or declared[1], ["", *lines[1:]]
+    sample = first_lines(lines)
+    require(sample, f"{name} is empty.")
+    with long_cells():
+        delimiter = delimiter or find_delimiter(sample, name, layout)
+    quoted = layout.quoted
+    if quoted is None:
+        quoted = delimiter != "\t" or tabs_are_quoted(lines)
+        keep, remove = layout.setting("quoted", "false"), layout.setting("quoted", "true")
+        if delimiter == "\t":
+            doubt = f"Cannot tell whether {name} has quoted cells. Set {remove}, or {keep} to keep the marks as text."
+            rest = unless_in_doubt(lines, rest, quoted, doubt)
+        if quoted and delimiter == "\t":
+            notices.append(f"{name} has quoted cells, as a spreadsheet writes them. {keep} keeps the marks as text.")
+    if quoted:
+        spaced = is_spaced(sample, delimiter)
+        rows = parsed(chain(lines, rest), name, layout, delimiter=delimiter, skipinitialspace=spaced)
+    else:
+        rows = (Row(number, line.split(delimiter)) for number, line in enumerate(chain(lines, rest), start=1))
+    return (row for row in rows if any(map(str.strip, row.cells))), notices
+
+
+FIRST_ROWS = 10  # a title may stand above the header
+NAMES = """source target src tgt trg input output cipher ciphertext plain plaintext text sentence translation original
+    reference question answer prompt response arabic chinese czech dutch english finnish french german hindi italian
+    japanese korean polish portuguese romanian russian spanish swedish turkish ukrainian anglais français deutsch
+    englisch español inglés ar zh cs nl en fi fr de hi it ja ko pl pt ro ru es sv tr uk eng fra deu spa"""
+USUAL_NAMES = frozenset(NAMES.split())
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def is_usual_name(cell: str) -> bool:
+    return USUAL_NAMES.issuperset(re.split(r"[ _.-]+", folded(cell).rstrip("0123456789").strip()))
+
+
+def could_be_a_name(cell: str) -> bool:
+    return is_usual_name(cell) or bool(re.fullmatch(r"[^\W\d][\w-]{0,23}( [\w()-]{1,24})?", cell.strip()))
+
+
+def mentions_a_name(cell: str) -> bool:
+    """As in "Source text (EN)". A sentence may name a language too, but it ends in a mark."""
+    words = {word for word in re.findall(r"[^\W\d_]+", folded(cell)) if len(word) > 2}
+    return bool(words & USUAL_NAMES) and len(cell) <= 40 and not cell.rstrip().endswith(tuple(".!?"))
+
+
+def named_header(rows: Sequence[Row], names: Sequence[str], name: str) -> int:
+    for index, row in enumerate(rows[:FIRST_ROWS]):
+        if {*map(folded, names)} <= {*map(folded, row.cells)}:
+            return index
+    widest = max(rows[:FIRST_ROWS], key=lambda row: sum(map(bool, row.cells)))
+    missing = next(wanted for wanted in names if folded(wanted) not in map(folded, widest.cells))
+    found = ", ".join(repr(cell[:30]) for cell in widest.cells[:20])
+    raise CipherseqError(f"{name} has no column named {missing!r}. Line {widest.line} has: {found}.")
+
+
+def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout: Layout) -> int | None:
+    """The index of the header among the rows, judged by the cells at these places."""
+    pairs = [[row.cells[place] if place < len(row.cells) else "" for place in places] for row in rows[:1_000]]
+    first = next((index for index, pair in enumerate(pairs) if all(map(str.strip, pair))), 0)
+    if layout.header is not None:
+        return first if layout.header else None
+    if all(map(is_usual_name, pairs[first])):
+        return first
+    alike = [all(map(could_be_a_name, pair)) for pair in pairs[first:]]
+    stands_out = alike[0] and (sum(alike) - 1 < len(alike) / 5 or any(map(is_usual_name, pairs[first])))
+    doubts = [first] if stands_out or all(map(mentions_a_name, pairs[first])) else []
+    doubts += [index for index, pair in enumerate(pairs[:FIRST_ROWS]) if all(map(is_usual_name, pair))]
+    if doubts:
+        raise CipherseqError(
+            f"{name}, line {rows[doubts[-1]].line}: cannot tell whether {' and '.join(map(repr, pairs[doubts[-1]]))} "
+            f"are a header. If they are, give them as {layout.columns_example}. If they are a pair, set "
+            f"{layout.setting('header', 'false')}."
+        )
+    return None
+
+
+def is_json_lines(lines: Sequence[str], name: str) -> bool:
+    first = next(line for line in lines if line.strip())
+    return name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")) or first.lstrip().startswith('{"')
+
+
+def leaves(node: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """The items of a list count from 1, as columns do."""
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node, start=1):
+            yield from leaves(child, f"{path}.{key}" if path else str(key))
+    else:
+        yield path, node if isinstance(node, str) else "" if node is None else json.dumps(node)
+
+
+def records_in(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, str]]]:
+    for number, line in enumerate(lines, start=1):
+        try:
+            if line.strip():
+                yield number, dict(leaves(json.loads(line, parse_int=str, parse_float=str)))
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "it is nested too deeply")
+            raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
+
+
+def row_of(number: int, record: dict[str, str], keys: Sequence[str], name: str) -> Row:
+    where = f"{name}, line {number}"
+    for key in keys:
+        if key not in record:
+            raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(list(record)[:20]) or 'none'}.")
+    return Row(number, [checked(record[key], where, "Unicode") for key in keys])
+
+
+def json_rows(lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout) -> tuple[list[str], Iterator[Row]]:
+    """The two keys that were taken, and a row of their values for each record."""
+    require(
+        sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[[")),
+        f"{name} is one JSON array. Write one record on each line.",
+    )
+    records = records_in(chain(lines, rest), name)
+    first = next(records)
+    known, columns = list(first[1]), layout.columns or [1, 2]
+    keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in columns]
+    return keys, (row_of(number, record, keys, name) for number, record in chain([first], records))
 
 
 def first_two(rows: Sequence[Row], name: str) -> list[int]:
@@ -68,9 +327,8 @@ def delimited_columns(
             for n, cell in zip(called, two_cells(top, places, width, usual, name).cells, strict=True)
         ]
         if header or not (names or layout.header):
-            notices.append(
-                f"Line {top.line} of {name} is read as its header{', and the lines above as a title' * bool(header)}."
-            )
+            title = ", and the lines above as a title" if header else ""
+            notices.append(f"Line {top.line} of {name} is read as its header{title}.")
         rows, later = [], (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells)  # joined files
     return called, (two_cells(row, places, width, usual, name) for row in chain(rows, later)), notices
 

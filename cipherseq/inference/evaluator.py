@@ -5,19 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cipherseq.data.batches import count_characters
-from cipherseq.data.corpus import Pair
+from cipherseq.data.corpus import Pair, references_of
+from cipherseq.data.samplers import count_characters
 from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
+from cipherseq.markers import UNK
 from cipherseq.metrics.summary import Diagnostics
 from cipherseq.metrics.text import BitsPerCharacter, score_text, unscorable
-from cipherseq.protocol import UNK
 
 # Applies a function to a list of items and returns its results in order. It may share the work among ranks.
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
-
-
-def references_of(pairs: Sequence[Pair]) -> list[str]:
-    return [target.decode(errors="replace") for _, target in pairs]
 
 
 @dataclass

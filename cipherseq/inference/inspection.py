@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cipherseq.data.pieces import pieces_of
+from cipherseq.data.corpus import pieces_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.blt import ByteLatentTransformer, LocalEncoder
@@ -81,7 +81,7 @@ def patches(predictor: Predictor, line: str, piece: int = 0) -> dict[str, list[l
 def attention_map(predictor: Predictor, line: str, layer: str | None = None, piece: int = 0) -> AttentionMap:
     """By default, the decoder's last cross-attention."""
     model = predictor.model
-    over_lines = ((name, module) for name, module in model.named_modules() if not name.startswith("patch_attentions"))
+    over_lines = ((name, module) for name, module in model.named_modules() if "patch_attentions" not in name)
     layers = {name.removesuffix(".product"): m for name, m in over_lines if isinstance(m, ScaledDotProduct)}
     crossing = [name for name in layers if name.startswith("decoder.") and name.endswith("cross_attention")]
     recurrent = isinstance(model, LSTMSeq2Seq)

@@ -9,18 +9,18 @@ from itertools import islice
 import torch
 
 from cipherseq.cipher import key_between
-from cipherseq.data.batches import within_budget
-from cipherseq.data.corpus import Pair
+from cipherseq.data.corpus import Pair, paired_pieces, pieces_of
 from cipherseq.data.familiarity import Familiarity, Fit
 from cipherseq.data.formats import detect_format, parse_lines, to_text
-from cipherseq.data.line_protocol import LineProtocol
-from cipherseq.data.pieces import paired_pieces, pieces_of
+from cipherseq.data.samplers import within_budget
 from cipherseq.errors import CipherseqWarning, require
+from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, unreadable_offsets
 from cipherseq.inference.searching import Line, Searcher
 from cipherseq.limits import check_search
+from cipherseq.markers import UNK
 from cipherseq.models.base import Model
-from cipherseq.protocol import UNK, pad_rows
+from cipherseq.protocol import pad_rows
 from cipherseq.search.forced import forced_log_probability
 from cipherseq.search.hypothesis import Hypothesis
 from cipherseq.tokenizers.pair import TokenizerPair
@@ -62,7 +62,7 @@ class Predictor:
     model: Model
     tokenizers: TokenizerPair
     protocol: LineProtocol
-    familiarity: Familiarity | None = None  # an export that hides its key has none, and nor have runs of version 0.1
+    familiarity: Familiarity | None = None  # an export that hides its key has none, and nor may an older run
     tally: Tally = field(default_factory=Tally)
 
     @property
@@ -71,7 +71,7 @@ class Predictor:
 
     def whole(self) -> "Predictor":
         """The same model, reading each line in one piece. It notes the lines that are longer than it has seen."""
-        return replace(self, protocol=replace(self.protocol, piece_length=None, cut_at=self.protocol.longest_seen))
+        return replace(self, protocol=self.protocol.changed(piece_length=None, cut_at=self.protocol.longest_seen))
 
     def predict(
         self,

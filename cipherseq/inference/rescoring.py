@@ -7,9 +7,9 @@ import sacrebleu
 
 from cipherseq.data.nbest import Entry
 from cipherseq.inference.predictor import Predictor
-from cipherseq.metrics.scripts import bleu_tokenizer_for
-from cipherseq.metrics.summary import unscorable_warnings
+from cipherseq.metrics.summary import unscorable_caveats
 from cipherseq.metrics.text import unscorable
+from cipherseq.metrics.words import bleu_tokenizer_for
 
 
 def rescore(
@@ -58,4 +58,4 @@ def bleu_summary(
     label = "" if tokenizer == "13a" else f" (tok:{tokenizer})"
     scores = bleu_of_choices(before, after, references, tokenizer)
     lines = [f"BLEU {name}: {score:.2f}{label}" for name, score in scores.items()]
-    return lines + unscorable_warnings({"bleu"}.intersection(unscorable(references, tokenizer)))
+    return [*lines, *map(str, unscorable_caveats({"bleu"}.intersection(unscorable(references, tokenizer))))]

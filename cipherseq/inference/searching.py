@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import torch
 
-from cipherseq.data.batches import within_budget
+from cipherseq.data.samplers import within_budget
 from cipherseq.kernels.checkers import checker_for
+from cipherseq.markers import SPECIALS
 from cipherseq.models.base import Model
-from cipherseq.protocol import SPECIALS, pad_rows
+from cipherseq.protocol import pad_rows
 from cipherseq.search.beam import beam_search
 from cipherseq.search.greedy import greedy_search
 from cipherseq.search.hypothesis import Hypothesis

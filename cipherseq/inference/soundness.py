@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.base import Model
 from cipherseq.nn.attention import ScaledDotProduct
-from cipherseq.protocol import BOS, EOS, SPECIALS, pad_rows, select_rows
+from cipherseq.protocol import pad_rows, select_rows
 from cipherseq.tokenizers.pair import TokenizerPair
 
 TOLERANCE = 2e-3  # of the largest logit

@@ -50,7 +50,7 @@ class BLTChecker:
     def logits_from(self, encoded: Any, target_in: Tensor, first: int) -> Tensor:
         model, side, start = self.model, self.model.target, 0
         if type(side.patcher) is FixedPatcher and model.by_character:  # other patches are found only from the start
-            reached = start_for(first, side.stack, model.decoder, model.local_decoder) - side.lookback
+            reached = start_for(first, side.stack, model.decoder, model.local_decoder.stack) - side.lookback
             period = math.lcm(side.patcher.longest, side.pool.slots)  # so that every byte keeps its patch and slot
             start = max(0, reached - 2 * side.patcher.longest) // period * period
         return model.decode(encoded, target_in[:, start:], start)[:, first - start :]

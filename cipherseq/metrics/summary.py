@@ -1,15 +1,12 @@
-"""The closing table, and the warnings that belong beside it."""
+"""The list of metrics, a table of scores, and the warnings that belong beside it."""
 
 import math
-from collections.abc import Collection, Sequence
-from typing import NotRequired
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, NotRequired
 
-from rich.table import Table
-from rich.text import Text
 from typing_extensions import TypedDict
 
 from cipherseq.limits import RAISE_THE_LIMIT
-from cipherseq.metrics.readings import KNOWN, Reading, reading_rows
 
 Scores = dict[str, int | float]  # by the metric's name
 
@@ -28,23 +25,44 @@ class Diagnostics(TypedDict):
 IGNORING_MARGIN = 0.1
 WHOLE_LINES = "Train on whole lines, with recipe=translation tokenizer=bytes, or recipe=synthetic for short ones."
 UNALIGNED = (
-    "Warning: a target byte does not seem to follow from the source bytes near its own offset, though the sides are "
+    "a target byte does not seem to follow from the source bytes near its own offset, though the sides are "
     f"equally long. This recipe cuts both sides at the same offsets, which would ruin such a task. {WHOLE_LINES}"
 )
-ROWS = {
-    "sequence_accuracy": ("Lines exact", "{:.1%}"),
-    "bit_accuracy": ("Bit accuracy", "{:.4f}"),
-    "levenshtein": ("Edit distance", "{:.2f}"),
-    "bleu": ("BLEU", "{:.2f}"),
-    "moses_bleu": ("BLEU, lower-cased and tokenised", "{:.2f}"),
-    "chrf": ("chrF", "{:.2f}"),
-    "rouge1": ("ROUGE-1", "{:.4f}"),
-    "rouge2": ("ROUGE-2", "{:.4f}"),
-    "rougeL": ("ROUGE-L", "{:.4f}"),
-    "bits_per_char": ("Bits per character", "{:.4f}"),
-    "loss": ("Loss per token", "{:.4f}"),
-    "perplexity": ("Perplexity", "{:.3f}"),
+
+
+class Metric(NamedTuple):
+    label: str
+    style: str  # of its figure, for `format`
+    higher_is_better: bool = True
+
+
+# Every decoded run has these. `metrics/text.py` computes them.
+TEXT_METRICS = {
+    "sequence_accuracy": Metric("Lines exact", ".1%"),
+    "bit_accuracy": Metric("Bit accuracy", ".4f"),
+    "levenshtein": Metric("Levenshtein", ".2f", higher_is_better=False),
+    "bleu": Metric("BLEU", ".2f"),
+    "chrf": Metric("chrF", ".2f"),
+    "rouge1": Metric("ROUGE-1", ".4f"),
+    "rouge2": Metric("ROUGE-2", ".4f"),
+    "rougeL": Metric("ROUGE-L", ".4f"),
 }
+METRICS = TEXT_METRICS | {
+    "moses_bleu": Metric("BLEU, lower-cased and tokenised", ".2f"),
+    "bits_per_char": Metric("Bits per character", ".4f", higher_is_better=False),
+    "loss": Metric("Loss per token", ".4f", higher_is_better=False),
+    "perplexity": Metric("Perplexity", ".3f", higher_is_better=False),
+}
+
+
+class Caveat(NamedTuple):
+    """A warning about a run's scores. Its kind is the same in every run, whatever the figures in its text."""
+
+    kind: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"Warning: {self.text}"
 
 
 def floor_column(baselines: dict[str, Scores]) -> dict[str, Scores]:
@@ -54,66 +72,57 @@ def floor_column(baselines: dict[str, Scores]) -> dict[str, Scores]:
     return {"Only spaces": baselines["spaces"]}
 
 
-def score_table(title: str, columns: dict[str, Scores]) -> Table:
-    table = Table("", title=Text(title, style="table.title"), min_width=len(title))
-    for heading in columns:
-        table.add_column(Text(heading), justify="right")
+def score_rows(columns: dict[str, Scores]) -> list[list[str]]:
+    """A row for each metric that any column has, beginning with its label."""
     filled = [
         scores | ({"perplexity": math.exp(min(scores["loss"], 700))} if "loss" in scores else {})
         for scores in columns.values()
     ]
-    for name, (label, style) in ROWS.items():
-        if any(name in scores for scores in filled):
-            table.add_row(label, *(style.format(scores[name]) if name in scores else "" for scores in filled))
-    return table
+    return [
+        [metric.label, *(format(scores[name], metric.style) if name in scores else "" for scores in filled)]
+        for name, metric in METRICS.items()
+        if any(name in scores for scores in filled)
+    ]
 
 
-def readings_table(readings: Sequence[Reading]) -> Table:
-    heading, *rows = reading_rows(readings)
-    table = Table(*heading, title="Characters right / lines exact", caption=KNOWN)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+def unscorable_caveats(metrics: Collection[str]) -> Iterator[Caveat]:
+    if names := " and ".join(metric.label for name, metric in METRICS.items() if name in metrics):
+        text = f"the references have too few words for {names}, so even perfect output scores 0."
+        if "bleu" in metrics:
+            text += " BLEU needs a line of four words. Read chrF, or set the BLEU tokenizer to char."
+        yield Caveat("unscorable", text)
 
 
-def unscorable_warnings(metrics: Collection[str]) -> list[str]:
-    names = " and ".join(label for name, (label, _) in ROWS.items() if name in metrics)
-    said = f"Warning: the references have too few words for {names}, so even perfect output scores 0."
-    advice = " BLEU needs a line of four words. Read chrF, or set the BLEU tokenizer to char." * ("bleu" in metrics)
-    return [said + advice] if names else []
-
-
-def leak_warnings(diagnostics: Diagnostics) -> dict[str, str]:
-    found = {}
+def data_caveats(diagnostics: Diagnostics) -> Iterator[Caveat]:
+    """Those that are known before training."""
+    if diagnostics.get("unaligned"):
+        yield Caveat("unaligned", UNALIGNED)
     if count := diagnostics.get("test_lines_in_training"):
-        found["repeats"] = f"Warning: {count:,} test lines also occur in training, which flatters the scores."
+        yield Caveat("repeats", f"{count:,} test lines also occur in training, which flatters the scores.")
     if count := diagnostics.get("test_lines_in_origin"):
-        found["origin"] = f"Warning: the run of init_from trained on {count:,} test lines, which flatters the scores."
+        yield Caveat("origin", f"the run of init_from trained on {count:,} test lines, which flatters the scores.")
     elif diagnostics.get("test_lines_in_origin", 0) is None:
-        found["origin"] = (
-            "Warning: it is unknown whether the run of init_from trained on these test lines, since its data cannot "
-            "be read here. If it did, that flatters the scores."
+        yield Caveat(
+            "unknown origin",
+            "it is unknown whether the run of init_from trained on these test lines, since its data cannot be read "
+            "here. If it did, that flatters the scores.",
         )
-    return found
 
 
-def warnings_about(scores: Scores, diagnostics: Diagnostics) -> dict[str, str]:
-    """By their kind, which is the same in every run whatever the figures in the text."""
-    unaligned = diagnostics.get("unaligned", False)
-    found = ({"unaligned": UNALIGNED} if unaligned else {}) | leak_warnings(diagnostics)
-    for warning in unscorable_warnings([name for name in diagnostics.get("unscorable", []) if name in scores]):
-        found["unscorable"] = warning
+def caveats_on(scores: Scores, diagnostics: Diagnostics) -> Iterator[Caveat]:
+    yield from data_caveats(diagnostics)
+    yield from unscorable_caveats([name for name in diagnostics.get("unscorable", []) if name in scores])
     shuffled = diagnostics.get("shuffled_source_loss", math.inf)
     if scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
-        found["ignoring"] = (
-            f"Warning: the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with "
-            f"the sources shuffled.{'' if unaligned else ' Train for longer.'}"
+        yield Caveat(
+            "ignoring",
+            f"the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with the sources "
+            f"shuffled.{'' if diagnostics.get('unaligned') else ' Train for longer.'}",
         )
     for side, count in diagnostics["unknown_symbols"].items():
         if count:
-            found[side] = f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and count as UNK."
+            yield Caveat(side, f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and are UNK.")
     if cut := scores.get("cut_outputs"):
-        found["cut"] = f"{cut:,} outputs reached the length limit and are cut. {RAISE_THE_LIMIT}"
-    if count := diagnostics.get("wrong_length_outputs", 0):
-        found["wrong_length"] = f"{count:,} outputs end early or late: they are not as long as their sources."
-    return found
+        yield Caveat("cut", f"{cut:,} outputs reached the length limit and are cut. {RAISE_THE_LIMIT}")
+    if wrong := diagnostics.get("wrong_length_outputs"):
+        yield Caveat("wrong_length", f"{wrong:,} outputs end early or late: they are not as long as their sources.")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -12,14 +12,14 @@ from rapidfuzz import distance
 from torch import Tensor
 from torchmetrics import Metric
 
-from cipherseq.metrics.scripts import words
+from cipherseq.cipher import key_between, xor
+from cipherseq.metrics.words import words
 
 
 class LineMetric(Metric):
     """By default the statistics are a numerator and a denominator."""
 
     full_state_update = False
-    higher_is_better: bool | None = True
     size = 2
     totals: Tensor
 
@@ -57,8 +57,6 @@ class SequenceAccuracy(LineMetric):
 
 class Levenshtein(LineMetric):
     """The mean character edit distance of a line."""
-
-    higher_is_better = False
 
     def statistics(self, prediction: str, reference: str) -> Sequence[float]:
         return distance.Levenshtein.distance(prediction, reference), 1
@@ -171,3 +169,38 @@ def unscorable(references: Sequence[str], bleu_tokenizer: str) -> list[str]:
         return any(metric.from_totals(metric.statistics(line, line)) > 0 for line in references)
 
     return [name for name in ("bleu", "rouge1", "rouge2", "rougeL") if not can_score(metrics[name])]
+
+
+Pairs = Sequence[tuple[bytes, bytes]]
+
+
+def recover_key(pairs: Pairs) -> bytes | None:
+    """The known-plaintext attack: cipher XOR plain is the key stream, and the key is its shortest period.
+
+    None if the pairs are not one repeating-key XOR cipher, or are plain copies.
+    """
+    if not pairs or any(len(source) != len(target) for source, target in pairs):
+        return None
+    key = key_between(*max(pairs, key=lambda pair: len(pair[0])))
+    return key if any(key) and all(xor(source, key) == target for source, target in pairs) else None
+
+
+def spaces_baseline(references: Sequence[str]) -> dict[str, float]:
+    """Always answering with spaces, at the right length."""
+    return score_text([" " * len(reference) for reference in references], references)
+
+
+def baselines(
+    train: Pairs, test: Pairs, bleu_tokenizer: str = "13a", floor: Callable[[str], str] | None = None
+) -> dict[str, dict[str, float]]:
+    """`floor` is a task's own way to answer without skill."""
+    references = [target.decode(errors="replace") for _, target in test]
+    scores = {"spaces": spaces_baseline(references)}
+    if floor:
+        answers = [floor(source.decode(errors="replace")) for source, _ in test]
+        scores["task_floor"] = score_text(answers, references, bleu_tokenizer)
+    if key := recover_key(train):
+        scores["key_recovery"] = score_text(
+            [xor(source, key).decode(errors="replace") for source, _ in test], references, bleu_tokenizer
+        )
+    return scores

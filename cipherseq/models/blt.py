@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.markers import PAD
 from cipherseq.models.base import Model, counts_characters
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
@@ -29,9 +30,25 @@ from cipherseq.nn.stack import BeforeBlock, Stack
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.layout import PatchLayout, places_in_patch
 from cipherseq.patching.patcher import Patcher
-from cipherseq.protocol import PAD
 
 Encoded = tuple[Memory, Memory | None]  # the source as the global decoder reads it, and the local one if at all
+
+
+@dataclass(frozen=True)
+class LocalSize:
+    """What the two local encoders and the local decoder have in common."""
+
+    width: int
+    heads: int
+    feedforward: int
+    parts: Parts
+    embedding_init: str
+
+    def embedding(self, vocabulary: int) -> Embedding:
+        return Embedding(vocabulary, self.width, self.embedding_init)
+
+    def stack(self, layers: int, causal: bool, cross: bool = False) -> Stack:
+        return Stack(self.width, self.heads, self.feedforward, layers, self.parts, causal, cross)
 
 
 class LocalEncoder(nn.Module):
@@ -39,15 +56,24 @@ class LocalEncoder(nn.Module):
 
     def __init__(
         self,
-        embedding: Embedding,
-        ngrams: HashedNgrams | None,
-        stack: Stack,
-        patcher: Patcher,
-        pool: Pooling,
+        vocabulary: int,
+        layers: int,
+        local: LocalSize,
+        global_width: int,
+        patcher: Callable[[], Patcher],
+        pooling: str,
+        ngram_sizes: Sequence[int],
+        ngram_buckets: int,
+        causal: bool,
     ) -> None:
         super().__init__()
-        self.embedding, self.ngrams, self.stack, self.patcher, self.pool = (embedding, ngrams, stack, patcher, pool)
-        self.lookback = max([patcher.lookback, *(ngrams.sizes if ngrams else [])])
+        require(pooling in POOLINGS, f"model.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
+        self.embedding = local.embedding(vocabulary)
+        self.ngrams = HashedNgrams(ngram_sizes, ngram_buckets, local.width) if ngram_sizes else None
+        self.stack = local.stack(layers, causal)
+        self.patcher = patcher()
+        self.pool = POOLINGS[pooling](local.width, global_width, self.patcher.longest)
+        self.lookback = max([self.patcher.lookback, *ngram_sizes])
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.embedding(ids) + self.ngrams(ids) if self.ngrams else self.embedding(ids)
@@ -57,6 +83,45 @@ class LocalEncoder(nn.Module):
         states = self.stack(self.embed(ids), byte_positions(ids, start))
         layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring)
         return states, self.pool(layout.group(states), layout.mask), layout
+
+
+class LocalDecoder(nn.Module):
+    """The way back from patches to bytes. Each byte reads only the latest patch that is complete."""
+
+    def __init__(
+        self, vocabulary: int, layers: int, local: LocalSize, global_width: int, pool: Pooling, form: str, cross: bool
+    ) -> None:
+        super().__init__()
+        require(
+            form in ("added", "cross_attention"), f"model.local_decoder must be added or cross_attention, not {form!r}."
+        )
+        attends = form == "cross_attention"
+        self.unpool = Unpool(global_width, local.width, pool.slots, pool.keeps_slots or attends)
+        self.embedding = None if attends else local.embedding(vocabulary)
+        self.patch_attentions = nn.ModuleList(
+            PatchAttention(local.width, local.heads, local.parts) for _ in range(layers if attends else 0)
+        )
+        self.stack = local.stack(layers, causal=True, cross=cross)
+
+    def forward(
+        self, ids: Tensor, states: Tensor, slices: Tensor, layout: PatchLayout, start: int, source: Memory | None
+    ) -> Tensor:
+        """ids [B, T], the local encoder's states [B, T, d] and the unpooled patches [B, N, P, d] -> [B, T, d]."""
+        positions = byte_positions(ids, start)
+        if self.embedding:
+            return self.stack(self.embedding(ids) + layout.from_latest(slices), positions, source)
+        return self.stack(states, positions, source, self._attending_to(layout.all_of_latest(slices)))
+
+    def step(self, ids: Tensor, states: Tensor, slices: Tensor, slot: Tensor, position: Tensor, cache: Cache) -> Tensor:
+        """The same for one byte a row: ids [R], states [R, d], and the latest patch [R, P, d] -> [R, d]."""
+        if self.embedding:
+            rows = torch.arange(len(ids), device=ids.device)
+            return self.stack.step(self.embedding(ids) + slices[rows, slot], position, cache)
+        return self.stack.step(states, position, cache, self._attending_to(slices))
+
+    def _attending_to(self, slices: Tensor) -> BeforeBlock:
+        """slices [bytes, P, d] of each byte's latest completed patch."""
+        return lambda layer, x: self.patch_attentions[layer](x, slices)
 
 
 @dataclass
@@ -82,73 +147,58 @@ class ByteLatentTransformer(Model):
         source_widths: Sequence[int],
         target_widths: Sequence[int],
         *,
-        positional: Callable[..., Any],
-        attention: Callable[..., Any],
-        norm: Callable[..., Any],
-        patcher: Callable[[], Patcher],
+        # The global transformer, on patches.
         width: int,
         heads: int,
         feedforward: int,
         encoder_layers: int,
         decoder_layers: int,
+        position_unit: str = "character",
+        # The local encoders and the local decoder, on bytes.
         local_width: int,
         local_heads: int,
         local_feedforward: int,
         local_layers: int,
         source_layers: int | None = None,
-        pooling: str = "slots",
+        embedding_init: str = "scaled",
         ngram_sizes: Sequence[int] = (),
         ngram_buckets: int = 4096,
+        # From bytes to patches, and back.
+        patcher: Callable[[], Patcher],
+        pooling: str = "slots",
+        local_decoder: str = "added",
         source_bytes: bool = False,
         blind_start: bool = False,
-        local_decoder: str = "added",
+        # The parts of every block, local or global.
+        positional: Callable[..., Any],
+        attention: Callable[..., Any],
+        norm: Callable[..., Any],
         ffn: Callable[..., Any] = GELU,
         residual: Callable[..., Any] = PreNorm,
         qk_norm: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         window: int | None = None,
-        position_unit: str = "character",
-        embedding_init: str = "scaled",
     ) -> None:
         super().__init__()
-        require(pooling in POOLINGS, f"model.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
-        require(all(n >= 1 for n in ngram_sizes), "model.ngram_sizes must be positive, such as [3,4,5].")
-        require(
-            local_decoder in ("added", "cross_attention"),
-            f"model.local_decoder must be added or cross_attention, not {local_decoder!r}.",
-        )
-        as_the_paper = local_decoder == "cross_attention"
+        self.by_character, self.source_bytes = counts_characters(position_unit), source_bytes
         parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
-        self.by_character = counts_characters(position_unit)
+        local = LocalSize(local_width, local_heads, local_feedforward, parts, embedding_init)
+        both_sides = local, width, patcher, pooling, ngram_sizes, ngram_buckets
+        source_ids, target_ids = len(source_widths), len(target_widths)
 
-        def local_stack(layers: int, causal: bool, cross: bool = False) -> Stack:
-            return Stack(local_width, local_heads, local_feedforward, layers, parts, causal, cross)
-
-        def local_encoder(vocabulary: int, layers: int, causal: bool) -> LocalEncoder:
-            rule = patcher()
-            return LocalEncoder(
-                Embedding(vocabulary, local_width, embedding_init),
-                HashedNgrams(ngram_sizes, ngram_buckets, local_width) if ngram_sizes else None,
-                local_stack(layers, causal),
-                rule,
-                POOLINGS[pooling](local_width, width, rule.longest),
-            )
-
-        self.source = local_encoder(len(source_widths), source_layers or local_layers, causal=False)
-        # Causal, or each patch would be trained on bytes that decoding has not produced yet.
-        self.target = local_encoder(len(target_widths), local_layers, causal=True)
+        # Bytes to patches. The target's side is causal, or a patch would hold bytes that decoding has yet to write.
+        self.source = LocalEncoder(source_ids, source_layers or local_layers, *both_sides, causal=False)
+        self.target = LocalEncoder(target_ids, local_layers, *both_sides, causal=True)
+        # Patches to patches.
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
         self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
-        self.unpool = Unpool(width, local_width, self.target.pool.slots, self.target.pool.keeps_slots or as_the_paper)
         self.start_patch = nn.Parameter(torch.zeros(width)) if blind_start else None
-        self.byte_embedding = None if as_the_paper else Embedding(len(target_widths), local_width, embedding_init)
-        self.patch_attentions = nn.ModuleList(
-            PatchAttention(local_width, local_heads, parts) for _ in range(local_layers if as_the_paper else 0)
+        # Patches to bytes.
+        self.local_decoder = LocalDecoder(
+            target_ids, local_layers, local, width, self.target.pool, form=local_decoder, cross=source_bytes
         )
-        self.local_decoder = local_stack(local_layers, causal=True, cross=source_bytes)
-        self.source_bytes = source_bytes
-        self.head = nn.Linear(local_width, len(target_widths))
+        self.head = nn.Linear(local_width, target_ids)
 
     def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
         # One table a side: English statistics say nothing about cipher bytes.
@@ -171,17 +221,13 @@ class ByteLatentTransformer(Model):
         states, patches, layout = self.source(source)
         positions = self._patch_positions(layout.starts, layout)
         memory = self.decoder.read(self.encoder(patches, positions), positions)
-        return memory, self.local_decoder.read(states, byte_positions(source)) if self.source_bytes else None
+        return memory, self.local_decoder.stack.read(states, byte_positions(source)) if self.source_bytes else None
 
     def _context(self, outputs: Tensor, positions: Tensor) -> Tensor:
         """Global outputs [..., D] at positions [...] -> [..., P, d] for the bytes that follow each."""
         if self.start_patch is not None:
             outputs = torch.where((positions == 0).unsqueeze(-1), self.start_patch, outputs)
-        return self.unpool(outputs)
-
-    def _attending_to(self, slices: Tensor) -> BeforeBlock:
-        """For the paper's local decoder: slices [bytes, P, d] of each byte's latest completed patch."""
-        return lambda layer, x: self.patch_attentions[layer](x, slices)
+        return self.local_decoder.unpool(outputs)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V]."""
@@ -194,19 +240,15 @@ class ByteLatentTransformer(Model):
         # A target patch stands at its last byte, which is where the text that it predicts begins.
         positions = self._patch_positions(start + layout.starts + layout.lengths - 1, layout)
         context = self._context(self.decoder(patches, positions, memory), positions)
-        if self.byte_embedding:
-            x, before = self.byte_embedding(target_in) + layout.from_latest(context), None
-        else:
-            x, before = states, self._attending_to(layout.all_of_latest(context))
-        return self.head(self.local_decoder(x, byte_positions(target_in, start), byte_memory, before))
+        return self.head(self.local_decoder(target_in, states, context, layout, start, byte_memory))
 
     def start(self, source: Tensor) -> Progress:
         rows, device, (memory, byte_memory) = len(source), source.device, self.encode(source)
-        zeros, slots = source.new_zeros(rows), self.head.weight.new_zeros(rows, *self.unpool.shape)
+        zeros, slots = source.new_zeros(rows), self.head.weight.new_zeros(rows, *self.local_decoder.unpool.shape)
         return Progress(
             local_encoder=self.target.stack.start(rows, device),
             global_decoder=self.decoder.start(rows, device, memory),
-            local_decoder=self.local_decoder.start(rows, device, byte_memory),
+            local_decoder=self.local_decoder.stack.start(rows, device, byte_memory),
             recent=source.new_full((rows, self.target.lookback), PAD),
             position=zeros,
             patches=zeros,
@@ -226,11 +268,7 @@ class ByteLatentTransformer(Model):
         if closes.any():
             self._close_patches(closes, state)
 
-        if self.byte_embedding:
-            x, before = self.byte_embedding(tokens) + state.context[rows, self._slot(state)], None
-        else:
-            before = self._attending_to(state.context)
-        x = self.local_decoder.step(x, state.position, state.local_decoder, before)
+        x = self.local_decoder.step(tokens, x, state.context, self._slot(state), state.position, state.local_decoder)
         state.position = state.position + 1
         return self.head(x), state
 

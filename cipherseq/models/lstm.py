@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.markers import PAD
 from cipherseq.models.base import Model, tie
 from cipherseq.nn.recurrent import DeepRNN, State
 from cipherseq.nn.source_attention import Source, SourceAttention
-from cipherseq.protocol import PAD
 
 Encoded = tuple[State, Source | None]  # the decoder's state, and what it attends to
 

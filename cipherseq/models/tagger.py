@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from cipherseq.markers import PAD
 from cipherseq.models.base import Model
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import BitEmbedding, Embedding
@@ -15,7 +16,6 @@ from cipherseq.nn.key_guess import Guess, KeyGuesser
 from cipherseq.nn.pattern import byte_positions
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
-from cipherseq.protocol import PAD
 
 
 @dataclass

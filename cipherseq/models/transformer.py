@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cipherseq.markers import PAD
 from cipherseq.models.base import Model, counts_characters, tie
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
@@ -14,7 +15,6 @@ from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.pattern import ABSENT
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
-from cipherseq.protocol import PAD
 
 State = tuple[Cache, Tensor]  # the decoder's cache, and the position [R] of each row's latest token
 

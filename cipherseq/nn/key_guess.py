@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cipherseq.markers import EOS, SPECIALS
 from cipherseq.nn.periods import PeriodPooling
-from cipherseq.protocol import EOS, SPECIALS
 
 LEAST_PROBABILITY = 1e-12  # keeps the logits finite
 

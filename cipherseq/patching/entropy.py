@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cipherseq.errors import require
+from cipherseq.markers import BOS, PAD, SPECIALS
 from cipherseq.patching.patcher import Patcher, since_latest
-from cipherseq.protocol import BOS, PAD, SPECIALS
 
 IDS = SPECIALS + 256
 CALIBRATION_BYTES = 500_000

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
-from cipherseq.protocol import BOS
+from cipherseq.markers import BOS
 
 
 def since_latest(flags: Tensor) -> Tensor:

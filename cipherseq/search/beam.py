@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cipherseq.protocol import BOS, EOS, Seq2Seq, select_rows
+from cipherseq.markers import BOS, EOS
+from cipherseq.protocol import Seq2Seq, select_rows
 from cipherseq.search.hypothesis import Hypothesis, next_log_probabilities
 
 # Dropping rows copies the caches, so wait until this share of the sources has finished.

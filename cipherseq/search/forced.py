@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from cipherseq.protocol import PAD, Seq2Seq
+from cipherseq.markers import PAD
+from cipherseq.protocol import Seq2Seq
 
 
 @torch.inference_mode()

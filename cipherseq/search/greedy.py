@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cipherseq.protocol import BOS, EOS, Seq2Seq
+from cipherseq.markers import BOS, EOS
+from cipherseq.protocol import Seq2Seq
 from cipherseq.search.hypothesis import Hypothesis, next_log_probabilities
 
 

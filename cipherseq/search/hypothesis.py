@@ -6,7 +6,7 @@ from typing import Self
 
 from torch import Tensor
 
-from cipherseq.protocol import BOS, EOS, PAD
+from cipherseq.markers import BOS, EOS, PAD
 
 
 def next_log_probabilities(logits: Tensor) -> Tensor:

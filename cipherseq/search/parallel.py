@@ -14,7 +14,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from cipherseq.protocol import BOS, EOS, pad_rows, select_rows
+from cipherseq.markers import BOS, EOS
+from cipherseq.protocol import pad_rows, select_rows
 from cipherseq.search.hypothesis import Hypothesis, next_log_probabilities
 
 

@@ -13,13 +13,12 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cipherseq.config.schema import CheckpointSettings
-from cipherseq.errors import STOP_SIGNALS, CipherseqError, Interrupted, require
+from cipherseq.errors import STOP_SIGNALS, Diverged, Interrupted, require
+from cipherseq.metrics.summary import METRICS
+from cipherseq.runs import records
+from cipherseq.runs.loading import load_checkpoint, read_checkpoint
 from cipherseq.storage import write_file
-from cipherseq.store import records
-from cipherseq.store.checkpoints import read_checkpoint
 from cipherseq.training.module import Seq2SeqModule
-
-LOWER_IS_BETTER = ("val/loss", "val/bits_per_char", "val/levenshtein")
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -29,6 +28,9 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         buffer = io.BytesIO()
         torch.save(checkpoint, buffer)
         write_file(Path(path), buffer.getvalue())
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return load_checkpoint(Path(path))
 
 
 class Checkpoints(Callback):
@@ -98,7 +100,9 @@ class Checkpoints(Callback):
             return
         module = cast(Seq2SeqModule, pl_module)
         point = module.curves[trainer.global_step]
-        value = point[self.monitor] if self.monitor in LOWER_IS_BETTER else -point[self.monitor]
+        value = (
+            -point[self.monitor] if METRICS[self.monitor.removeprefix("val/")].higher_is_better else point[self.monitor]
+        )
         if not math.isfinite(value):
             raise self._diverged(trainer)
         self.state["validated_step"] = trainer.global_step
@@ -115,6 +119,11 @@ class Checkpoints(Callback):
         self._save(trainer, module, records.LAST)
         self._stop_if_stale(trainer)
         self._raise_if_signalled(trainer, *self._agree(module, self.signal_number))
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        module, step = cast(Seq2SeqModule, pl_module), int(self.state["best_step"])
+        scores = {name.removeprefix("val/"): value for name, value in module.curves[step].items() if name[:4] == "val/"}
+        module.results["validation"] = {"step": step} | scores
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Test the best weights. Only the first rank is sure to see the run folder."""
@@ -149,11 +158,11 @@ class Checkpoints(Callback):
             records.write_curves(self.folder, list(module.curves.values()))
         self.saved_at = time.monotonic()
 
-    def _diverged(self, trainer: Trainer) -> CipherseqError:
+    def _diverged(self, trainer: Trainer) -> Diverged:
         last = self.folder / records.LAST
         kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
-        return CipherseqError(
-            f"{records.DIVERGED} at step {trainer.global_step}, so training stopped. "
+        return Diverged(
+            f"Training diverged: the loss or the weights are not finite at step {trainer.global_step}. "
             f"{kept} Try a lower recipe.optimizer.lr."
         )
 

@@ -16,12 +16,12 @@ from urllib.parse import urlparse
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from cipherseq.config.labels import experiment_of, flattened, settings_of
+from cipherseq.config.overrides import abbreviated, key_of
 from cipherseq.config.schema import Config
-from cipherseq.config.sweeps import abbreviated, key_of
 from cipherseq.errors import CipherseqError, require
+from cipherseq.runs.folder import read_config
+from cipherseq.runs.privacy import WITHHELD, is_path, public_data
 from cipherseq.storage import write_file
-from cipherseq.store.folders import read_config
-from cipherseq.store.redaction import WITHHELD, is_path, public_data
 
 NOT_IN_A_NAME = ("seed", "threads", "score_test", "logger", "experiment", "init_from", "trainer.enable", "trainer.log")
 # Left to itself, W&B records the command line, paths, the host's name, the git remote and all installed packages.

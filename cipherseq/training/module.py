@@ -1,4 +1,4 @@
-"""The LightningModule around a model."""
+"""The LightningModule around a model: the training step and its loss, clipping, the rate, and the curves."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,8 +15,8 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
-from cipherseq.protocol import PAD
-from cipherseq.store.schema import Description
+from cipherseq.markers import PAD
+from cipherseq.runs.folder import Description
 from cipherseq.training.datamodule import Batch, HeldOut
 
 
@@ -25,9 +25,6 @@ class Optimisation:
     optimizer: Callable[..., torch.optim.Optimizer]  # (named parameters)
     schedule: Callable[[int], float]  # step -> share of the peak rate
     steps_per_epoch: float
-    label_smoothing: float = 0.0
-    log_every: int = 50
-    seed: int = 0
     input_noise: nn.Module | None = None
 
 
@@ -42,15 +39,14 @@ def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tup
 
 
 class Seq2SeqModule(LightningModule):
-    def __init__(
-        self, evaluator: Evaluator, optimisation: Optimisation, description: Description, compiled: bool = False
-    ) -> None:
+    def __init__(self, evaluator: Evaluator, optimisation: Optimisation, description: Description) -> None:
         super().__init__()
         self.model = evaluator.predictor.model
         self.evaluator = replace(evaluator, spread=self._spread)
         self.optimisation = optimisation
         self.input_noise = optimisation.input_noise or nn.Identity()
-        self.description = description
+        self.description, self.config = description, description.config
+        compiled = self.config.trainer.compile
         self.logits = torch.compile(self.model.forward, dynamic=True) if compiled else self.model.forward
         self.curves: dict[int, dict[str, float]] = {}
         # What the test pass and the callbacks add to metrics.json.
@@ -60,11 +56,18 @@ class Seq2SeqModule(LightningModule):
         self.norms: list[float] = []  # of the gradient before clipping, at each step since then
         self.latest_loss = 0.0
 
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        self._seed_randomness(batch_idx)
+        logits = self.logits(batch.source, self.input_noise(batch.target[:, :-1]))
+        loss, nats = summed_loss(logits, batch.target[:, 1:], self.config.recipe.label_smoothing)
+        self.latest_loss = nats.item()
+        for index, amount in enumerate((self.latest_loss, batch.tokens, batch.characters)):
+            self.window[index] += amount
+        return loss * batch.share
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         try:
             optimizer = self.optimisation.optimizer(list(self.model.named_parameters()))
-        except (AttributeError, TypeError):  # a user's own optimiser may be written for parameters without names
-            optimizer = self.optimisation.optimizer(self.model.parameters())
         except (ValueError, RuntimeError) as error:
             raise CipherseqError(f"The settings under recipe.optimizer do not work: {error}") from error
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
@@ -83,20 +86,11 @@ class Seq2SeqModule(LightningModule):
             clip_grads_with_norm_(parameters, gradient_clip_val, norm)
         self._log_step(norm.item(), gradient_clip_val or math.inf)
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        self._seed_randomness(batch_idx)
-        logits = self.logits(batch.source, self.input_noise(batch.target[:, :-1]))
-        loss, nats = summed_loss(logits, batch.target[:, 1:], self.optimisation.label_smoothing)
-        self.latest_loss = nats.item()
-        for index, amount in enumerate((self.latest_loss, batch.tokens, batch.characters)):
-            self.window[index] += amount
-        return loss * batch.share
-
     def _seed_randomness(self, batch_idx: int) -> None:
         """Seeding each batch afresh leaves no random state to save, and none for validation to disturb."""
         trainer = self.trainer
         place = (
-            self.optimisation.seed,
+            self.config.seed,
             trainer.global_step,
             batch_idx % trainer.accumulate_grad_batches,
             trainer.global_rank,
@@ -114,9 +108,10 @@ class Seq2SeqModule(LightningModule):
             group["lr"] = peak * self.rate_share
 
     def _log_step(self, norm: float, limit: float) -> None:
-        self.norms += [norm] * math.isfinite(norm)  # under fp16, a step that overflows is skipped
+        if math.isfinite(norm):  # under fp16, a step that overflows is skipped
+            self.norms.append(norm)
         step = self.global_step + 1
-        if step % self.optimisation.log_every and step != self.trainer.max_steps:
+        if step % self.config.trainer.log_every_n_steps and step != self.trainer.max_steps:
             return
         (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
         bits, rate = nats / math.log(2) / max(1, characters), self.peak_rates[0] * self.rate_share
@@ -141,7 +136,7 @@ class Seq2SeqModule(LightningModule):
         if split.test_sets:
             self.results["test_sets"] = {n: self._test_loss(pairs, f"nats/{n}") for n, pairs in split.test_sets.items()}
         diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
-        if self.description.config.score_test == "all":
+        if self.config.score_test == "all":
             diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs)
         self.results["diagnostics"] |= diagnostics
 
@@ -165,4 +160,4 @@ class Seq2SeqModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.curves, self.window = checkpoint["curves"]["points"], checkpoint["curves"]["window"]
-        self.norms = checkpoint["curves"].get("norms", [])
+        self.norms = checkpoint["curves"]["norms"]

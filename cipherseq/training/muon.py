@@ -40,18 +40,15 @@ class Muon(torch.optim.Optimizer):
         weight_decay: float = 0.0,
         momentum: float = 0.9,
         betas: tuple[float, float] = (0.9, 0.98),
-        eps: float = 1e-8,
-        amsgrad: bool = False,
-        foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        """`betas` and the arguments after it are AdamW's."""
+        """`betas` and `fused` are AdamW's."""
         require(0 <= momentum < 1, f"recipe.optimizer.momentum must be below 1 for Muon, not {momentum}.")
         hidden: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
         for name, parameter in named_parameters:
             (hidden if parameter.ndim == 2 and not NOT_HIDDEN.search(name) else others).append(parameter)
-        self.adamw = torch.optim.AdamW(others, lr, betas, eps, weight_decay, amsgrad, foreach=foreach, fused=fused)
+        self.adamw = torch.optim.AdamW(others, lr, betas, weight_decay=weight_decay, fused=fused)
         groups = [{"params": hidden, "momentum": momentum}, *self.adamw.param_groups]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
 

@@ -6,3 +6,7 @@ defaults:
   - override /model/attention: mha
   - override /model/norm: layernorm
   - override /recipe: study
+
+hydra:
+  job:
+    name: C1 base  # its label in reports

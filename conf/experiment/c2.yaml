@@ -6,3 +6,7 @@ defaults:
   - override /model/attention: mha
   - override /model/norm: layernorm
   - override /recipe: study
+
+hydra:
+  job:
+    name: C2 RoPE  # its label in reports

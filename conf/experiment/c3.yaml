@@ -6,3 +6,7 @@ defaults:
   - override /model/attention: gqa
   - override /model/norm: layernorm
   - override /recipe: study
+
+hydra:
+  job:
+    name: C3 GQA  # its label in reports

@@ -6,3 +6,7 @@ defaults:
   - override /model/attention: mha
   - override /model/norm: rmsnorm
   - override /recipe: study
+
+hydra:
+  job:
+    name: C4 RMSNorm  # its label in reports

@@ -1,3 +1,3 @@
 _target_: cipherseq.nn.attention.GroupedQueryAttention
 _partial_: true
-kv_heads: ${oc.select:recipe.kv_heads,2}
+kv_heads: ${recipe.kv_heads}

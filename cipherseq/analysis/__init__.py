@@ -1,1 +1,0 @@
-"""From saved records to tables and plots."""

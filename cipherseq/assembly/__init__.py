@@ -1,1 +1,0 @@
-"""From a config to objects: a corpus, a model, a trainer and a run."""

@@ -1,0 +1,166 @@
+"""Training batches as a pure function of the seed and the batch's number.
+
+Nothing is carried from one batch to the next, so a resumed run and every rank of a distributed one can
+draw exactly the batch that they need.
+"""
+
+import random
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from cipherseq.data.corpus import Pair
+from cipherseq.data.store import MappedRows, StoredRow
+from cipherseq.tokenizers.pair import TokenizerPair
+
+
+class Example(NamedTuple):
+    source: list[int]  # with its opening marker and EOS
+    target: list[int]  # with BOS and EOS
+    characters: int  # of the target
+
+
+class Sampler(Protocol):
+    batches_per_epoch: float
+
+    def draw(self, number: int) -> list[Example]: ...
+
+
+def count_characters(line: bytes) -> int:
+    return len(line.decode(errors="replace"))
+
+
+def padded_length(example: Example) -> int:
+    return max(len(example.source), len(example.target))
+
+
+def make_example(pair: Pair, tokenizers: TokenizerPair) -> Example:
+    return Example(tokenizers.source_ids(pair[0]), tokenizers.target_ids(pair[1]), count_characters(pair[1]))
+
+
+@dataclass(frozen=True)
+class Examples(Sequence[Example]):
+    """Tokenized as they are drawn, since a short run sees only a few of them."""
+
+    pairs: Sequence[Pair]
+    tokenizers: TokenizerPair
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return make_example(self.pairs[index], self.tokenizers)
+
+
+def within_budget(
+    order: Sequence[int], lengths: Sequence[int], rows: int | None, tokens: int | None
+) -> list[list[int]]:
+    """Cut `order` into batches of at most `rows` rows and `tokens` padded tokens. No row is left out."""
+    batches: list[list[int]] = []
+    longest = 0
+    for index in order:
+        longest = max(longest, lengths[index])
+        if not batches or len(batches[-1]) == rows or (tokens and (len(batches[-1]) + 1) * longest > tokens):
+            batches.append([])
+            longest = lengths[index]
+        batches[-1].append(index)
+    return batches
+
+
+class EpochSampler:
+    """Every example once an epoch. `bucketed` batches hold examples of similar length."""
+
+    def __init__(
+        self, examples: Sequence[Example], seed: int, size: int | None, tokens: int | None, bucketed: bool
+    ) -> None:
+        self.examples, self.seed, self.size, self.tokens = examples, seed, size, tokens
+        # Sorting also gives every epoch the same number of batches under a token budget.
+        self.bucketed = bucketed or tokens is not None
+        self.lengths = [0] * len(examples)  # only buckets need them
+        if self.bucketed:
+            self.examples = list(examples)
+            self.lengths = list(map(padded_length, self.examples))
+        self.epoch, self.plan = 0, self._plan(0)
+        self.batches_per_epoch: float = len(self.plan)
+
+    def _plan(self, epoch: int) -> list[list[int]]:
+        rng = random.Random(f"epoch {self.seed} {epoch}")
+        order = rng.sample(range(len(self.examples)), len(self.examples))
+        if not self.bucketed:
+            return within_budget(order, self.lengths, self.size, None)
+        batches = within_budget(sorted(order, key=self.lengths.__getitem__), self.lengths, self.size, self.tokens)
+        return rng.sample(batches, len(batches))
+
+    def draw(self, number: int) -> list[Example]:
+        epoch, place = divmod(number, len(self.plan))
+        if epoch != self.epoch:
+            self.epoch, self.plan = epoch, self._plan(epoch)
+        return [self.examples[index] for index in self.plan[place]]
+
+
+def token_rows(tokenizers: TokenizerPair, pairs: list[Pair]) -> list[StoredRow]:
+    examples = (make_example(pair, tokenizers) for pair in pairs)
+    return [(*example, padded_length(example)) for example in examples]
+
+
+def tokenized(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[Sequence[StoredRow], np.ndarray]:
+    """A row for each pair that begins with its example's fields, and the length of each in a batch."""
+    if not isinstance(pairs, MappedRows):
+        examples = Examples(pairs, tokenizers)
+        return examples, np.fromiter(map(padded_length, examples), np.int32)
+    ids = pa.list_(pa.uint16() if max(len(tokenizers.source), len(tokenizers.target)) <= 2**16 else pa.int32())
+    schema = pa.schema({"source": ids, "target": ids, "characters": pa.int32(), "length": pa.int32()})
+    rows = pairs.derive(("tokens", tokenizers.to_data()), partial(token_rows, tokenizers), "Tokenizing", schema)
+    return rows, rows.numbers(lambda block: block["length"])
+
+
+def batch_starts(lengths: np.ndarray, rows: int | None, tokens: int | None) -> Sequence[int]:
+    """Where `within_budget` would cut these lengths, and the end. Under a token budget they must be ascending."""
+    if not tokens:
+        return np.append(np.arange(0, len(lengths), rows), len(lengths)).data
+    starts = [0]
+    while (start := starts[-1]) < len(lengths):
+        counts = range(1, min(rows or tokens, len(lengths) - start) + 1)
+        starts.append(start + max(1, bisect_right(counts, tokens, key=lambda n: n * int(lengths[start + n - 1]))))
+    return starts
+
+
+class LargeEpochSampler:
+    """What `EpochSampler` does, in another random order."""
+
+    def __init__(
+        self,
+        rows: Sequence[StoredRow],
+        lengths: np.ndarray,
+        seed: int,
+        size: int | None,
+        tokens: int | None,
+        bucketed: bool,
+    ) -> None:
+        self.rows, self.lengths, self.seed = rows, lengths, seed
+        self.bucketed = bucketed or tokens is not None
+        self.starts = batch_starts(np.sort(lengths), size, tokens)
+        self.batches_per_epoch: float = len(self.starts) - 1
+        self.epoch = -1
+
+    def _plan(self, epoch: int) -> None:
+        rng = np.random.RandomState(np.random.MT19937([self.seed, epoch]))  # NumPy will never change this one's stream
+        self.order = rng.permutation(len(self.rows))
+        self.batches = np.arange(len(self.starts) - 1)
+        if self.bucketed:
+            self.order = self.order[self.lengths[self.order].argsort(kind="stable")]
+            rng.shuffle(self.batches)
+        self.epoch = epoch
+
+    def draw(self, number: int) -> list[Example]:
+        epoch, place = divmod(number, len(self.starts) - 1)
+        if epoch != self.epoch:
+            self._plan(epoch)
+        batch = int(self.batches[place])
+        indexes = self.order[self.starts[batch] : self.starts[batch + 1]].tolist()
+        return [Example(*self.rows[index][:3]) for index in indexes]

@@ -1,0 +1,209 @@
+"""Configs side by side, with their runs and their verdicts: those of a study, and those of loose runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import yaml
+from hydra.errors import HydraException
+
+from cipherseq.config.labels import experiment_of, labels_of, settings_of
+from cipherseq.config.overrides import choices_of, job_name, key_of
+from cipherseq.config.schema import Config
+from cipherseq.errors import CipherseqError, require
+from cipherseq.report.runs import (
+    Curve,
+    Found,
+    Run,
+    Variant,
+    find_runs,
+    left_out_if_damaged,
+    read_run,
+    verdict_on,
+    why_left_out,
+)
+from cipherseq.runs import migrations, records
+from cipherseq.study import planner
+from cipherseq.study.folder import Study
+from cipherseq.study.verdicts import MARGIN, Verdict, sentence, share_of_errors
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    variants: list[Variant]  # the base first
+    verdicts: list[Verdict]  # on each of the others
+    margin: float = MARGIN
+    staged: bool = False  # its seeds were added in stages, by a study
+    tuning: list[Curve] = field(default_factory=list)  # each config's rates, and their validation bits a character
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def judged(self) -> list[tuple[Variant, Verdict]]:
+        return list(zip(self.variants[1:], self.verdicts, strict=True))
+
+    @property
+    def answers(self) -> list[str]:
+        return [sentence(other.label, self.variants[0].label, verdict, self.margin) for other, verdict in self.judged]
+
+    @cached_property
+    def on_test_sets(self) -> dict[str, list[Verdict]]:
+        """For each further test set, a verdict on each config but the base. They share an error rate of their own."""
+        base, *others = self.variants
+        names = list(base.runs[0].test_sets) if base.runs else []
+        alpha = share_of_errors(max(1, len(names) * len(others)))
+        return {name: [verdict_on(other, base, alpha, self.margin, name) for other in others] for name in names}
+
+    @property
+    def cut_caveat(self) -> str:
+        recipe = self.variants[0].config.recipe
+        length = min(filter(None, (recipe.piece_length, recipe.cut_at)), default=None)
+        said = f" On {self.corpus}, no input was over {length} bytes, so this says nothing about longer inputs."
+        return said if length and self.on_test_sets else ""
+
+    @property
+    def corpus(self) -> str:
+        """Empty until a run has finished."""
+        return next((run.metrics.corpus.name for variant in self.variants for run in variant.runs), "")
+
+
+def comparison_of(study: Study) -> Comparison:
+    design, labels, results = study.design, study.labels, {}
+    notes: list[str] = []
+    for trial in study.trials():
+        with left_out_if_damaged(study.folder_of(trial), notes):
+            if score := study.result(trial):
+                results[trial] = score
+    rates, grid = planner.chosen_rates(design, results), planner.rate_grid(design, results)
+    variants = []
+    tuning: list[Curve] = []
+    for index, (name, config) in enumerate(study.record.configs.items()):
+        trials = [trial for trial in design.trials(grid) if trial.config == index and trial in results]
+        tuning.append(([trial.rate for trial in trials], [results[trial].bits for trial in trials]))
+        variant = Variant(labels[index], config, name=name, rate=rates[index] if rates else None)
+        for trial in sorted(results):
+            if (trial.config, trial.rate) == (index, variant.rate) and trial.seed != design.tuning_seed:
+                if records.is_finished(study.folder_of(trial)):
+                    with left_out_if_damaged(study.folder_of(trial), notes):  # of the tables; its score is whole
+                        variant.runs.append(read_run(study.folder_of(trial)))
+                else:
+                    variant.diverged.append(trial.seed)
+        if rates and trials and variant.rate in (trials[0].rate, trials[-1].rate) and len(grid) == planner.MOST_RATES:
+            notes.append(
+                f"The best rate of {variant.label} is at the edge of the widest grid, so a better one may exist."
+            )
+        variants.append(variant)
+    for trial in planner.next_trials(design, results):
+        if (study.folder_of(trial) / records.FAILURE).exists():
+            notes.append(why_left_out(study.folder_of(trial)))
+    title = f"a study of {len(variants)} configs"
+    verdicts = planner.verdicts(design, results)
+    return Comparison(title, variants, verdicts, design.margin, True, tuning if design.tuned else [], notes)
+
+
+NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enable", "trainer.log")
+
+
+def typed_settings(config: Config) -> list[str]:
+    return [item for item in config.overrides if not item.lstrip("+").startswith(NOT_A_SETTING)]
+
+
+def lists_of_sweeps(folder: Path) -> list[list[list[str]]]:
+    """For each multirun into this folder, oldest first: its values of the keys that any of them varied."""
+    with suppress(OSError, ValueError, yaml.YAMLError, HydraException, CipherseqError, LookupError, TypeError):
+        sweeps = list(map(choices_of, migrations.sweeps_in(folder)))
+        uses = Counter(map(key_of, {value for choices in sweeps for values in choices for value in values}))
+        varied = {key for key, count in uses.items() if count > 1} - {"seed"}
+        return [[values for values in choices if key_of(values[0]) in varied] for choices in sweeps]
+    return []
+
+
+def place_in(sweeps: list[list[list[str]]], variant: Variant) -> tuple[int, ...]:
+    """The first multirun that holds it, and its place in each of that one's lists. Empty if none holds it."""
+    typed = {override for run in variant.runs for override in run.config.overrides}
+    for number, lists in enumerate(sweeps):
+        places = [next((n for n, value in enumerate(values) if value in typed), -1) for values in lists]
+        if -1 not in places:
+            return number, *places
+    return ()
+
+
+def in_order(variants: list[Variant]) -> list[Variant]:
+    """The order of their multirun's lists. Without one: C1, then the config with the fewest overrides."""
+    variants = sorted(
+        variants,
+        key=lambda variant: (
+            experiment_of(variant.config)[0] or "~",
+            len(typed_settings(variant.config)),
+            typed_settings(variant.config),
+        ),
+    )
+    for folder in sorted({run.folder.parent for variant in variants for run in variant.runs}):
+        place = partial(place_in, lists_of_sweeps(folder))
+        if all(map(place, variants)):
+            return sorted(variants, key=place)
+    return variants
+
+
+def pool_seeds(runs: list[Run], found: Found) -> list[Variant]:
+    settings = [settings_of(run.config) for run in runs]
+    by_settings: defaultdict[int, dict[int, Run]] = defaultdict(dict)
+    for run, own in zip(runs, settings, strict=True):
+        first = by_settings[settings.index(own)].setdefault(run.config.seed, run)
+        if first is not run:
+            found.notes.append(
+                f"{run.folder} repeats the settings and seed of {first.folder}, and is not counted again."
+            )
+    variants = []
+    for seeds in by_settings.values():
+        config = seeds[min(seeds)].config
+        alike = (other for other in found.diverged if settings_of(other) == settings_of(config))
+        diverged = sorted({other.seed for other in alike if other.data == config.data} - seeds.keys())
+        rate = config.recipe.optimizer.get("lr")
+        variants.append(Variant("", config, [seeds[seed] for seed in sorted(seeds)], diverged, rate=rate))
+    return in_order(variants)
+
+
+def labelled(variants: list[Variant]) -> list[Variant]:
+    labels = labels_of([variant.config for variant in variants])
+    names = (job_name([label.replace(", ", ",").replace(" ", "-").lower()]) for label in labels)
+    return [replace(one, label=label, name=name) for one, label, name in zip(variants, labels, names, strict=True)]
+
+
+def with_base(variants: list[Variant], base: str | None) -> list[Variant]:
+    variants = labelled(variants)
+    chosen = [variant for variant in variants if variant.label == base]
+    return labelled(sorted(variants, key=lambda variant: variant is not chosen[0])) if chosen else variants
+
+
+def group_runs(found: Found, base: str | None) -> list[Comparison]:
+    by_key: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
+    for run in found.runs:
+        by_key[run.comparison_key].append(run)
+    pooled = {key: pool_seeds(runs, found) for key, runs in by_key.items()}
+    labels = [variant.label for variants in pooled.values() for variant in labelled(variants)]
+    require(base is None or base in labels, f"No config is labelled {base!r}. Choose from: {'; '.join(labels)}")
+    comparisons = []
+    for key, variants in pooled.items():
+        first, *others = with_base(variants, base)
+        verdicts = [verdict_on(other, first, share_of_errors(len(others))) for other in others]
+        comparisons.append(Comparison(", ".join(key), [first, *others], verdicts))
+    return comparisons
+
+
+@dataclass(frozen=True)
+class Findings:
+    comparisons: list[Comparison]
+    notes: list[str]
+
+
+def findings_in(folders: Sequence[Path], base: str | None = None) -> Findings:
+    found = find_runs(folders)
+    studies = list(map(comparison_of, found.studies))
+    if base in [study.variants[0].label for study in studies] and not found.runs:
+        base = None
+    require(base is None or found.runs, "A study keeps the base that it began with, so it takes no --base.")
+    return Findings(studies + group_runs(found, base), found.notes)

@@ -1,0 +1,238 @@
+"""The report's tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean, stdev
+
+import numpy as np
+
+from cipherseq.config.labels import RATE, Settings, changed_keys, settings_of, shown
+from cipherseq.metrics.summary import TEXT_METRICS, Metric
+from cipherseq.metrics.text import text_metrics
+from cipherseq.report.breakdowns import line_statistics, steps_to
+from cipherseq.report.comparisons import Comparison
+from cipherseq.report.document import Block, Cell, Number, Paragraph, Table
+from cipherseq.report.runs import Variant, paired
+from cipherseq.study.verdicts import ERROR_RATE, Estimate, Verdict, difference
+from cipherseq.unknown_key.scores import READERS
+
+Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> heading and number format
+
+QUALITY = {name: (metric.label, metric.style) for name, metric in TEXT_METRICS.items()}
+COMPARED = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
+COST: Columns = {
+    ("cost", "seconds_per_epoch"): ("s/epoch", ",.1f"),
+    ("cost", "tokens_per_second"): ("Tokens/s", ",.0f"),
+    ("cost", "characters_per_second"): ("Characters/s", ",.0f"),
+    ("cost", "tensor_memory_mb"): ("Tensor MB", ",.1f"),
+    ("cost", "peak_memory_mb"): ("Peak MB", ",.0f"),
+    ("cost", "decode_seconds"): ("Decode s", ",.1f"),
+    ("train_seconds",): ("Train s", ",.0f"),
+}
+LOSSES: Columns = {
+    ("validation", "loss"): ("Validation loss", ".4f"),
+    ("validation", "bits_per_char"): ("Validation bits/char", ".4f"),
+    ("test", "loss"): ("Test loss", ".4f"),
+    ("test", "bits_per_char"): ("Test bits/char", ".4f"),
+    ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
+}
+VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
+BASELINES = {
+    "spaces": "Only spaces (floor)",
+    "task_floor": "The task's own floor",
+    "key_recovery": "Key recovery (ceiling)",
+} | READERS
+
+
+def summarise(values: list[float], style: str) -> Cell:
+    return Number(fmean(values), stdev(values) if len(values) > 1 else None, style) if values else ""
+
+
+def over_seeds(name: str, variants: list[Variant], columns: Columns) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            variant.label,
+            Number(len(variant.runs), None, "d"),
+            *(summarise(variant.values(*keys), style) for keys, (_, style) in columns.items()),
+        ]
+        for variant in variants
+    ]
+    return Table(name, ["Config", "Seeds", *(label for label, _ in columns.values())], rows)
+
+
+def quality_table(variants: list[Variant]) -> Table:
+    columns: Columns = {("test", name): column for name, column in QUALITY.items()}
+    table = over_seeds("quality", variants, columns)
+    for name, scores in variants[0].runs[0].metrics.baselines.items():
+        table.rows.append(
+            [BASELINES.get(name, name), "", *(Number(scores[key], None, style) for key, (_, style) in QUALITY.items())]
+        )
+    return table
+
+
+def cost_table(variants: list[Variant]) -> Table:
+    table = over_seeds("cost", variants, COST)
+    table.header.insert(2, "Parameters")
+    for row, variant in zip(table.rows, variants, strict=True):
+        row.insert(2, Number(variant.values("parameters")[0], None, ",d"))
+    return table
+
+
+def loss_table(variants: list[Variant]) -> Table:
+    return over_seeds("loss", variants, LOSSES)
+
+
+def steps_table(variants: list[Variant], losses: list[float]) -> Table:
+    def steps(variant: Variant, loss: float) -> Cell:
+        reached = [step for run in variant.runs if (step := steps_to(loss, run))]
+        seeds = len(variant.runs) + len(variant.diverged)
+        return summarise(reached, ",.0f") if len(reached) == seeds else f"reached in {len(reached)} of {seeds} seeds"
+
+    rows: list[list[Cell]] = [[variant.label, *(steps(variant, loss) for loss in losses)] for variant in variants]
+    return Table("steps", ["Config", *(f"Steps to {loss:g} bits/char" for loss in losses)], rows)
+
+
+def verdict_cells(found: Verdict) -> list[Cell]:
+    return [
+        *(Number(ratio, None, "#.3g") if ratio else "" for ratio in (found.ratio, found.low, found.high)),
+        Number(found.seeds, None, "d"),
+        found.label,
+    ]
+
+
+def verdict_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [[variant.label, *verdict_cells(found)] for variant, found in comparison.judged]
+    return Table("verdicts", ["Config", *VERDICT], rows)
+
+
+def further_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            variant.label,
+            summarise(variant.values("test_sets", name, "bits_per_char"), ".3f"),
+            summarise(variant.values("test_sets", name, "sequence_accuracy"), ".3f"),
+            *(verdict_cells(found) if found else [""] * len(VERDICT)),
+        ]
+        for name, verdicts in comparison.on_test_sets.items()
+        for variant, found in zip(comparison.variants, [None, *verdicts], strict=True)
+    ]
+    return Table("test-sets", ["Test set", "Config", "Bits/char", "Lines exact", *VERDICT], rows)
+
+
+def search_table(variants: list[Variant]) -> Table:
+    columns: Columns = {
+        (part, name): (f"{QUALITY[name][0]}, {search}", QUALITY[name][1])
+        for name in COMPARED[1:]
+        for part, search in (("test", "greedy"), ("test_beam", "beam"))
+    }
+    table = over_seeds("search", variants, columns)
+    table.header.insert(2, "Beam")
+    for row, variant in zip(table.rows, variants, strict=True):
+        row.insert(2, "/".join(map(str, sorted(set(variant.values("test_beam", "beam"))))))
+    return table
+
+
+def difference_cells(found: Estimate, metric: Metric) -> list[Cell]:
+    style = f"+{metric.style}"
+    if found.seeds < 2:
+        return [Number(found.centre, None, style), "", "", "not tested"]
+    low, high = found.interval(ERROR_RATE)
+    verdict = (
+        "not distinguishable" if low <= 0 <= high else "better" if (low > 0) == metric.higher_is_better else "worse"
+    )
+    return [*(Number(value, None, style) for value in (found.centre, low, high)), verdict]
+
+
+def difference_table(base: Variant, others: list[Variant]) -> Table:
+    metrics = text_metrics(base.runs[0].metrics.protocol.bleu_tokenizer)
+
+    def by_seed(variant: Variant, name: str) -> dict[int, np.ndarray]:
+        return dict(
+            zip((run.config.seed for run in variant.runs), line_statistics(variant, metrics[name]), strict=True)
+        )
+
+    of_base = {name: by_seed(base, name) for name in COMPARED}
+    rows: list[list[Cell]] = []
+    for variant in others:
+        for name in COMPARED:
+            ours, theirs = map(np.array, zip(*paired(by_seed(variant, name), of_base[name]), strict=True))
+            found, metric = difference(ours, theirs, metrics[name].from_totals), TEXT_METRICS[name]
+            rows.append([variant.label, metric.label, *difference_cells(found, metric)])
+    return Table("differences", ["Config", "Metric", "Difference", "95% from", "95% to", "Verdict"], rows)
+
+
+def settings_used(variant: Variant) -> Settings:
+    return settings_of(variant.config) | ({RATE: variant.rate} if variant.rate else {})
+
+
+def changes_table(variants: list[Variant]) -> Table:
+    base = settings_used(variants[0])
+    rows: list[list[Cell]] = []
+    for variant in variants[1:]:
+        ours = settings_used(variant)
+        for key in changed_keys(ours, base):
+            rows.append([variant.label, key, *(shown(side[key]) if key in side else "" for side in (base, ours))])
+    return Table("changes", ["Config", "Setting", "In the base", "In this config"], rows)
+
+
+def sizes_table(variants: list[Variant]) -> Table:
+    rows: list[list[Cell]] = []
+    for variant in variants:
+        metrics, settings = variant.runs[0].metrics, settings_used(variant)
+        vocabulary = " / ".join(f"{size:,}" for size in (metrics.vocabulary or {}).values())
+        rows.append(
+            [
+                variant.label,
+                Number(metrics.parameters, None, ",d"),
+                f"{settings['tokenizer.kind']} {vocabulary}".strip(),
+                shown(settings.get("recipe.optimizer")),
+                Number(variant.rate, None, "g") if variant.rate else "",
+                Number(max(variant.values("steps")), None, ",d"),
+                Number(max(point["epoch"] for point in curves), None, ".2f")
+                if (curves := variant.runs[0].curves)
+                else "",
+                Number(len(variant.runs) + len(variant.diverged), None, "d"),
+            ]
+        )
+    header = ["Config", "Parameters", "Vocabulary, source / target", "Optimiser", "Rate", "Steps", "Epochs", "Seeds"]
+    return Table("setup", header, rows)
+
+
+def settings_table(base: Variant) -> Table:
+    sections = defaultdict(list)
+    for key, value in settings_used(base).items():
+        section, _, rest = key.partition(".")
+        if value is not None:
+            sections[section].append(f"{rest}={shown(value)}" if rest else shown(value))
+    rows: list[list[Cell]] = [[section, ", ".join(parts)] for section, parts in sections.items()]
+    return Table("settings", ["Section", f"Settings of {base.label}"], rows)
+
+
+def key_in_words(key: bytes) -> str:
+    text = key.decode("ascii", errors="replace")
+    written = f'"{text[:64]}", which is ' if text.isascii() and text.isprintable() else ""
+    return f"{written}{key[:64].hex()}{'…' if len(key) > 64 else ''} in hex ({len(key):,} bytes)"
+
+
+def setup(variants: list[Variant]) -> Iterator[Block]:
+    """Of the configs that have a finished run."""
+    runs = [run for variant in variants for run in variant.runs]
+    corpus, protocol = runs[0].metrics.corpus, runs[0].metrics.protocol
+    train, validation, test = (f"{count:,}" for count in corpus.lines.values())
+    machines = sorted({"{device}, threads: {threads}".format(**dict(run.metrics.hardware)) for run in runs})
+    yield Paragraph(
+        f"The corpus is {corpus.name} (fingerprint {corpus.fingerprint}), with {train} lines to train, {validation} "
+        f"to validate and {test} to test. Hardware: {'; '.join(machines)}. BLEU is {protocol.bleu_signature}."
+    )
+    if corpus.repeats_left_out:
+        yield Paragraph(f"Training left out {corpus.repeats_left_out:,} pairs that are also held out.")
+    if key := next((run.metrics.recovered_key for run in runs if run.metrics.recovered_key), None):
+        yield Paragraph(
+            f"The classical known-plaintext attack recovers the key from the training pairs: "
+            f"{key_in_words(bytes.fromhex(key))}. No model is given it."
+        )
+    yield sizes_table(variants)
+    if len(variants) > 1:
+        yield changes_table(variants)
+    yield settings_table(variants[0])

@@ -1,0 +1,115 @@
+"""From a config to its corpus and its model, for a new run and for a stored one."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cipherseq.config.components import instantiate
+from cipherseq.config.schema import Config, ModelSettings, Recipe
+from cipherseq.data.alignment import looks_reversed, looks_unaligned
+from cipherseq.data.corpus import Corpus, Pair, count_seen, sample_of
+from cipherseq.data.files import files, with_test_sets
+from cipherseq.data.tables import Layout
+from cipherseq.errors import require
+from cipherseq.inference.soundness import check_model
+from cipherseq.kernels import fuse
+from cipherseq.metrics.summary import WHOLE_LINES
+from cipherseq.models.base import Model
+from cipherseq.runs import records
+from cipherseq.runs.folder import ELSEWHERE, advice_on_repeats, check_same_run, read_config, read_metrics
+from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.unknown_key.keys import plain_text_of, with_held_out_keys
+
+
+def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
+    """What a stored run has read as text stays text, though today's guess might be another format."""
+    as_text = stored_format == "text" and config.data.get("source_format") == "auto"
+    data: dict[str, Any] = dict(config.data)
+    test_sets, keep_repeats = data.pop("test_sets", None), data.pop("keep_repeats", False)
+    recipe, options = config.recipe, dict[str, Any](source_format="text") if as_text else {}
+    if recipe.keys and data.get("_target_") == f"{files.__module__}.{files.__name__}":
+        options["sources_needed"] = False
+    corpus: Corpus = instantiate(data, **options)
+    require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
+    if test_sets:
+        layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
+        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"), bool(recipe.keys))
+    corpus = plain_text_of(corpus) if recipe.keys else corpus
+    require(
+        corpus.misaligned is None or not (recipe.crops or recipe.piece_length),
+        f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
+        f"{corpus.misaligned}. Mend that, or use recipe=translation for text that is not aligned, or recipe=synthetic "
+        "for a generated task.",
+    )
+    if recipe.cut_at:
+        long = [pair for pair in sample_of(corpus.train) if len(pair[0]) > recipe.cut_at]
+        ruined = long and not corpus.misaligned and (looks_reversed(long) or looks_unaligned(long))
+        corpus = replace(corpus, unaligned_cut=bool(ruined)).cut(recipe.cut_at)
+    if corpus.test_sets and recipe.piece_length:
+        notice = (
+            f"Lines are read in pieces of {recipe.piece_length} bytes, so no test set shows how longer inputs fare."
+        )
+        corpus = replace(corpus, notices=[*corpus.notices, notice])
+    length = recipe.keys.test_length if recipe.keys else None
+    corpus = corpus if keep_repeats else corpus.without_repeats()
+    if keep_repeats or length:  # a test line that is cut short can be the start of a training line
+        further = [pair for pairs in corpus.test_sets.values() for pair in pairs]
+        seen = count_seen(corpus.test, corpus.train, length) + count_seen(further, corpus.train)
+        corpus = replace(corpus, test_lines_in_training=seen)
+    return with_held_out_keys(corpus, recipe.keys) if recipe.keys else corpus
+
+
+def cuts_ruin(pairs: list[Pair], recipe: Recipe, refuse: bool) -> bool:
+    """Whether crops or pieces seem to part targets from their sources. Where that is certain, it can refuse."""
+    crops = recipe.crops
+    kept_whole = (0 if crops.ragged else crops.shortest) if crops else recipe.piece_length
+    if kept_whole is None or all(len(source) <= kept_whole for source, _ in pairs):
+        return False
+    is_reversed = looks_reversed(pairs)
+    require(
+        not (refuse and is_reversed),
+        f"The targets run backwards through their sources, so they are not aligned. recipe={recipe.name} cuts both "
+        f"sides at the same offsets, which would make the task unlearnable. {WHOLE_LINES}",
+    )
+    return is_reversed or looks_unaligned(pairs)
+
+
+def with_corpus_pinned(config: Config, corpus: Corpus) -> Config:
+    """data=auto must mean the same corpus later, even if Brown has arrived on the machine by then."""
+    return config.model_copy(update={"data": config.data | {"name": corpus.name}}) if "name" in config.data else config
+
+
+def has_finished_as(config: Config, folder: Path) -> bool:
+    """It refuses a folder that holds another run."""
+    if records.is_finished(folder) or records.checkpoints_in(folder):
+        check_same_run(config, folder)
+    if records.is_finished(folder):
+        require(
+            read_metrics(folder).corpus.fingerprint == build_corpus(config).fingerprint,
+            f"This folder holds a run on other data.{advice_on_repeats(config, read_config(folder))} {ELSEWHERE}",
+        )
+    return records.is_finished(folder)
+
+
+def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
+    settings = {key: value for key, value in node.items() if key not in ("fused", "cache")}
+    model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
+    require(
+        not model.needs_bytes or tokenizers.source.kind == tokenizers.target.kind == "bytes",
+        "The BLT and the tagger read bytes on both sides. Use tokenizer=bytes.",
+    )
+    model.caches = model.caches and node.get("cache", True)
+    return fuse(model) if node.get("fused", True) else model
+
+
+def check_components(
+    node: ModelSettings, tokenizers: TokenizerPair, fitted: Model | None = None, advice: str = ""
+) -> None:
+    """Checks a second model of these settings, with the weights and the patch tables of a `fitted` one."""
+    with torch.random.fork_rng(devices=[]):
+        second = build_model(node, tokenizers)
+    if fitted:
+        second.load_state_dict(fitted.state_dict())
+    check_model(second, tokenizers, advice)

@@ -1,0 +1,130 @@
+"""Scores stored models on their own test lines, or on other pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cipherseq.data.corpus import Corpus, references_of, sample_of
+from cipherseq.data.files import Reader
+from cipherseq.data.tables import Layout
+from cipherseq.errors import CipherseqError, require
+from cipherseq.inference.evaluator import Evaluator
+from cipherseq.inference.line_protocol import LineProtocol
+from cipherseq.metrics.summary import Scores, caveats_on, floor_column
+from cipherseq.metrics.text import baselines, bleu_signature
+from cipherseq.metrics.words import bleu_tokenizer_for
+from cipherseq.runs.loading import corpus_of, join, read_stored
+from cipherseq.unknown_key.scores import MAIN_SET, READERS, Reading, beside_attacks
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Which pairs to score."""
+
+    paths: Sequence[Path]  # one file of pairs, or two files, or none for the run's own
+    layout: Layout
+    source_format: str
+    test_set: str | None
+    whole: bool
+
+    def from_files(self, protocol: LineProtocol) -> Corpus:
+        """A corpus that is all test split, read as the model was trained."""
+        form, paths = self.source_format, self.paths
+        of_text = form == "auto" and protocol.source_format == "text"
+        reader = Reader(self.layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
+        parallel = reader.read(paths)
+        corpus = Corpus("files", parallel.findings.source_format, [], [], parallel.pairs, parallel.findings.notices)
+        return corpus.cut(protocol.cut_at) if protocol.cut_at and not self.whole else corpus
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int
+    length_penalty: float
+    batch_size: int | None
+    stepwise: bool
+    max_length: int | None
+
+
+@dataclass(frozen=True)
+class Bleu:
+    tokenizer: str | None  # sacreBLEU's; None is the run's own
+    moses: str | None  # the target's language, for a second BLEU on lower-cased and tokenised text
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    corpus: Corpus
+    scores: Scores
+    floor: dict[str, Scores]
+    signatures: dict[str, str]
+    piece_length: int | None
+    notices: list[str]
+    readings: list[Reading]
+
+
+def only(corpus: Corpus, test_set: str) -> Corpus:
+    names = ", ".join(corpus.test_sets) or "none"
+    require(test_set in corpus.test_sets, f"This run has no test set named {test_set}. It has {names}.")
+    return replace(corpus, name=f"{corpus.name} {test_set}", test=corpus.test_sets[test_set], test_sets={})
+
+
+def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
+    count = sum(len(source) > length for source, _ in corpus.test) if length else 0
+    notice = (
+        f"{count:,} of {len(corpus.test):,} lines are cut into pieces of {length} bytes, as in training, and each is "
+        "decoded by itself. So these scores say nothing about longer inputs. --whole reads each line in one piece."
+    )
+    return [notice] if count else []
+
+
+def evaluate(
+    runs: Sequence[Path], lines: Lines, search: Search, bleu: Bleu, device: str, trust_code: bool
+) -> Evaluation:
+    if bleu.moses is not None:
+        from cipherseq.metrics import moses  # slow to import
+
+        moses.check_language(bleu.moses)
+    members = [read_stored(run) for run in runs]
+    predictor, config = join(members, device, trust_code), members[0].description.config
+    corpus = lines.from_files(predictor.protocol) if lines.paths else corpus_of(members, trust_code, lines.whole)
+    corpus = only(corpus, lines.test_set) if lines.test_set else corpus
+    predictor = predictor.whole() if lines.whole else predictor
+    pairs, protocol = corpus.test, predictor.protocol
+    evaluator = Evaluator(
+        predictor,
+        length_penalty=search.length_penalty,
+        batch_size=search.batch_size,
+        bleu_tokenizer=bleu_tokenizer_for(references_of(pairs), bleu.tokenizer or config.recipe.bleu_tokenizer),
+        # The run's own limit gives the run's own scores. It is a limit on each piece, if there are pieces.
+        max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
+    )
+    outputs = evaluator.decode(pairs, search.beam, search.stepwise)
+    scores = evaluator.loss(pairs) | evaluator.score(pairs, outputs)
+    signatures = {"bleu_signature": bleu_signature(evaluator.bleu_tokenizer)}
+    if bleu.moses:
+        scores["moses_bleu"] = moses.moses_bleu([output.text for output in outputs], references_of(pairs), bleu.moses)
+        signatures["moses_bleu_signature"] = moses.moses_signature(bleu.moses)
+    diagnostics = evaluator.diagnostics(pairs)
+    diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
+    diagnostics["unaligned"] = corpus.unaligned_cut
+    if config.origin and not lines.paths:
+        diagnostics["test_lines_in_origin"] = members[0].description.test_lines_in_origin
+    notices = [
+        *corpus.notices,
+        *pieces_notice(corpus, protocol.piece_length),
+        *map(str, caveats_on(scores, diagnostics)),
+        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
+    ]
+    floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
+    readings = []
+    if keys := config.recipe.keys:
+        try:
+            train = sample_of((corpus_of(members[:1], trust_code, download=False) if lines.paths else corpus).train)
+        except CipherseqError:
+            notices.append("The classical attacks are left out, since the model's training text cannot be read here.")
+        else:
+            ours = {MAIN_SET: [output.data for output in outputs]}
+            attacks = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer)
+            floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
+    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices, readings)

@@ -1,0 +1,187 @@
+"""Opens a run folder, a checkpoint or an export. Nothing in them is ever run as code."""
+
+import pickle
+import warnings
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from cipherseq.config.components import check_trusted
+from cipherseq.config.labels import difference
+from cipherseq.config.schema import Config
+from cipherseq.data.corpus import Corpus
+from cipherseq.errors import CipherseqError, require
+from cipherseq.inference.predictor import Predictor
+from cipherseq.models.ensemble import Ensemble
+from cipherseq.runs import migrations, records
+from cipherseq.runs.build import build_corpus, build_model
+from cipherseq.runs.folder import Description
+from cipherseq.tokenizers.pair import TokenizerPair
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A model as a checkpoint or an export holds it."""
+
+    path: Path
+    description: Description
+    weights: dict[str, Tensor]
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """All that Lightning saved, in today's format."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    require(b"PK\x03\x04".startswith(start), f"{path} is not a cipherseq checkpoint: it is another kind of file.")
+    require(zipfile.is_zipfile(path), f"{path} is truncated. Copy it again, or use the run's other checkpoint.")
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
+            require(archive.testzip() is None, f"{path} is damaged: its checksum is wrong.")
+        with warnings.catch_warnings(action="ignore"):
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except zipfile.BadZipFile as error:
+        raise CipherseqError(f"{path} is damaged: {error}.") from error
+    except (pickle.UnpicklingError, RuntimeError) as error:
+        raise CipherseqError(
+            f"{path} is not a cipherseq checkpoint: it holds more than plain data, so it was not opened."
+        ) from error
+    require(
+        isinstance(checkpoint, dict) and "cipherseq" in checkpoint,
+        f"{path} is not a cipherseq checkpoint: another program wrote it.",
+    )
+    records.check_format(checkpoint["cipherseq"], path)
+    return migrations.checkpoint(checkpoint)
+
+
+def read_checkpoint(path: Path) -> Stored:
+    checkpoint = load_checkpoint(path)
+    description = Description.parse(checkpoint["cipherseq"], path)
+    weights = {name.removeprefix("model."): tensor for name, tensor in checkpoint.get("state_dict", {}).items()}
+    return Stored(path, description, weights)
+
+
+def begun_as(config: Config, folder: Path) -> Description | None:
+    """What the folder's last checkpoint says of its run, if it has one. Both checkpoints must be of this config."""
+    stored = list(map(read_checkpoint, records.checkpoints_in(folder)))
+    for checkpoint in stored:
+        changed = difference(config, checkpoint.description.config)
+        require(
+            not changed,
+            f"Cannot resume {folder}: {checkpoint.path.name} was trained with {changed}, and {records.CONFIG} now says "
+            "otherwise. A run's settings cannot change. Undo the edit, or start a new run.",
+        )
+    return stored[0].description if stored else None
+
+
+def read_export(folder: Path) -> Stored:
+    tokenizers = records.read_record(folder / records.EXPORT_TOKENIZERS)
+    tokenizers.pop("format")
+    config, weights = folder / records.EXPORT_CONFIG, folder / records.EXPORT_WEIGHTS
+    record = records.read_record(config)
+    description = Description.parse(migrations.description(record) | {"tokenizers": tokenizers}, config)
+    try:
+        return Stored(folder, description, migrations.weights(safetensors.torch.load_file(weights), record))
+    except (safetensors.SafetensorError, OSError) as error:
+        raise CipherseqError(f"{weights} is missing, truncated or damaged: {error}") from error
+
+
+def read_stored(run: str | PathLike[str]) -> Stored:
+    path = Path(run).expanduser()
+    require(path.exists(), f"{path} does not exist. Give a run folder, a checkpoint or an exported folder.")
+    if path.is_dir():
+        if (path / records.EXPORT_CONFIG).exists():
+            return read_export(path)
+        found = [path / name for name in (records.BEST, records.LAST) if (path / name).is_file()]
+        require(found, f"{path} holds no model: neither {records.BEST} nor an export's {records.EXPORT_CONFIG}.")
+        path = found[0]
+    return read_checkpoint(path)
+
+
+DOWNLOADED = ("cipherseq.data.brown.brown", "cipherseq.data.multi30k.multi30k")
+
+
+def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
+    description = stored.description
+    try:
+        check_trusted(description.config.model, stored.path, trust_code)
+        tokenizers = TokenizerPair.from_data(description.tokenizers)
+        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
+            model = build_model(description.config.model, tokenizers)
+        model.load_state_dict(stored.weights)
+        return Predictor(model.eval(), tokenizers, description.protocol, description.familiarity)
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise CipherseqError(
+            f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
+        ) from error
+
+
+def check_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise CipherseqError(f"The device {name!r} is not available: {str(error).splitlines()[0]}") from error
+
+
+def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
+    """One predictor from one stored model or from an ensemble of them."""
+    require(members, "Name at least one run.")
+    first, *others = predictors = [to_predictor(member, trust_code) for member in members]
+    for member, other in zip(members[1:], others, strict=True):
+        names = f"{members[0].path} and {member.path} cannot form an ensemble"
+        require(
+            other.tokenizers.to_data() == first.tokenizers.to_data(),
+            f"{names}: their vocabularies differ. Train the members on the same data with the same tokenizer.",
+        )
+        require(
+            bool(other.protocol.longest_key) == bool(first.protocol.longest_key),
+            f"{names}: only one of them was trained on random keys.",
+        )
+        require(
+            len({(p.protocol.piece_length, p.protocol.source_format == "text") for p in (first, other)}) == 1,
+            f"{names}: they read lines differently. Train them on one kind of source with one recipe.piece_length.",
+        )
+    if others:
+        protocol = first.protocol.changed(
+            length_ratio=max(p.protocol.length_ratio for p in predictors),
+            longest_key=max(p.protocol.longest_key or 0 for p in predictors) or None,
+            aligned=all(p.protocol.aligned for p in predictors),
+        )
+        familiarity = next((p.familiarity for p in predictors if p.familiarity), None)
+        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol, familiarity)
+    first.model.to(check_device(device))
+    return first
+
+
+def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False, download: bool = True) -> Corpus:
+    """The corpus that these models were trained on, read again and checked against their fingerprint."""
+    first = members[0]
+    config = first.description.config
+    require(
+        config.data,
+        f"{first.path} was exported without its data settings, which --with-data keeps. Pass --source and --target, "
+        "or --pairs.",
+    )
+    check_trusted(config.data, first.path, trust_code)
+    # Someone else's file must not choose where this machine connects to, so downloads use our own address.
+    data = {key: value for key, value in config.data.items() if key != "url"}
+    if data.get("_target_") in DOWNLOADED and not download:
+        data["url"] = ""  # which fails at once
+    config, form = config.changed(data=data), first.description.protocol.source_format
+    corpus = build_corpus(config, form)
+    for member in members:
+        require(
+            member.description.corpus.fingerprint == corpus.fingerprint,
+            f"The data is not what {member.path} was trained on (the fingerprint differs). Pass --source and --target.",
+        )
+    keys = config.recipe.keys
+    if uncut and (config.recipe.cut_at or (keys and keys.test_length)):
+        whole = config.recipe.changed(cut_at=None, keys=keys and keys.changed(test_length=None))
+        return build_corpus(config.changed(recipe=whole), form)
+    return corpus

@@ -1,0 +1,190 @@
+"""Brings what an earlier release stored up to date, as it is read. Nothing else in the package knows an old format.
+
+Format 1 was written by versions 0.1 and 0.2, and the second has keys that the first lacks. Format 2 began with 0.3.
+"""
+
+import hashlib
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cipherseq.config.overrides import folder_safe, job_name
+from cipherseq.runs import records
+
+Record = dict[str, Any]
+
+BLOCK = {
+    "ffn": {"_target_": "cipherseq.nn.feedforward.GELU", "_partial_": True},
+    "residual": {"_target_": "cipherseq.nn.residual.PreNorm", "_partial_": True},
+    "qk_norm": False,
+    "cache": True,
+}
+BLT = "cipherseq.models.blt.ByteLatentTransformer"
+# For a section's path or a component's `_target_`: keys that a config may lack, with the values that mean "as before".
+ADDED: dict[str, Record] = {
+    "": {"init_from": None, "score_test": "all", "check_components": True},
+    "trainer": {"accelerator": "auto", "precision": "32-true", "gradient_clip_val": None},
+    "callbacks.decode": {"stepwise": False, "max_length": None},
+    "callbacks.cost": {"sample_every": 10},
+    "callbacks.checkpoint": {"keep_last": 0},
+    "recipe": {
+        "kv_heads": 2,
+        "keys": None,
+        "input_noise": 0.0,
+        "averaging": 0.0,
+        "paired_init": False,
+        "validation_lines": None,
+        "bleu_tokenizer": "auto",
+    },
+    "recipe.crops": {"spliced": 0.0},
+    "cipherseq.models.transformer.Transformer": BLOCK,
+    BLT: BLOCK | {"local_decoder": "added"},
+    "cipherseq.models.lstm.LSTMSeq2Seq": {"cell": "lstm", "attends": False, "bidirectional": False},
+    "cipherseq.data.files.files": dict.fromkeys(
+        ("pairs", "validation_pairs", "test_pairs", "columns", "header", "delimiter", "quoted")
+    ),
+    "cipherseq.data.brown.brown": {"letters_only": True},
+    "cipherseq.data.builtin.builtin": {"letters_only": True},
+    "cipherseq.data.builtin.brown_or_builtin": {"letters_only": True},
+}
+# A checkpoint holds these in the optimiser's own state too, so a run that resumes still has them.
+REMOVED = {"cipherseq.training.muon.Muon": ("eps", "amsgrad", "foreach")}
+# The parts of the BLT that are now within its LocalDecoder.
+BLT_PARTS = {
+    "local_decoder": "stack",
+    "unpool": "unpool",
+    "byte_embedding": "embedding",
+    "patch_attentions": "patch_attentions",
+}
+
+
+def is_current(record: Record) -> bool:
+    return record["format"] == records.FORMAT
+
+
+def with_todays_keys(node: Any, path: str = "") -> Any:
+    if not isinstance(node, dict):
+        return node
+    kind = str(node.get("_target_", path))
+    kept = {key: child for key, child in node.items() if key not in REMOVED.get(kind, ())}
+    node = {key: with_todays_keys(child, f"{path}.{key}".lstrip(".")) for key, child in kept.items()}
+    if path == "data" and node:  # an export may have none
+        node["keep_repeats"] = True
+    return node | {key: value for key, value in ADDED.get(kind, {}).items() if key not in node}
+
+
+def config(record: Record) -> Record:
+    """Of a config.yaml. The format belongs to the file, and not to the config."""
+    settings = {key: value for key, value in record.items() if key != "format"}
+    return settings if is_current(record) else with_todays_keys(settings)
+
+
+def study(record: Record) -> Record:
+    if is_current(record) or not isinstance(record.get("configs"), dict):
+        return record
+    configs = {name: with_todays_keys(one) for name, one in record["configs"].items()}
+    return record | {"format": records.FORMAT, "configs": configs}
+
+
+def description(record: Record) -> Record:
+    if is_current(record):
+        return record
+    record = record | {"format": records.FORMAT, "config": with_todays_keys(record.get("config"))}
+    with suppress(LookupError, TypeError, AttributeError):  # what is damaged is named when it is parsed
+        protocol, recipe = record["protocol"], record["config"]["recipe"]
+        if protocol.get("aligned") is None:
+            # Aligned pairs got a ratio of exactly 1. Other text can have it by chance, but was never cropped.
+            cut_alike = protocol["source_format"] != "text" or recipe["crops"] or recipe["piece_length"]
+            record["protocol"] = protocol | {"aligned": protocol["length_ratio"] == 1 and bool(cut_alike)}
+    return record
+
+
+def metrics(record: Record) -> Record:
+    if isinstance(protocol := record.get("protocol"), dict) and protocol.get("aligned") is None:
+        record = record | {"protocol": protocol | {"aligned": False}}  # only a description's is ever used
+    return record | {"format": records.FORMAT}
+
+
+def weights(stored: Record, described_by: Record) -> Record:
+    """By name, with or without the `model.` that a checkpoint puts first."""
+    pattern = rf"^(model\.)?({'|'.join(BLT_PARTS)})\."
+    if is_current(described_by) or not any(re.match(r"(model\.)?unpool\.", name) for name in stored):
+        return stored
+    return {
+        re.sub(pattern, lambda found: f"{found[1] or ''}local_decoder.{BLT_PARTS[found[2]]}.", name): value
+        for name, value in stored.items()
+    }
+
+
+def checkpoint(stored: Record) -> Record:
+    """The BLT's parameters have kept their order, so the optimiser's state needs no change."""
+    if is_current(stored["cipherseq"]):
+        return stored
+    state = weights(stored.get("state_dict", {}), stored["cipherseq"])
+    stored = stored | {"cipherseq": description(stored["cipherseq"]), "state_dict": state}
+    stored["curves"] = {"norms": []} | stored.get("curves", {})
+    if averaging := stored.get("callbacks", {}).get("WeightAveraging"):
+        stored |= averaged_by_lightning(state, averaging.pop("weights"), stored["global_step"])
+        averaging["latest_update_step"] = stored["global_step"]
+    return stored
+
+
+def averaged_by_lightning(averages: Record, trained: list[Any], step: int) -> Record:
+    """The weights that go on training were a list: the parameters in their order, and a tied one only once."""
+    import torch
+
+    waiting, own = list(trained), {}
+    for average in averages.values():
+        if average.data_ptr() not in own:
+            fits = waiting and (average.shape, average.dtype) == (waiting[0].shape, waiting[0].dtype)
+            own[average.data_ptr()] = waiting.pop(0) if fits else average  # or else it is a buffer
+    current = {name: own[average.data_ptr()] for name, average in averages.items()}
+    return {"current_model_state": current, "averaging_state": {"n_averaged": torch.tensor(step)}}
+
+
+def curves_in(folder: Path) -> Path:
+    """Version 0.2 wrote them under another name while a spreadsheet held the file."""
+    other, finished = folder / "curves.new.csv", folder / records.METRICS
+    return other if other.exists() and not is_current(records.read_record(finished)) else folder / records.CURVES
+
+
+def has_diverged(folder: Path) -> bool:
+    """Before format 2, only the start of its message said so."""
+    return (folder / records.DIVERGED).exists() or records.failure_of(folder).startswith("The loss or the weights are")
+
+
+def job_folder(folder: Path, overrides: list[str]) -> Path:
+    """Version 0.1 shortened the long name of a sweep's job in another way."""
+    whole = ",".join(sorted(overrides))
+    earlier = folder.with_name(f"{folder_safe(whole)[:110]}-{hashlib.sha256(whole.encode()).hexdigest()[:8]}")
+    if folder.name != job_name(overrides) or not earlier.is_dir():
+        return folder
+    with suppress(OSError):  # Hydra has just made it
+        folder.rmdir()
+    return earlier
+
+
+def sweeps_in(folder: Path) -> list[list[str]]:
+    """The overrides of each multirun into this folder. Version 0.1 left only Hydra's record of the latest."""
+    if (folder / records.SWEEPS).exists():
+        return records.read_record(folder / records.SWEEPS)["sweeps"]
+    return [yaml.safe_load((folder / "multirun.yaml").read_bytes())["hydra"]["overrides"]["task"]]
+
+
+def unrecorded_report(folder: Path, names: list[str]) -> tuple[str | None, list[str]]:
+    """The command that wrote a report before format 2, and which of these files are its own.
+
+    Such a report is known by its page's title, and wrote each table and each plot in two forms.
+    """
+    page, verdicts, own = folder / "report.html", folder / records.VERDICTS, []
+    if page.is_file() and b"<title>cipherseq report</title>" in page.read_bytes():
+        other = {".csv": ".tex", ".tex": ".csv", ".png": ".pdf", ".pdf": ".png", ".html": ".md", ".md": ".html"}
+        own = [page.name, *(name for name in names if Path(name).stem + other.get(Path(name).suffix, "") in names)]
+    if verdicts.is_file() and re.match(rb'{\s*"format": \d+,\s*"comparisons"', verdicts.read_bytes()):
+        own.append(verdicts.name)
+    if (folder / records.STUDY).exists():
+        return "study", own
+    return ("atlas" if any(folder.glob(f"*/{records.STUDY}")) else "report") if own else None, own

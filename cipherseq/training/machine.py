@@ -1,0 +1,112 @@
+"""What the machine is, and the settings that hold for a whole process."""
+
+import ctypes
+import io
+import logging
+import os
+import platform
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+import torch
+from torch import nn
+
+from cipherseq.errors import require
+from cipherseq.runs.folder import Hardware
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# Advice from Lightning that does not apply: batches come from memory, and resume by their number.
+IRRELEVANT = (
+    r".*LeafSpec.*",
+    r".*GPU available but not used.*",
+    r".*resuming from a checkpoint that ended before the epoch ended.*",
+    r".*There is a wandb run already in progress.*",
+    r".*`srun` command is available.*",
+    r".*Using `DistributedSampler` with the dataloaders.*",
+)
+
+
+def tune_process() -> None:
+    """Speed-ups that cannot be undone, so only a process of our own gets them."""
+    # A converged model is full of denormals, which are slow on a CPU. Threads inherit this as they start.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        # By default every step hands its activations back to the kernel, and the next faults them in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+
+
+def restore_environment(earlier: dict[str, str]) -> None:
+    for name in os.environ.keys() - earlier.keys():
+        del os.environ[name]
+    os.environ.update(earlier)
+
+
+@contextmanager
+def training_settings(threads: int | None) -> Iterator[None]:
+    """Whatever a run sets, here or through Lightning, is put back at its end."""
+    with ExitStack() as undo:
+        undo.callback(restore_environment, dict(os.environ))
+        undo.enter_context(torch.random.fork_rng(devices=[]))
+        undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+        undo.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and ours keep changing
+        if threads:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        for logger in map(logging.getLogger, ("lightning", "lightning.pytorch", "lightning.fabric")):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a sample may hold a letter that the terminal lacks
+            undo.callback(sys.stdout.reconfigure, errors=sys.stdout.errors)
+            sys.stdout.reconfigure(errors="backslashreplace")
+        undo.enter_context(warnings.catch_warnings())
+        for message in IRRELEVANT:
+            warnings.filterwarnings("ignore", message)
+        if threading.current_thread() is threading.main_thread() and (handler := signal.getsignal(signal.SIGINT)):
+            undo.callback(signal.signal, signal.SIGINT, handler)
+        try:
+            yield
+        except SystemExit as stop:  # what Lightning makes of Ctrl-C, which would end a notebook's kernel
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise stop.__context__ from None
+            raise
+
+
+def processor_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+def hardware(device: torch.device, ranks: int = 1, precision: str | None = None) -> Hardware:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else processor_name()
+    return Hardware(
+        device=name, threads=torch.get_num_threads(), cores=psutil.cpu_count(), ranks=ranks, precision=precision
+    )
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Stops the building of a model once its weights and their gradients could not fit this machine."""
+    memory, sizes = psutil.virtual_memory().total, {}
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
+        if parameter is not None and not nn.parameter.is_lazy(parameter):
+            sizes[id(parameter)] = 2 * parameter.nbytes
+        require(
+            sum(sizes.values()) <= memory,
+            f"The model and its gradients need more than this machine's {memory / 1e9:.0f} GB of memory. "
+            "Lower model.width, model.feedforward or the number of layers.",
+        )
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield

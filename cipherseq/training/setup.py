@@ -1,0 +1,130 @@
+"""From a config to all that a run is made of. Whatever is fitted is fitted on the training split alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from cipherseq.config.schema import Config, TokenizerSettings
+from cipherseq.data.corpus import Corpus, Pair, all_pieces, references_of, sample_of
+from cipherseq.data.crops import CropSampler
+from cipherseq.data.familiarity import Familiarity
+from cipherseq.data.samplers import EpochSampler, Examples, LargeEpochSampler, Sampler, tokenized
+from cipherseq.data.store import derived, remembered
+from cipherseq.errors import require
+from cipherseq.inference.line_protocol import LineProtocol
+from cipherseq.inference.predictor import SPARE_STEPS, Predictor
+from cipherseq.metrics.words import bleu_tokenizer_for
+from cipherseq.runs.build import build_corpus, build_model
+from cipherseq.runs.folder import Description
+from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.training.machine import within_memory
+from cipherseq.training.weights import build_paired, inherit_weights, notices_on, read_origin
+from cipherseq.unknown_key.keys import FreshKeys, under_own_keys
+
+OUTLIER_FACTOR = 4  # times the ratio that 95% of the pairs stay under
+SAMPLED = "The corpus is large, so what is fitted or counted before training uses {:,} of its {:,} training pairs."
+
+
+@dataclass(frozen=True)
+class Setup:
+    corpus: Corpus
+    predictor: Predictor  # the model, with its tokenizers
+    sampler: Sampler
+    sample: list[Pair]  # all the training pairs, or some of them if they are many
+    bleu_tokenizer: str
+
+
+def build(config: Config, earlier: Description | None = None) -> Setup:
+    """A resumed run keeps its `earlier` tokenizers."""
+    recipe, seed = config.recipe, config.seed
+    corpus = build_corpus(config, earlier.protocol.source_format if earlier else None)
+    notices = list(corpus.notices)
+    sample = list(corpus.train) if earlier and not earlier.sampled else sample_of(corpus.train)
+    if len(sample) < len(corpus.train):
+        notices.append(SAMPLED.format(len(sample), len(corpus.train)))
+
+    origin = read_origin(config) if config.origin and not earlier else None
+    if earlier:
+        tokenizers = TokenizerPair.from_data(earlier.tokenizers)
+    elif origin:
+        tokenizers = TokenizerPair.from_data(origin.description.tokenizers)
+        notices += notices_on(origin, sample, tokenizers)
+    else:
+        tokenizers = fit_tokenizers(config.tokenizer, corpus, sample)
+    torch.default_generator.manual_seed(seed)
+    with within_memory():
+        plainly = partial(build_model, config.model, tokenizers)
+        model = build_paired(plainly, seed) if recipe.paired_init else plainly()
+    require(
+        not (model.needs_alignment and corpus.misaligned),
+        f"The tagger gives one byte for each byte of the source, but {corpus.misaligned}. Use another model.",
+    )
+    keys = recipe.keys
+    pairs = all_pieces(under_own_keys(sample, keys) if keys else sample, recipe.piece_length)
+    if origin:
+        inherit_weights(model, origin)  # with its patch tables
+    else:
+        model.fit(
+            (tokenizers.source_ids(source) for source, _ in pairs),
+            (tokenizers.target_ids(target) for _, target in pairs),
+        )
+    sampler = build_sampler(config, corpus, sample, tokenizers)
+    notices += sampler.notices if isinstance(sampler, CropSampler) else []
+    if keys:
+        sampler = FreshKeys(sampler, tokenizers, seed, keys)
+
+    ratio = 1.0  # an aligned output never has more tokens than its source has bytes
+    if corpus.misaligned:
+        key = "length ratio", len(pairs), tokenizers.to_data()
+        ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
+        notices += outliers
+    protocol = LineProtocol(
+        source_format=corpus.source_format,
+        piece_length=recipe.piece_length,
+        cut_at=recipe.cut_at,
+        length_ratio=ratio,
+        aligned=not corpus.misaligned,
+        longest_key=keys.longest if keys else None,
+    )
+    fit_familiarity = Familiarity.fit_to_targets if keys else Familiarity.fit
+    predictor = Predictor(model, tokenizers, protocol, fit_familiarity(replace(corpus, train=sample)))
+    bleu_tokenizer = bleu_tokenizer_for(references_of(corpus.test), recipe.bleu_tokenizer)
+    return Setup(replace(corpus, notices=notices), predictor, sampler, sample, bleu_tokenizer)
+
+
+def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[float, list[str]]:
+    """The output tokens to allow for each source byte, and a notice of the pairs that were too odd to count."""
+    ratios = np.array([len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs])
+    odd = ratios > OUTLIER_FACTOR * np.quantile(ratios, 0.95, method="lower")
+    notices = [
+        f"The length limit ignores {odd.sum():,} of the training pairs as outliers: their targets are far too long for "
+        f"their sources. The source of one begins {pairs[index][0][:40].decode(errors='replace')!r}."
+        for index in np.flatnonzero(odd)[:1]
+    ]
+    return 1.5 * float(ratios[~odd].max()), notices
+
+
+def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair]) -> TokenizerPair:
+    def fit() -> dict[str, Any]:
+        pairs = sample_of(corpus.train, settings.sample_mb) if settings.sample_mb else sample
+        sizes = settings.source_size, settings.target_size
+        return TokenizerPair.fit(pairs, settings.kind, *sizes, settings.shared).to_data()
+
+    return TokenizerPair.from_data(remembered(corpus.train, ("tokenizers", settings.known()), fit))
+
+
+def build_sampler(config: Config, corpus: Corpus, sample: Sequence[Pair], tokenizers: TokenizerPair) -> Sampler:
+    recipe, seed, pairs = config.recipe, config.seed, corpus.train
+    large = len(sample) < len(pairs)
+    if recipe.crops and recipe.batch_tokens:
+        return CropSampler(pairs if large else sample, tokenizers, seed, recipe.batch_tokens, recipe.crops, sample)
+    in_pieces, sizes = partial(all_pieces, length=recipe.piece_length), (recipe.batch_size, recipe.batch_tokens)
+    if not large:
+        return EpochSampler(Examples(in_pieces(sample), tokenizers), seed, *sizes, recipe.bucketed)
+    if recipe.piece_length:
+        pairs = derived(pairs, ("pieces", recipe.piece_length), in_pieces, "Cutting the lines into pieces")
+    return LargeEpochSampler(*tokenized(pairs, tokenizers), seed, *sizes, recipe.bucketed)

@@ -1,0 +1,156 @@
+"""From a config to Lightning's objects."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import WeightAveraging
+from lightning.pytorch.plugins import MixedPrecision
+from lightning.pytorch.plugins.environments import SLURMEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from torch import Tensor
+
+from cipherseq.config.components import instantiate, is_component, misspelling
+from cipherseq.config.schema import Config, TrainerSettings
+from cipherseq.data.corpus import references_of
+from cipherseq.data.samplers import Sampler
+from cipherseq.errors import CipherseqError
+from cipherseq.metrics.text import unscorable
+from cipherseq.training.callbacks import Cost, DecodeMetrics, TrainingProgress
+from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
+from cipherseq.training.datamodule import InputNoise
+from cipherseq.training.module import Optimisation
+from cipherseq.training.ranks import is_first_rank
+from cipherseq.training.setup import Setup
+
+
+@dataclass(frozen=True)
+class Length:
+    """Lightning sees one long epoch, so epochs are turned into optimiser steps here."""
+
+    steps_per_epoch: float
+    steps: int
+    recipe_steps: int  # what trainer.max_epochs alone would give
+
+
+def run_length(trainer: TrainerSettings, sampler: Sampler) -> Length:
+    parts = trainer.accumulate_grad_batches * trainer.devices * trainer.num_nodes
+    per_epoch = sampler.batches_per_epoch / parts
+    by_epochs = math.ceil(trainer.max_epochs * per_epoch) if trainer.max_epochs else trainer.max_steps or 0
+    return Length(per_epoch, min(by_epochs, trainer.max_steps or by_epochs), by_epochs)
+
+
+def build_optimisation(config: Config, setup: Setup) -> Optimisation:
+    length = run_length(config.trainer, setup.sampler)
+    recipe, noise = config.recipe, None
+    if recipe.input_noise:
+        targets = (target for _, target in setup.sample)
+        noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, targets)
+    return Optimisation(
+        instantiate(recipe.optimizer),
+        instantiate(recipe.schedule, total_steps=length.steps, steps_per_epoch=length.steps_per_epoch),
+        length.steps_per_epoch,
+        noise,
+    )
+
+
+def monitor_for(config: Config, setup: Setup) -> str:
+    """A score that is 0 for perfect output would choose nonsense, so the loss takes its place."""
+    decoded = setup.corpus.validation[: config.recipe.validation_lines][: config.callbacks.decode.validation_lines]
+    useless = unscorable(references_of(decoded), setup.bleu_tokenizer)
+    return "val/loss" if config.recipe.monitor.removeprefix("val/") in useless else config.recipe.monitor
+
+
+def notices_on_settings(config: Config, setup: Setup) -> Iterator[str]:
+    """Those that cannot be used as they are."""
+    if precision_here(config.trainer) != str(config.trainer.precision):
+        yield "This GPU has no bf16 of its own, so the run uses fp16 with loss scaling (trainer.precision=16-mixed)."
+    if monitor_for(config, setup) != config.recipe.monitor:
+        yield (
+            f"The validation lines have too few words for {config.recipe.monitor}, so val/loss chooses the checkpoint "
+            "and stops the run."
+        )
+
+
+def moving_average(decay: float, trainer: TrainerSettings) -> Callback:
+    """Of the weights (Polyak and Juditsky, 1992). Validation and checkpoints get it, and training keeps its own."""
+
+    def update(averages: list[Tensor], weights: list[Tensor], earlier_steps: Tensor) -> None:
+        # It remembers no more than about the last tenth of the steps so far, so the random start is soon forgotten.
+        share = max(1 - decay, 10 / (10 + int(earlier_steps)))
+        for average, weight in zip(averages, weights, strict=True):
+            average.lerp_(weight, share)
+
+    return WeightAveraging("cuda" if uses_cuda(trainer) else None, use_buffers=False, multi_avg_fn=update)
+
+
+def build_callbacks(config: Config, setup: Setup, folder: Path, length: Length) -> Iterator[Callback]:
+    """In the order in which they run. Checkpoints go last, to store the others' state for the step just ended."""
+    settings, recipe = config.callbacks, config.recipe
+    if recipe.averaging:
+        yield moving_average(recipe.averaging, config.trainer)
+    if is_first_rank():
+        yield TrainingProgress(length.recipe_steps, bool(config.trainer.enable_progress_bar))
+    yield DecodeMetrics(settings.decode)
+    yield Cost(settings.cost.sample_every)
+    yield from (instantiate(node) for _, node in settings if is_component(node))
+    yield Checkpoints(folder, monitor_for(config, setup), recipe.patience, settings.checkpoint)
+
+
+def build_trainer(config: Config, setup: Setup, folder: Path) -> Trainer:
+    trainer, length = config.trainer, run_length(config.trainer, setup.sampler)
+    callbacks = list(build_callbacks(config, setup, folder, length))
+    settings = trainer.model_dump(exclude={"compile"})
+    interval = trainer.val_check_interval or math.ceil(length.steps_per_epoch)
+    if trainer.strategy == "ddp":
+        settings["strategy"] = DDPStrategy(broadcast_buffers=False)  # ours never change
+    plugins = precision_plugins(trainer)
+    cluster = [SLURMEnvironment(auto_requeue=False)] if "SLURM_NTASKS" in os.environ else []
+    settings |= {
+        "precision": None if plugins else precision_here(trainer),
+        "max_steps": length.steps,
+        "max_epochs": -1,
+        "val_check_interval": interval * trainer.accumulate_grad_batches,
+        "check_val_every_n_epoch": None,
+        "num_sanity_val_steps": 0,
+        "use_distributed_sampler": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    try:
+        return Trainer(
+            **settings,
+            default_root_dir=folder,
+            callbacks=callbacks,
+            logger=False,
+            plugins=[AtomicCheckpointIO(), *plugins, *cluster],
+        )
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        advice = misspelling(Trainer, settings) or " (trainer=cpu works everywhere.)"
+        raise CipherseqError(f"The trainer settings do not work here: {str(error).rstrip('.')}.{advice}") from error
+
+
+def uses_cuda(trainer: TrainerSettings) -> bool:
+    return trainer.accelerator in ("cuda", "gpu", "auto") and torch.cuda.is_available()
+
+
+def precision_here(trainer: TrainerSettings) -> str:
+    """Cards before Ampere, such as the T4, only emulate bf16, which is slower than fp32."""
+    if trainer.precision == "bf16-mixed" and uses_cuda(trainer) and not torch.cuda.is_bf16_supported(False):
+        return "16-mixed"
+    return str(trainer.precision)
+
+
+def precision_plugins(trainer: TrainerSettings) -> list[Any]:
+    """Lightning scales the loss only on a GPU. On a CPU it would put bf16 in the place of fp16."""
+    on_cpu = trainer.accelerator == "cpu" or not (uses_cuda(trainer) or torch.backends.mps.is_available())
+    if trainer.precision == "16-mixed" and on_cpu:
+        return [MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))]
+    return []

@@ -1,0 +1,171 @@
+"""Where a run's first weights come from: the seed and each parameter's name, or another run."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from cipherseq.config.components import foreign_targets
+from cipherseq.config.compose import origin_of
+from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
+from cipherseq.config.overrides import DATA_PATHS
+from cipherseq.config.schema import Config
+from cipherseq.config.values import GROUPS
+from cipherseq.data.corpus import Corpus, Pair, count_seen
+from cipherseq.errors import CipherseqError, require
+from cipherseq.markers import UNK
+from cipherseq.models.base import Model
+from cipherseq.runs.loading import Stored, corpus_of, read_stored
+from cipherseq.tokenizers.pair import TokenizerPair
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+class AfterEachDraw(TorchFunctionMode):
+    """Calls `hook` with the arguments of each torch call that has used the random generator."""
+
+    def __init__(self, hook: Callable[[list[Any]], object]) -> None:
+        super().__init__()
+        self.hook = hook
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        before, kwargs = torch.get_rng_state(), kwargs or {}
+        result = func(*args, **kwargs)
+        if not torch.equal(before, torch.get_rng_state()):
+            self.hook([*args, *kwargs.values()])
+        return result
+
+
+def owners_of_draws(build: Callable[[], nn.Module]) -> list[str]:
+    """A draw is for the parameter that it fills, or else for the next one that is made."""
+    made: list[nn.Parameter] = []
+    draws: list[tuple[list[Any], int]] = []
+    watching = nn.modules.module.register_module_parameter_registration_hook(lambda _, __, new: made.append(new))
+    with watching, AfterEachDraw(lambda arguments: draws.append((arguments, len(made)))):
+        model = build()
+
+    def place(tensor: Tensor) -> int:
+        return id(tensor) if nn.parameter.is_lazy(tensor) else tensor.untyped_storage().data_ptr()
+
+    names = {place(parameter): name for name, parameter in model.named_parameters()}
+    every = {place(parameter) for parameter in made}  # with those that tying has since replaced
+    owners = []
+    for arguments, earlier in draws:
+        candidates = [place(value) for value in [*arguments, *made[earlier : earlier + 1]] if isinstance(value, Tensor)]
+        owners.append(next((names.get(candidate, "") for candidate in candidates if candidate in every), ""))
+    return owners
+
+
+def seeds_for(owners: Sequence[str], seed: int) -> Iterator[int]:
+    times: Counter[str] = Counter()
+    for owner in owners:
+        times[owner] += 1
+        yield int.from_bytes(hashlib.sha256(f"{seed} {owner} {times[owner]}".encode()).digest()[:7])
+
+
+def build_paired(build: Callable[[], Module], seed: int) -> Module:
+    """Weights that depend on the seed and on each parameter's name, and on nothing else in the model.
+
+    Ordinarily all parameters draw from one random stream, so a change to one of them shifts every later one. Here the
+    model is built twice. The first build learns which parameter each random draw is for, and the second seeds each draw
+    by that name. Every component keeps its own way of initialising, a user's too.
+    """
+    seeds = seeds_for(owners_of_draws(build), seed)
+
+    def seed_next_draw(_: object = None) -> None:
+        if (following := next(seeds, None)) is not None:
+            torch.default_generator.manual_seed(following)
+
+    seed_next_draw()
+    with AfterEachDraw(seed_next_draw):
+        return build()
+
+
+# These do not change what a trained model computes.
+FREE = ("dropout", "attention_dropout", "fused", "cache", "embedding_init", "init_range", "sample_mb")
+
+
+def meaning_of_weights(config: Config) -> Settings:
+    return {
+        key: value and "[SHORTEST,LONGEST]" if key == "model.key_lengths" else value  # the pooling has no weights
+        for key, value in settings_of(config).items()
+        if key.startswith(("model", "tokenizer")) and key.partition(".")[2] not in FREE
+    }
+
+
+def read_origin(config: Config) -> Stored:
+    path = config.init_from
+    require(
+        origin_of(path) == config.origin, f"The weights of init_from={path} have changed since this run was set up."
+    )
+    stored = read_stored(path)
+    ours, theirs = meaning_of_weights(config), meaning_of_weights(stored.description.config)
+    keys = telling_keys(1, [ours, theirs])
+    keys = ["model"] if "model" in keys else keys  # another model has other defaults
+
+    def settings(side: Settings) -> str:
+        return " ".join(f"{key.replace('.', '/') if key in GROUPS else key}={shown(side.get(key))}" for key in keys)
+
+    require(
+        not keys,
+        f"init_from={path} was trained with {settings(theirs)}, and this run has {settings(ours)}. "
+        "Its weights mean something only under its own settings, so give those.",
+    )
+    return stored
+
+
+def inherit_weights(model: Model, origin: Stored) -> None:
+    try:
+        model.load_state_dict(origin.weights)
+    except RuntimeError as error:
+        raise CipherseqError(f"The weights of {origin.path} do not fit: {' '.join(str(error).split())}") from error
+
+
+def notices_on(origin: Stored, pairs: list[Pair], tokenizers: TokenizerPair) -> list[str]:
+    notices = [f"Starting from the weights and the tokenizers of {origin.path}."]
+    unknown = sum((tokenizers.source_ids(s) + tokenizers.target_ids(t)).count(UNK) for s, t in pairs)
+    if unknown:
+        notices.append(
+            f"Warning: {unknown:,} symbols of the training lines are not in its vocabulary, and count as UNK."
+        )
+    return notices
+
+
+def ancestors(config: Config) -> list[Stored]:
+    """The run that this one starts from, the run that that one started from, and so on."""
+    if not config.origin:
+        return []
+    require(origin_of(config.init_from) == config.origin, f"{config.init_from} has changed.")
+    parent = read_stored(config.init_from)
+    return [parent, *ancestors(parent.description.config)]
+
+
+def corpus_behind(stored: Stored, config: Config, corpus: Corpus) -> Corpus:
+    if stored.description.corpus.fingerprint == corpus.fingerprint:
+        return corpus
+    data = dict(stored.description.config.data)
+    paths = [Path(str(data[name])) for name in DATA_PATHS if data.get(name)]
+    require(all(path.is_file() or path.is_dir() for path in paths), "A pipe cannot be read again.")
+    return corpus_of([stored], set(foreign_targets(data)) <= set(foreign_targets(config.data)), download=False)
+
+
+def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
+    """Of the test lines. None if an earlier run's data cannot be read. A plain text counts under any key."""
+    lines = [pair for pairs in (corpus.test, *corpus.test_sets.values()) for pair in pairs]
+    lines = corpus.test if config.recipe.keys else lines  # its further sets are the starts of those lines
+    first_side = 0 if corpus.source_format == "text" else 1
+    counts = []
+    try:
+        for stored in ancestors(config):
+            keys, theirs = config.recipe.keys, stored.description.config.recipe
+            cuts = config.recipe.cut_at, theirs.cut_at, keys.test_length if keys else None
+            length = min(filter(None, cuts), default=None)
+            counts.append(count_seen(lines, corpus_behind(stored, config, corpus).train, length, first_side))
+    except CipherseqError:
+        return max(counts, default=0) or None
+    return max(counts, default=None)

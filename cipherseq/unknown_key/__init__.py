@@ -1,0 +1,1 @@
+"""Reading cipher text under keys that the model has never seen."""
