@@ -133,8 +133,8 @@ def test_the_store_is_made_once_and_again_after_any_edit(tmp_path, on_disk, monk
     write_lines(tmp_path / "b.txt", [line.replace("x", "w") for line in TARGETS])
     os.utime(tmp_path / "b.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert files(**given_files).fingerprint != first and len(made) == 2
-    (stored,) = cache_folder().rglob("pairs.arrow")
-    stored.write_bytes(stored.read_bytes()[:-100])
+    for stored in cache_folder().rglob("pairs.arrow"):
+        stored.write_bytes(stored.read_bytes()[:-100])
     with pytest.raises(CipherseqError, match="Delete its folder"):
         files(**given_files)
 

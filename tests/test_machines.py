@@ -171,7 +171,7 @@ def test_a_spreadsheet_that_holds_the_curves_costs_no_training(corpus, tmp_path,
     with monkeypatch.context() as patch, pytest.raises(CipherseqError, match="Cannot write .*curves.csv: Access"):
         patch.setattr(Path, "replace", held)
         run([*settings, "trainer.max_steps=3"], tmp_path / "run")
-    assert torch.load(tmp_path / "run" / records.BEST, weights_only=True)["global_step"] == 2
+    assert torch.load(tmp_path / "run" / records.LAST, weights_only=True)["global_step"] == 2
     folder = run([*settings, "trainer.max_steps=3"], tmp_path / "run")
     assert [point["step"] for point in records.read_curves(folder / records.CURVES)] == [1, 2, 3]
 

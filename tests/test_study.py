@@ -13,13 +13,13 @@ from torch import nn
 import cipherseq
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
-from cipherseq.jobs.runner import Trial
 from cipherseq.runs import records
 from cipherseq.runs.folder import read_metrics
 from cipherseq.storage import sole_writer
 from cipherseq.study import planner
 from cipherseq.study.configs import Request, plan_study
 from cipherseq.study.folder import open_study
+from cipherseq.study.planner import Trial
 from cipherseq.train import run
 from cipherseq.training.setup import build
 from cipherseq.training.weights import build_paired
