@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from types import ModuleType
@@ -64,7 +64,8 @@ class Pool:
         # A new process would import the main module, and so run again a script that trains at its top level.
         main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
-            return self.executor.submit(call_held, *arguments)
+            with ThreadPoolExecutor(1) as starter:  # so that Ctrl-C cannot leave a process half started
+                return starter.submit(self.executor.submit, call_held, *arguments).result()
         finally:
             sys.modules["__main__"] = main
 

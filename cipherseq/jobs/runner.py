@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,11 @@ class Job:
     def start(self, cores: int) -> tuple[Pool, Future[str]]:
         if START_METHOD == "forkserver":
             multiprocessing.set_forkserver_preload(["cipherseq.jobs.worker"])
-        pool = Pool(train_job, 1, self.environment, SAVING_SECONDS, START_METHOD)
-        return pool, pool.submit(self.config, self.folder, cores)
+        with ExitStack() as unless_started:
+            pool = unless_started.enter_context(Pool(train_job, 1, self.environment, SAVING_SECONDS, START_METHOD))
+            future = pool.submit(self.config, self.folder, cores)
+            unless_started.pop_all()
+        return pool, future
 
     def __call__(self) -> str | None:
         """What a cluster's node does. None if the job was killed."""
