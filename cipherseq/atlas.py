@@ -1,12 +1,14 @@
-"""Compare every component with the base on every task, in one study for each task, and draw one heat map."""
+"""Compare every component with the base on every task: a study across corpora."""
 
 import time
+from pathlib import Path
 
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, stopping_with
-from cipherseq.errors import NOTHING_IS_LOST
+from cipherseq.errors import NOTHING_IS_LOST, require
 
 MINUTES = 58
+STEPS = 200  # half of the synthetic recipe's, so that an hour has room for several seeds
 TASKS = "copy,reverse,recall"
 CHANGES = (
     "model/positional=none,rope,alibi,t5",
@@ -18,26 +20,37 @@ CHANGES = (
 )
 
 
+def defaults_for(task: str, config_dir: Path | None) -> list[str]:
+    """C1, under recipe=synthetic for a generated task and under its own recipe for any other."""
+    from cipherseq.config.compose import compose_quoted
+    from cipherseq.config.overrides import quoted
+
+    if compose_quoted([f"data={task}"], config_dir).data.get("_target_") != "cipherseq.data.generated.generated":
+        return ["experiment=c1"]
+    return ["experiment=c1", "recipe=synthetic", f"trainer.max_steps={STEPS}", f"++data.name={quoted(task)}"]
+
+
 def main() -> None:
     started = time.monotonic()
     parser = options.command("atlas", __doc__)
     add = parser.add_argument
     add("overrides", nargs="*", metavar="OVERRIDE", help="settings for all configs, such as trainer.max_steps=800")
     add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data (default {TASKS})")
-    add("--change", action="append", metavar="OVERRIDE", help="what to compare in place of all components; repeatable")
     options.add_study_flags(parser, MINUTES)
     args = parser.parse_intermixed_args()
-    args.output = args.output.expanduser()
-    from cipherseq.config.overrides import folder_safe
-    from cipherseq.study.configs import atlas_request
+    from cipherseq.config.overrides import folder_safe, key_of
+    from cipherseq.study.configs import Flags, Request
     from cipherseq.study.loop import run_studies
 
+    require("data" not in map(key_of, args.overrides), "An atlas has several corpora. Name them with --tasks.")
+    output, request = args.output.expanduser(), Request.parse(args.overrides, args.config_dir, args.change or CHANGES)
     requests = {
-        args.output / folder_safe(task): atlas_request(task, args.overrides, args.change or CHANGES, args.config_dir)
+        output / folder_safe(task): request.within(f"data={task}", defaults_for(task, args.config_dir))
         for task in args.tasks.split(",")
     }
+    flags = Flags(args.budgets, args.margin, not args.no_tuning)
     with stopping_with(lambda: NOTHING_IS_LOST):
-        run_studies(requests, args.output, started + 60 * args.minutes, args.margin, args.jobs)
+        run_studies(requests, output, "atlas", flags, started + 60 * args.minutes, args.jobs)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ MAX_KEY_BYTES = 32  # of a random key
 MAX_CROP_TOKENS = 2**24
 MAX_EPOCHS = 10**15
 MAX_LISTED_VALUES = 10_000
+BUDGET_RANGE = (0.01, 100)  # multiples of a config's steps
 MAX_STUDY_CONFIGS = 64
 MAX_MODEL_SIZES = (
     dict.fromkeys(("width", "local_width", "cells"), 16_384)

@@ -59,3 +59,9 @@ def every_kernel(monkeypatch):
     monkeypatch.setattr(stack, "CACHED_VALUES", 1)
     for name in ("FEWEST_WEIGHTS", "FEWEST_TRAINED_WEIGHTS", "FEWEST_PRODUCTS", "FEWEST_PACKED_PRODUCTS"):
         monkeypatch.setattr(linear, name, 0)
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """Plots are still built. Turning them into files takes seconds for each report."""
+    monkeypatch.setattr("cipherseq.report.document.to_image", lambda figure, form="png": form.encode())

@@ -3,6 +3,8 @@
 import hashlib
 import importlib
 import json
+import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,8 +23,8 @@ from cipherseq.config.checks import check_config
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.config.compose import config_from
 from cipherseq.config.overrides import job_name, quote_literals
+from cipherseq.jobs.sweep import shortened
 from cipherseq.runs.build import build_model
-from cipherseq.runs.migrations import job_folder
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
@@ -209,10 +211,15 @@ def test_a_dry_run_takes_awkward_paths_and_records_the_parameters(command, tmp_p
 def test_long_paths_leave_the_swept_value_in_a_jobs_name_and_an_older_folder_is_found(tmp_path):
     overrides = ["data=files", *(f"data.{side}='/{'long/' * 30}{side}.txt'" for side in ("source", "target"))]
     overrides += ["model/norm=rmsnorm", "seed=2"]
-    assert job_name(overrides).startswith("norm=rmsnorm,seed=2,source=source.txt,target=target.txt")
+    made = tmp_path / job_name(overrides)
+    short = shortened(made, overrides, set(overrides[:3]))
+    assert re.fullmatch("norm=rmsnorm,seed=2-[0-9a-f]{8}", short.name)
     older = f"data.source=_{'long_' * 19}lo-{hashlib.sha256(','.join(sorted(overrides)).encode()).hexdigest()[:8]}"
-    (tmp_path / older).mkdir()
-    assert job_folder(tmp_path / job_name(overrides), overrides) == tmp_path / older
+    for earlier in (short, tmp_path / older, made):  # of a sweep that varied other things, and of each release
+        earlier.mkdir()
+        (earlier / "config.yaml").touch()
+        assert shortened(made, overrides, set(overrides[:4])) == earlier
+        shutil.rmtree(earlier)
 
 
 def test_the_digest_follows_the_users_imports_and_leaves_out_libraries(tmp_path, monkeypatch):

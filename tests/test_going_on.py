@@ -122,6 +122,7 @@ def test_damaged_tokenizers_get_one_message(first, tmp_path):
         cipherseq.load(folder)
 
 
+@pytest.mark.slow
 def test_a_script_can_call_a_study_at_its_top_level(corpus, tmp_path):
     overrides = [*corpus, *TINY["lstm"], *QUIET, "trainer.max_steps=20", "recipe.optimizer.lr=1e-6,0.05"]
     call = f"study.run({overrides!r}, 'study', margin=0.01)"

@@ -87,6 +87,7 @@ def test_one_device_trains_inside_any_allocation(variables, corpus, tmp_path, mo
     assert "SLURM_NTASKS" in os.environ
 
 
+@pytest.mark.slow
 def test_wandb_offline_is_respected_by_a_user_who_has_logged_in(tmp_path, monkeypatch):
     monkeypatch.delenv("WANDB_MODE", raising=False)
     (tmp_path / "wandb").mkdir()

@@ -17,8 +17,8 @@ def test_the_notebook_runs_and_shows_a_picture(path, corpus, tmp_path, monkeypat
             write_lines(tmp_path / name, made_up_lines(8, seed, "xyz"))
         data = [f"data.path={tmp_path}"]
     notebook = nbformat.read(path, as_version=4)
-    if path.stem == "study":  # two rates need no tuning, and a wide margin decides them soon
-        data += ["recipe.optimizer.lr=0.01,0.02", "--margin=1"]
+    if path.stem == "study":  # two rates need no tuning, and these are soon told apart
+        data += ["recipe.optimizer.lr=1e-6,0.5", "--budgets=1"]
         for cell in notebook.cells:
             cell.source = cell.source.replace("c1,c2,c3,c4,c5", "c1")
     monkeypatch.setenv(

@@ -32,7 +32,7 @@ def test_a_study_refuses_a_folder_with_the_users_files_before_it_trains(names, c
     ],
     ids=["atlas", "report"],
 )
-def test_no_other_command_replaces_a_studys_verdicts(other, tmp_path, command):
+def test_no_other_command_replaces_a_studys_verdicts(other, tmp_path, command, no_drawing):
     folder = shutil.copytree(RELEASES[-1] / "study", tmp_path / "study")
     before = contents(folder)
     done = command(*other, "--output", folder)
@@ -50,7 +50,7 @@ def test_a_report_replaces_its_own_files_and_no_others(corpus, tmp_path, command
     assert done.status == 1 and "report.md" in done.err and (folder / "report.md").read_text() == "my edits\n"
 
 
-def test_a_report_of_an_earlier_release_is_replaced_without_the_users_files(corpus, tmp_path, command):
+def test_a_report_of_an_earlier_release_is_replaced_without_the_users_files(corpus, tmp_path, command, no_drawing):
     command("study", *corpus, *STUDY, "--output", tmp_path / "study")
     (folder := tmp_path / "old").mkdir()
     write_lines(folder / "report.html", ["<title>cipherseq report</title>"])

@@ -34,6 +34,7 @@ def references(folder):
     return [json.loads(row)["reference"] for row in (folder / "predictions.jsonl").read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_the_tracker_gets_no_key_path_host_or_private_line(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "confidential-host")
     (private := tmp_path / "confidential").mkdir()

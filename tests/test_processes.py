@@ -1,6 +1,7 @@
 """What needs real processes: signals, sweeps, launchers, ranks, plug-ins and the wheel."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from cipherseq.runs import records
 from cipherseq.train import run
 from cipherseq.training.ranks import free_port
 
+pytestmark = pytest.mark.slow
 SMALL = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=4", "data.test_size=5"]
 DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -57,7 +59,6 @@ def test_a_sweep_lists_every_failure_skips_finished_jobs_and_keeps_jobs_apart(co
     assert finish(train(*sweep), 1).count("a run on other data") == 2
 
 
-@pytest.mark.slow
 def test_a_sweep_runs_through_submitit(corpus, tmp_path):
     pytest.importorskip("submitit")
     overrides = [*corpus, *SMALL, *TINY["lstm"], "trainer.max_steps=2", f"hydra.sweep.dir={tmp_path}/sweep"]
@@ -105,7 +106,6 @@ def test_the_documented_component_trains_from_outside_the_package(corpus, tmp_pa
     assert "other code in my_parts" in finish(train("--config-dir", "my_conf", "-m", *overrides, cwd=tmp_path), 1)
 
 
-@pytest.mark.slow
 def test_the_wheel_holds_every_file_and_trains_from_any_folder(corpus, tmp_path):
     for name in ("cipherseq", "conf"):
         shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -121,11 +121,7 @@ def test_the_wheel_holds_every_file_and_trains_from_any_folder(corpus, tmp_path)
     installed = {"cwd": tmp_path, "env": {"PYTHONPATH": str(tmp_path / "site")}}
     assert str(tmp_path / "site" / "cipherseq" / "conf") in finish(train("--info", "searchpath", **installed))
     output = finish(train(*corpus, *TINY["blt"], "trainer.max_steps=2", "data.test_size=2", **installed))
-    assert (
-        "Lines exact" in output
-        and "Warning(" not in output
-        and "Warning:" not in output.replace("Warning: the model", "")
-    )
+    assert "Lines exact" in output and not re.search(r"\wWarning", output)  # none of Python's, only our own
 
 
 def test_under_srun_sigusr1_saves_and_the_requeued_command_goes_on(corpus, tmp_path):

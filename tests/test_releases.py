@@ -17,7 +17,6 @@ from cipherseq.runs import records
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.runs.loading import load_checkpoint
 from cipherseq.study.folder import Study
-from cipherseq.study.planner import next_trials
 from cipherseq.train import run
 
 
@@ -91,17 +90,33 @@ def test_a_repeated_sweep_skips_a_stored_run(folder, tmp_path, command):
     assert "finished earlier, skipped" in command("train", *arguments).out
 
 
+def comparisons_in(folder):
+    return json.loads((folder / "verdicts.json").read_text())["comparisons"]
+
+
 @stored("study*")
-def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_path, command):
-    copy = shutil.copytree(folder, tmp_path / "study")
-    (copy / "verdicts.json").unlink()
+def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_path, command, no_drawing):
+    copy, (before,) = shutil.copytree(folder, tmp_path / "study"), comparisons_in(folder)
+    base, other = Study.read(copy).configs
+    typed = dict(zip(base.overrides, other.overrides, strict=True))
+    listed = [a if a == b else f"{a},{b.partition('=')[2]}" for a, b in typed.items() if not a.startswith("++")]
     assert command("report", copy, "--output", tmp_path / "report").status == 0
-    (before,), (after,) = (
-        json.loads((place / "verdicts.json").read_text())["comparisons"] for place in (folder, tmp_path / "report")
-    )
-    assert {key: after[key] for key in before} == pytest.approx(before) and after["verdict"] != "unresolved"
-    study = Study.read(copy)
-    assert not next_trials(study.design, study.results())
+    again = command("study", *listed, "data.keep_repeats=true", "--output", copy)
+    assert again.status == 0 and "An earlier version recorded" in again.out
+    for (after,) in map(comparisons_in, (tmp_path / "report", copy)):
+        assert {key: after[key] for key in before} == before and after["verdict"] != "unresolved"
+    assert len(list(copy.glob("runs/*"))) == len(list(folder.glob("runs/*")))
+
+
+def test_a_stored_atlas_keeps_the_verdict_of_each_corpus(tmp_path):
+    copy = shutil.copytree(RELEASES[-1] / "study", tmp_path / "task")
+    record = json.loads((copy / "verdicts.json").read_text())
+    (row,) = record["comparisons"]
+    (copy / "verdicts.json").unlink()
+    assert findings_in([copy]).comparisons[0].verdicts[0].low != row["low"]  # judged afresh
+    record["comparisons"].insert(0, row | {"corpus": "another", "low": 9.0})
+    (tmp_path / "verdicts.json").write_text(json.dumps(record))
+    assert findings_in([tmp_path]).comparisons[0].verdicts[0].low == row["low"]
 
 
 @stored("halfway-averaged")

@@ -38,14 +38,14 @@ def test_training_leaves_out_every_pair_that_is_held_out(recipe, tmp_path):
     assert corpus.repeats_left_out == 96 - len(corpus.train)
 
 
-def test_the_count_is_in_the_metrics_the_report_and_the_card(tmp_path):
+def test_the_count_is_in_the_metrics_the_report_and_the_card(tmp_path, no_drawing):
     folder = run([*write_corpus(tmp_path, LINES * 3), *SHORT], tmp_path / "run")
     facts = metrics_of(folder)["corpus"]
     assert facts["lines"]["train"] == 96 - facts["repeats_left_out"] < 96
     assert all(f"left out {facts['repeats_left_out']} pairs" in account for account in accounts_of(folder))
 
 
-def test_repeats_that_are_kept_are_warned_of_everywhere(tmp_path, command):
+def test_repeats_that_are_kept_are_warned_of_everywhere(tmp_path, command, no_drawing):
     folder = run([*write_corpus(tmp_path, LINES[:4] * 30), *SHORT, "data.keep_repeats=true"], tmp_path / "run")
     assert metrics_of(folder)["diagnostics"]["test_lines_in_training"] == 12
     for account in (*accounts_of(folder), command("evaluate", folder).err):
@@ -63,7 +63,7 @@ def test_one_source_with_other_targets_is_no_repeat(tmp_path, capsys):
     assert metrics_of(folder)["corpus"]["lines"]["train"] == 32 and "occur in training" not in capsys.readouterr().out
 
 
-def test_the_test_lines_that_an_origin_trained_on_are_counted_or_unknown(tmp_path):
+def test_the_test_lines_that_an_origin_trained_on_are_counted_or_unknown(tmp_path, no_drawing):
     for name in ("old", "new"):
         (tmp_path / name).mkdir()
     origin = run([*write_corpus(tmp_path / "old", LINES), *SHORT], tmp_path / "origin")

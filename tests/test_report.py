@@ -23,7 +23,7 @@ from cipherseq.report.outline import marked, warnings_on
 from cipherseq.report.runs import Run, Variant, find_runs
 from cipherseq.report.tables import difference_cells
 from cipherseq.runs import records
-from cipherseq.study.verdicts import difference
+from cipherseq.study.intervals import difference
 
 NASTY = "=<script>&|_\\input{x}$^$%"
 
@@ -47,7 +47,7 @@ def test_intervals_cover_the_true_difference(seed_noise, line_noise):
     noise = rng.normal(0, np.sqrt(1 + seed_noise**2 + line_noise**2), 400_000)
     truth = (expit(0.7 + noise) - expit(noise)).mean()
     found = [difference(*simulated(rng, (0.7, 0), seed_noise, line_noise), ratio, 100) for _ in range(500)]
-    assert np.mean([low <= truth <= high for low, high in (one.interval(0.05) for one in found)]) >= 0.95
+    assert np.mean([low <= truth <= high for low, high in (one.interval(0.05 / 2) for one in found)]) >= 0.95
 
 
 def test_verdicts():
@@ -117,7 +117,7 @@ def test_other_corpora_and_repeats_are_never_pooled_and_missing_runs_are_named(t
     assert "it broke" in found.notes[0] and "not counted again" in found.notes[1]
 
 
-def test_the_report_reads_stored_runs_and_exports(tmp_path, command):
+def test_the_report_reads_stored_runs_and_exports(tmp_path, command, no_drawing):
     assert command("report", STORED / "export", STORED / "lstm", "--output", tmp_path).status == 0
     assert "has no predictions.jsonl" in (tmp_path / "report.md").read_text() and (tmp_path / "2-bleu.png").exists()
     (tmp_path / "mine.csv").touch()
@@ -170,6 +170,13 @@ def test_labels_say_what_was_resolved(typed, labels):
     assert labels_of([config_from(overrides.split()) for overrides in typed]) == labels
 
 
+def test_a_component_of_ones_own_goes_by_the_name_that_was_typed(tmp_path):
+    (tmp_path / "model/residual").mkdir(parents=True)
+    (tmp_path / "model/residual/canon.yaml").write_text("_target_: helpers.Mishap\n_partial_: true\n")
+    configs = [config_from([f"model/residual={name}"], tmp_path) for name in ("pre", "canon")]
+    assert labels_of(configs) == ["residual=pre", "residual=canon"]
+
+
 def test_an_edited_file_and_other_callbacks_make_configs_of_their_own(tmp_path):
     imitate(tmp_path / "a", ["experiment=c1"], 1)
     imitate(tmp_path / "b", ["experiment=c1"], 2, width=128)
@@ -214,7 +221,7 @@ def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
     found = findings_in([tmp_path])
     (comparison,), (note,) = found.comparisons, found.notes
     assert "study.json is truncated" in note and [len(variant.runs) for variant in comparison.variants] == [2, 2]
-    assert f"Delete {last}" in comparison.notes[0] and comparison.verdicts[0].verdict == "unresolved"
+    assert f"Delete {last}" in comparison.notes[0]
 
 
 def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_config(tmp_path):

@@ -3,23 +3,25 @@
 import json
 import signal
 import time
+from collections import Counter
 
 import psutil
 import pytest
 import torch
-from helpers import QUIET, ROOT, TINY, bits_of, finish, start, wait_until_ended
+from helpers import QUIET, ROOT, TINY, bits_of, finish, mishap, start, wait_until_ended
 from torch import nn
 
 import cipherseq
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
+from cipherseq.errors import Diverged, Interrupted
 from cipherseq.runs import records
-from cipherseq.runs.folder import read_metrics
+from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.storage import sole_writer
-from cipherseq.study import planner
-from cipherseq.study.configs import Request, plan_study
+from cipherseq.study import tuning
+from cipherseq.study.configs import Flags, Request, plan_study, steps_of, trial_config
+from cipherseq.study.design import Trial
 from cipherseq.study.folder import open_study
-from cipherseq.study.planner import Trial
 from cipherseq.train import run
 from cipherseq.training.setup import build
 from cipherseq.training.weights import build_paired
@@ -88,41 +90,98 @@ def test_tensor_memory_counts_weights_gradients_state_and_activations(corpus, tm
     assert activations[1] / activations[0] == pytest.approx(3, rel=0.1) and not small.test
 
 
+def test_a_run_that_keeps_no_model_scores_the_same_without_validating(corpus, tmp_path):
+    settings = [*corpus, *QUIET, *LSTM, "trainer.val_check_interval=5", "score_test=loss"]
+    kept, dropped, stopped_early = (
+        run([*settings, *more], tmp_path / str(len(more)))
+        for more in ([], ["keep_model=false"], ["keep_model=false", "recipe.patience=5"])
+    )
+    assert read_metrics(kept).validation["step"] == 10 and read_metrics(dropped).test == read_metrics(kept).test
+    assert not read_metrics(dropped).validation and read_metrics(stopped_early).validation["step"] == 10
+    assert not list(dropped.rglob("*.ckpt")) and not list(stopped_early.rglob("*.ckpt"))
+    assert records.read_curves(dropped / records.CURVES)[-1]["step"] == 10
+    with pytest.raises(cipherseq.CipherseqError, match="kept only its scores"):
+        cipherseq.load(dropped)
+
+
+@pytest.mark.parametrize("number, failure", [("SIGTERM", Interrupted), ("spoil", Diverged)])
+def test_such_a_run_still_saves_when_stopped_and_notices_divergence(number, failure, corpus, tmp_path, monkeypatch):
+    settings = [*corpus, *QUIET, *LSTM, "score_test=loss", "keep_model=false", *mishap(9, number)]
+    with pytest.raises(failure):
+        run(settings, tmp_path / "run")
+    monkeypatch.setenv("MISHAP_OVER", "1")
+    assert read_metrics(run(settings, tmp_path / "run")).test == read_metrics(run(settings, tmp_path / "whole")).test
+
+
+def test_each_budget_is_a_whole_run_and_only_the_first_seeds_are_decoded(corpus, tmp_path):
+    request = Request.parse([*corpus, "recipe=sutskever", *TINY["lstm"], "model.layers=1,2"], None)
+    study = open_study(plan_study(request, Flags()), tmp_path)
+
+    def config_of(config, budget, seed):
+        return trial_config(request, study, Trial(config, budget, 0.7, seed))
+
+    own, doubled = config_of(1, 1.0, 2), config_of(1, 2.0, 2)
+    assert doubled.trainer.max_epochs == 2 * own.trainer.max_epochs
+    assert doubled.recipe.schedule["after_epochs"] == 2 * own.recipe.schedule["after_epochs"]
+    assert steps_of(doubled) == pytest.approx(study.design.steps_of(1, 2.0), abs=1)
+    trials = {(1, 1.0, 1): ("none", False), (1, 1.0, 4): ("all", True), (1, 1.0, 5): ("loss", False)}
+    trials |= {(1, 2.0, 2): ("loss", False), (0, 2.0, 2): ("all", True)}
+    assert {trial: (config_of(*trial).score_test, config_of(*trial).keep_model) for trial in trials} == trials
+
+
+@pytest.mark.slow
 def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command, monkeypatch):
-    monkeypatch.setattr(planner, "MOST_RATES", 3)
-    folder = tmp_path / "a study"
-    arguments = [*corpus, *LSTM, "recipe.optimizer.lr=0.05", "trainer.max_steps=30,1", "--output", folder]
-    assert "The minutes are spent" in command("study", *arguments, "--minutes", 0).out
+    monkeypatch.setattr(tuning, "MOST_RATES", 3)
+    folder, settings = (
+        tmp_path / "a study",
+        ["recipe.optimizer.lr=0.05", "trainer.max_steps=40", "recipe.batch_size=16,4"],
+    )
+    arguments = [*corpus, *LSTM, *settings, "--budgets=0.5,1", "--output", folder]
+    assert "The minutes are spent" in command("study", *arguments, "--minutes", 0, "--margin", 0.5).out
     assert [(row["verdict"], row["ratio"]) for row in comparisons_in(folder)] == [("unresolved", None)]
-    assert "trainer.max_steps=1 is worse than trainer.max_steps=30" in command("study", *arguments).out
+    assert "recipe.batch_size=4 is worse than recipe.batch_size=16" in command("study", *arguments).out
     (row,) = comparisons_in(folder)
-    assert (row["metric"], row["base"]) == ("bits_per_char", "trainer.max_steps=30") and 1 < row["low"] < row["high"]
+    assert (row["metric"], row["base"], row["margin"], row["failed"]) == ("steps", "recipe.batch_size=16", 0.2, 0)
+    assert [one["steps"] for one in row["budgets"]] == [20, 40] and 1 < row["low"] <= row["ratio"]
 
-    def test_loss(steps, rate, seed):
-        return read_metrics(folder / f"runs/trainer.max_steps={steps},rate={rate},seed={seed}").test["bits_per_char"]
+    def test_loss(size, rate, seed):
+        return read_metrics(folder / f"runs/recipe.batch_size={size},rate={rate},seed={seed}").test["bits_per_char"]
 
-    ratios = [
-        test_loss(1, row["rate"], seed) / test_loss(30, row["base_rate"], seed) for seed in range(2, 2 + row["seeds"])
-    ]
-    assert min(ratios) < row["ratio"] < max(ratios)
+    seeds = range(2, 2 + row["seeds"])
+    ratios = [test_loss(4, row["rate"], seed) / test_loss(16, row["base_rate"], seed) for seed in seeds]
+    assert min(ratios) < row["loss_ratio"] < max(ratios)
     trials = [read_metrics(path) for path in folder.glob("runs/*seed=1") if records.is_finished(path)]
-    assert len(trials) >= 6 and not any(metrics.test for metrics in trials)
+    assert len(trials) == 12 and not any(metrics.test for metrics in trials)
+    assert Counter(metrics.steps for metrics in trials) == {20: 6, 40: 6}
     page = (folder / "report.html").read_text()
-    assert "Kq7" in page and (folder / "rates.pdf").exists()
+    assert "Kq7" in page and page.index("<img") < page.index("is worse") and (folder / "rates.pdf").exists()
 
     written = {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*")}
     assert command("study", *arguments).status == 0 and comparisons_in(folder) == [row]
     assert written == {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*")}
-    assert "has model.cells=48" in command("study", *arguments, "model.cells=8").err
+    assert "has model.width=16" in command("study", *arguments, "model.width=8").err
+    assert "without --across" in command("study", *arguments, "--across", "model.layers=1,2").err
     assert command("export", folder, "--output", tmp_path / "export").status == 0
-    exported = tmp_path / "export" / "trainer.max_steps=1"
-    assert (
-        "is worse than" in (exported / "README.md").read_text()
-        and b"Kq7".hex() not in (exported / "metrics.json").read_text()
-    )
+    exported = tmp_path / "export" / "recipe.batch_size=4"
+    assert "is worse than" in (exported / "README.md").read_text()
+    assert b"Kq7".hex() not in (exported / "metrics.json").read_text()
     assert len(cipherseq.load(exported).predict([bits_of("a")])) == 1
 
 
+def test_a_study_runs_across_a_setting_at_the_given_rate(corpus, tmp_path, command, no_drawing):
+    settings = [*corpus, *LSTM, "recipe.optimizer.lr=0.05", "trainer.max_steps=30,1", "--output", tmp_path / "out"]
+    done = command("study", *settings, "--no-tuning", "--budgets=1", "--across", "model.layers=1,2")
+    rows = comparisons_in(tmp_path / "out")
+    assert [(row["across"], row["verdict"], row["rate"]) for row in rows] == [
+        (f"model.layers={layers}", "worse", 0.05) for layers in (1, 2)
+    ]
+    assert "With model.layers=2:" in done.out and not list(tmp_path.glob("out/*/runs/*seed=1"))
+    assert {read_config(path).model["layers"] for path in tmp_path.glob("out/model.layers=2/runs/*")} == {2}
+    assert len((tmp_path / "out/across.csv").read_text().splitlines()) == 3 and (tmp_path / "out/atlas.png").exists()
+    assert "a study across model.layers" in command("study", *settings).err
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_workers_save_and_end_with_the_study(number, corpus, tmp_path):
     endless = ["trainer.max_steps=1000000", "trainer.val_check_interval=5", TWO_RATES, "--jobs", 2]
@@ -140,9 +199,9 @@ def test_workers_save_and_end_with_the_study(number, corpus, tmp_path):
         pass
 
 
-def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_path, command):
+def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_path, command, no_drawing):
     wild = ["recipe/optimizer=sgd", "recipe.optimizer.lr=1e-6,1e38", "trainer.gradient_clip_val=null"]
-    done = command("study", *corpus, *SMALL, *TINY["transformer"], *wild, "--output", tmp_path / "a")
+    done = command("study", *corpus, *SMALL, *TINY["transformer"], *wild, "--budgets=1", "--output", tmp_path / "a")
     assert (
         done.status == 0 and "is worse than" in done.out and "diverged in" in (tmp_path / "a" / "report.md").read_text()
     )
@@ -168,6 +227,7 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
         TWO_RATES,
         "--config-dir",
         "my conf",
+        "--budgets=1",
     ]
     process = study(*arguments, "hydra/launcher=slurm_local", "--jobs", 1, "--output", "out", cwd=tmp_path)
     assert any("seed 2:" in line for line in process.stdout)
@@ -192,6 +252,12 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
         ("model.cells=range(1,100)", "the limit is 64"),
         ("model.cells=interval(1,100)", "not a list of values"),
         ("model.cells=4,8 hydra.sweep.dir=x", "Use --output"),
+        ("model.cells=4,8 --across model.cells=6,12", "cannot be among its overrides"),
+        ("model.cells=4,8 --across seed=1,2", "chooses its own seeds"),
+        ("model.cells=4,8 --across model.layers", "takes KEY=A,B"),
+        ("model.cells=4,8 --across model.layers=1,1", "a value twice"),
+        ("model.cells=4,8 --across model.layers=1,2 --across model.dropout=0,0.1", "--across once"),
+        ("model.cells=4,8 --change model.layers=2", "takes one value"),
         ("model.cels=4,8", "model.cels"),
         ("model.cells=4,,8", "model.cells=4,,8"),
     ],
@@ -203,7 +269,7 @@ def test_a_study_that_cannot_be_run_is_refused_before_it_writes(overrides, cause
 
 def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
     def plan(listed):
-        return plan_study(Request.parse([*corpus, *LSTM, listed], None))
+        return plan_study(Request.parse([*corpus, *LSTM, listed], None), Flags())
 
     assert not plan("recipe.optimizer={lr:0.01},{lr:0.02}").tuned
     both = plan("recipe.optimizer={lr:0.01,weight_decay:0},{lr:0.02,weight_decay:1}")
@@ -211,13 +277,13 @@ def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
 
 
 def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_path):
-    first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells=4,{n}"], None)) for n in (6, 8))
-    job = open_study(first, tmp_path, None).folder_of(Trial(0, 0.02, 1))
+    first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells=4,{n}"], None), Flags()) for n in (6, 8))
+    job = open_study(first, tmp_path).folder_of(Trial(0, 1.0, 0.02, 1))
     job.mkdir(parents=True)
     with pytest.raises(cipherseq.CipherseqError, match="holds a study of"):
-        open_study(second, tmp_path, None)
+        open_study(second, tmp_path)
     (job / records.FAILURE).write_text("There is no GPU.")
-    assert open_study(second, tmp_path, None).record == second
+    assert open_study(second, tmp_path).record == second
 
 
 def test_one_folder_takes_one_study_at_a_time(corpus, tmp_path, command):

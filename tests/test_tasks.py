@@ -11,8 +11,8 @@ from cipherseq import CipherseqError, evaluate, report, train
 from cipherseq.config.compose import config_from
 from cipherseq.data.tasks import commonest_value, shuffled
 from cipherseq.report.comparisons import findings_in
-from cipherseq.report.plots import heat_map
 from cipherseq.report.runs import Variant
+from cipherseq.report.verdict_plots import heat_map
 from cipherseq.runs.build import build_corpus
 
 SMALL = ["recipe=synthetic", "data.lines=300", "data.validation_size=10", "data.test_size=20"]
@@ -101,7 +101,7 @@ def test_a_users_task_is_one_function_and_one_file(tmp_path):
         evaluate.run(folder, test_set="4x", trust_code=True)
 
 
-def test_a_report_compares_runs_on_a_test_set_of_the_users(corpus, tmp_path):
+def test_a_report_compares_runs_on_a_test_set_of_the_users(corpus, tmp_path, no_drawing):
     (tmp_path / "long").mkdir()
     source, target = (
         item.partition("=")[2] for item in write_corpus(tmp_path / "long", made_up_lines(8, 3, words=(20, 30)))[1:]
@@ -128,7 +128,8 @@ def test_a_further_test_set_must_be_aligned_too(corpus, tmp_path):
         build_corpus(config_from([*corpus, f"+data.test_sets.more={pairs}"]))
 
 
-def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_path):
+@pytest.mark.slow
+def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_path, no_drawing):
     settings = [
         *SMALL[1:],
         *TINY["transformer"][1:],
@@ -141,16 +142,16 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
         *settings,
         "--tasks=copy,recall",
         "--change=recipe.optimizer.lr=0.5",
-        "--margin=1",
+        "--budgets=1",
         "--output",
         tmp_path,
     )
-    assert done.status == 0 and "On recall:" in done.out
+    assert done.status == 0 and "With data=recall:" in done.out
     stored = json.loads((tmp_path / "verdicts.json").read_text())
     ratios = {(row["corpus"], row.get("test_set")): row["ratio"] for row in stored["comparisons"] + stored["test_sets"]}
     (axis,) = heat_map(findings_in([tmp_path]).comparisons).axes
     assert [label.get_text() for label in axis.get_xticklabels()] == ["copy", "copy\n2x", "recall", "recall\n2x"]
-    drawn = [float(text.get_text().split()[0]) for text in axis.texts]
+    drawn = [float(text.get_text().split()[0].strip("*")) for text in axis.texts]
     assert drawn == pytest.approx(
         [ratios[task, name] for task in ("copy", "recall") for name in (None, "2x")], abs=0.006
     )

@@ -288,7 +288,7 @@ def test_a_new_character_that_a_long_lines_key_confirms_is_not_marked(run, comma
     assert (done.status, done.out) == (0, f"{line}\n")
 
 
-def test_every_account_of_the_run_shows_the_attacks(run, command, tmp_path):
+def test_every_account_of_the_run_shows_the_attacks(run, command, tmp_path, no_drawing):
     metrics = json.loads((run / "metrics.json").read_text())
     assert shares(metrics["readings"], reader="model", test_set="")["exact"] == metrics["test"]["sequence_accuracy"]
     assert metrics["baselines"]["ngram_attack"]["sequence_accuracy"] == 1 and metrics["recovered_key"] is None

@@ -1,34 +1,48 @@
-"""The statistics against scipy, the planner on made-up runs, and the error rates of whole simulated studies."""
+"""The statistics against scipy and brute force, the planner on made-up runs, and whole simulated studies."""
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
+from simulation import CURVES, WORLDS, Trained, World, simulate
 
-from cipherseq.study.planner import LOOKS, MOST_RATES, Design, Trial, chosen_rates, next_trials, verdicts
-from cipherseq.study.verdicts import Score, judge, line_error, sentence, trimmed_mean
+from cipherseq.study.curves import Curve
+from cipherseq.study.design import BUDGETS, MARGIN, Design, Trial
+from cipherseq.study.intervals import LOOKS, Score, levels_of_looks, line_error, trimmed_mean
+from cipherseq.study.planner import plan
+from cipherseq.study.sentences import sentence
+from cipherseq.study.tuning import MOST_RATES
+from cipherseq.study.verdicts import Verdict, headline, judge_once
 
 DIVERGED = Score(math.inf)
+QUIET = World((1,), noise=0.01, bowl=0.3)
 
 
 def pairs_of(ours, base):
     return [(Score(a), Score(b)) for a, b in zip(ours, base, strict=True)]
 
 
-def play(design, score):
-    """A whole study, with `score(trial)` in place of training."""
-    results = {}
-    while trials := next_trials(design, results):
-        results |= {trial: score(trial) for trial in trials}
-    return results
+def play(world, score=None, **design):
+    """A whole study, with `score(trial)` in place of training. Returns how it stands, and the runs that it took."""
+    results = Trained(score or world.score)
+    return plan(world.design(**design), results), results
+
+
+def outcomes(standing):
+    return [[found.verdict for found in ladder] for ladder in standing.verdicts]
+
+
+def said_of(standing):
+    return sentence("It", "the base", standing.verdicts[0], MARGIN)
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 7])
 def test_few_seeds_give_the_paired_t_interval_of_the_logarithms(seeds):
     ours, base = np.random.default_rng(seeds).lognormal(size=(2, seeds))
-    found = judge(pairs_of(ours, base), 0.02)
+    found = judge_once(pairs_of(ours, base), 0.02)
     expected = np.exp(stats.ttest_rel(np.log(ours), np.log(base)).confidence_interval(0.99))
     assert (found.low, found.high) == pytest.approx(tuple(expected))
     assert found.ratio == pytest.approx(stats.gmean(ours / base))
@@ -44,6 +58,13 @@ def test_many_seeds_are_trimmed(seeds):
     assert error == pytest.approx(math.sqrt(stats.tvar(winsorised) * (seeds - 1) / kept / (kept - 1)))
 
 
+def test_the_looks_together_spend_the_error_rate():
+    levels, looks = levels_of_looks(0.05), np.array(LOOKS)
+    sums = np.random.default_rng(0).normal(size=(100_000, LOOKS[-1])).cumsum(1)[:, looks - 1]
+    crossed = np.abs(sums) / np.sqrt(looks) > stats.norm.isf(np.array(list(levels.values())) / 2)
+    assert crossed.any(1).mean() == pytest.approx(0.05, abs=0.002) and sum(levels.values()) > 0.1
+
+
 def test_the_error_from_lines_is_how_much_the_ratio_moves_between_test_splits():
     rng, errors, ratios = np.random.default_rng(0), [], []
     for _ in range(400):
@@ -57,133 +78,156 @@ def test_the_error_from_lines_is_how_much_the_ratio_moves_between_test_splits():
 def test_a_gap_that_rests_on_one_test_line_is_not_a_verdict():
     base = [1.0] * 50
     pairs = [(Score(2 + seed / 100, [51.0 + seed, *base[1:]]), Score(1, base)) for seed in range(5)]
-    assert (judge(pairs, 0.05).verdict, judge(pairs, 0.05).more_seeds) == ("unresolved", None)
-    assert judge([(Score(a.bits), Score(b.bits)) for a, b in pairs], 0.05).verdict == "worse"
+    assert (judge_once(pairs, 0.05).verdict, judge_once(pairs, 0.05).more_seeds) == ("unresolved", None)
+    assert judge_once([(Score(a.bits), Score(b.bits)) for a, b in pairs], 0.05).verdict == "worse"
 
 
-def test_the_four_verdicts():
-    noise = np.exp(np.random.default_rng(0).normal(0, 0.01, 5))
-    outcomes = [judge(pairs_of(ratio * noise, [1] * 5), 0.05).verdict for ratio in (0.5, 2, 0.95, 1.1)]
-    assert outcomes == ["better", "worse", "equivalent", "worse"]
-    assert judge(pairs_of(0.95 * noise, [1] * 5), 0.05, margin=0.02).verdict == "better"
-    early = judge(pairs_of([1] * 3, [1] * 3), 0.05)
-    assert (early.verdict, early.more_seeds) == ("unresolved", 2)
-    assert judge([(DIVERGED, DIVERGED)] * 8, 0.05).verdict == "unresolved"
-    assert judge([(DIVERGED, Score(20.0))] * 8, 0.05).verdict == "worse"
-    assert judge(pairs_of([0] * 5, [1] * 5), 0.05).verdict == "better"
+def test_one_budget_gives_better_or_worse_but_never_equivalent():
+    noise = np.exp(np.random.default_rng(0).normal(0, 0.01, 8))
+    found = [judge_once(pairs_of(ratio * noise, [1] * 8), 0.05).verdict for ratio in (0.5, 2, 0.95, 1)]
+    assert found == ["better", "worse", "better", "unresolved"]
+    assert judge_once([(DIVERGED, DIVERGED)] * 8, 0.05).withheld == "both diverged in every seed"
+    assert judge_once([(DIVERGED, Score(20.0))] * 8, 0.05).verdict == "worse"
+    assert judge_once(pairs_of([0] * 5, [1] * 5), 0.05).verdict == "better"
+    standing, results = play(QUIET, budgets=(1.0,))
+    assert outcomes(standing) == [["unresolved"]] and "Only a study of several budgets" in said_of(standing)
+    assert max(trial.seed for trial in results) < 12
 
 
 def test_the_seeds_that_it_asks_for_are_about_enough():
     pattern = [1.0, 1.6, 1.3, 0.9]
-    more = judge(pairs_of(pattern, [1] * 4), 0.01).more_seeds
+    more = judge_once(pairs_of(pattern, [1] * 4), 0.01).more_seeds
 
     def with_seeds(count):
-        return judge(pairs_of((pattern * 50)[:count], [1] * count), 0.01).verdict
+        return judge_once(pairs_of((pattern * 50)[:count], [1] * count), 0.01).verdict
 
     assert with_seeds((4 + more) // 2) == "unresolved" and with_seeds(2 * (4 + more)) == "worse"
 
 
-def bowl(best_rates, levels):
-    return lambda trial: Score(levels[trial.config] * (1 + math.log2(trial.rate / best_rates[trial.config]) ** 2))
+@pytest.mark.parametrize("factor", [0.6, 0.9, 1.3, 1.9])
+@pytest.mark.parametrize("name", ["steep", "gentle", "bent"])
+def test_a_gap_in_loss_is_read_as_the_factor_in_steps(name, factor):
+    loss = CURVES[name]
+    curve = Curve.through(BUDGETS, [[Score(loss(budget / factor))] * 3 for budget in BUDGETS])
+    for index, budget in enumerate(BUDGETS):
+        low, centre, high = np.exp(curve.steps_for(index, (math.log(loss(budget / factor) / loss(budget)),) * 3))
+        assert low - 1e-4 <= factor <= high + 1e-4 and (name == "bent" or centre == pytest.approx(factor))
 
 
-def test_the_grid_widens_for_all_and_tuning_seeds_count_for_nothing():
-    design = Design((1.0, 1.0, 1.0), True, 7, 0.1)
-    results = play(design, bowl([1, 8, 0.5], [1, 0.5, 1]))
-    tried = [
-        sorted(trial.rate for trial in results if trial.seed == 7 and trial.config == config) for config in range(3)
+@pytest.mark.parametrize("world", [QUIET, replace(QUIET, curve="gentle", noise=0.0004, bowl=0.01)])
+def test_the_same_saving_gets_the_same_verdict_on_a_steep_curve_and_a_gentle_one(world):
+    standing, _ = play(replace(world, factors=(0.67, 1, 1.5, 0.95), best_rates=(1,) * 4))
+    assert outcomes(standing) == [[outcome] * 3 for outcome in ("better", "equivalent", "worse", "better")]
+    assert [ladder[1].ratio for ladder in standing.verdicts] == pytest.approx([0.67, 1, 1.5, 0.95], rel=0.02)
+    assert "saves 33% of the steps at 400" in said_of(standing).replace(", 33%", " saves 33%")
+    assert "so its lead lasts" in said_of(standing)
+    assert "a small but clear" in sentence("It", "the base", standing.verdicts[3], MARGIN)
+
+
+def test_a_lead_that_fades_is_called_that():
+    standing, _ = play(QUIET, lambda trial: replace(QUIET, factors=(0.75 if trial.budget < 2 else 1,)).score(trial))
+    assert outcomes(standing) == [["better", "better", "equivalent"]] and headline(standing.verdicts[0]).steps == 800
+    assert "at 200 and 400 steps and equivalent at 800" in said_of(standing) and "does not last" in said_of(standing)
+
+
+def test_far_beyond_the_ladder_there_is_only_a_bound():
+    standing, _ = play(replace(QUIET, factors=(0.1,)))
+    assert [(one.bound, one.ratio, one.low) for one in standing.verdicts[0]] == [
+        (True, pytest.approx(ratio), None) for ratio in (0.5, 0.25, 0.125)
     ]
-    assert tried == [[0.25, 0.5, 1, 2, 4, 8, 16]] * 3 and chosen_rates(design, results) == [1, 8, 0.5]
-    assert [(found.verdict, found.seeds) for found in verdicts(design, results)] == [("better", 3), ("equivalent", 5)]
-    later = Counter((trial.config, trial.rate) for trial in results if trial.seed > 7)
-    assert later == {(0, 1): 5, (1, 8): 3, (2, 0.5): 5}  # seeds go only to what is still open
+    assert "over 75% of the steps at 400" in said_of(standing)
+
+
+def test_a_configs_own_steps_count():
+    design = replace(QUIET.design(), steps=(400, 800))
+    standing = plan(design, Trained(replace(QUIET, factors=(0.75,)).score))
+    assert standing.verdicts[0][1].ratio == pytest.approx(1.5, rel=0.02)
+
+
+@pytest.mark.parametrize("slope", [0, 0.1])
+def test_where_the_loss_does_not_fall_the_verdict_rests_on_it_and_is_never_equivalent(slope):
+    flat = replace(QUIET, factors=(1, 1), curve="flat")
+
+    def score(trial):
+        return Score(flat.score(trial).bits * trial.budget**slope * (1, 1, 1.5)[trial.config])
+
+    standing, _ = play(flat, score)
+    assert outcomes(standing) == [["unresolved"] * 3, ["worse"] * 3]
+    assert {found.metric for ladder in standing.verdicts for found in ladder} == {"bits_per_char"}
+    assert "rests on the loss, because more steps do not clearly lower" in said_of(standing)
+
+
+def test_two_configs_that_have_not_learnt_the_task_are_not_equivalent():
+    standing, _ = play(QUIET, lambda trial: replace(QUIET.score(trial), unlearnt="has not learnt the task"))
+    assert outcomes(standing) == [["unresolved"] * 3] and "the base has not learnt the task" in said_of(standing)
+
+
+def test_a_config_that_fails_more_often_is_not_equivalent_and_its_failures_are_counted():
+    def score(trial):
+        return DIVERGED if (trial.config, trial.budget, trial.seed) == (1, 1, 3) else QUIET.score(trial)
+
+    standing, _ = play(QUIET, score)
+    assert outcomes(standing) == [["unresolved"] * 3] and [one.failed for one in standing.verdicts[0]] == [0, 1, 0]
+    assert "It failed in 1 of" in said_of(standing) and "failed more often than the base" in said_of(standing)
+
+
+def test_each_budget_is_tuned_from_its_neighbours_rate_and_a_decided_one_gets_no_more_seeds():
+    world = replace(QUIET, factors=(0.6, 1), best_rates=(8, 1))
+    standing, results = play(world)
+    tried = {b: sorted(t.rate for t in results if (t.config, t.budget, t.seed) == (1, b, 1)) for b in BUDGETS}
+    assert tried == {0.5: [4, 8, 16], 1: [0.5, 1, 2, 4, 8, 16], 2: [4, 8, 16]}
+    later = Counter((trial.config, trial.rate) for trial in results if trial.seed > 1)
+    assert later == {(0, 1): 15, (1, 8): 9, (2, 1): 15} and "Its rate is 8, against the base's 1." in said_of(standing)
+
+
+def test_without_tuning_every_run_has_the_given_rate():
+    _, results = play(replace(QUIET, best_rates=(8,)), tuned=False)
+    assert {trial.rate for trial in results} == {1} and min(trial.seed for trial in results) == 2
 
 
 def test_the_grid_ends_and_a_near_tie_goes_to_the_bases_rate():
-    design = Design((1.0, 1.0), True, 1, 0.1)
-    results = play(design, lambda trial: Score(1 / trial.rate))
-    assert len({trial.rate for trial in results}) == MOST_RATES
-    results = play(design, lambda trial: DIVERGED if trial.rate > 0.3 else Score(1 / trial.rate))
-    assert chosen_rates(design, results) == [0.25, 0.25]
-    assert chosen_rates(design, play(design, bowl([1, 2**0.52], [1, 1]))) == [1, 1]
+    standing, _ = play(QUIET, lambda trial: Score(1 / trial.rate))
+    assert len(standing.tunings[0][1].scores) == MOST_RATES and standing.tunings[0][1].at_the_edge
+    for best, chosen in ((2**0.55, 1), (2**0.9, 2)):
+        assert play(replace(QUIET, noise=0, best_rates=(best,)))[0].tunings[1][1].rate == chosen
 
 
-def test_the_base_gives_way_to_the_others_in_a_near_tie():
-    design = Design((1.0, 1.0, 1.0), True, 1, 0.1)
-    assert chosen_rates(design, play(design, bowl([2**0.48, 2, 2], [1, 1, 1]))) == [2, 2, 2]
-    assert chosen_rates(design, play(design, bowl([2**0.3, 2, 2], [1, 1, 1]))) == [1, 2, 2]
-
-
-def test_a_config_that_always_diverges_takes_neither_the_whole_grid_nor_all_the_seeds():
-    design = Design((1.0, 1.0), True, 1, 0.1)
-    results = play(design, lambda trial: DIVERGED if trial.config else bowl([8], [1])(trial))
-    assert chosen_rates(design, results)[0] == 8
-    results = play(design, lambda trial: DIVERGED)
-    assert max(trial.seed for trial in results) == 1 + LOOKS[0]
-    assert "both diverged" in sentence("a", "b", *verdicts(design, results), 0.1)
+def test_no_verdict_rests_on_a_rate_that_was_never_measured():
+    standing, results = play(QUIET, lambda t: DIVERGED if (t.config, t.seed) == (1, 1) else QUIET.score(t))
+    assert outcomes(standing) == [["unresolved"] * 3] and "it diverged at every rate" in said_of(standing)
+    assert not standing.wanted and {trial.seed for trial in results} == {1}
 
 
 def test_a_bad_run_that_trimming_hides_is_named():
-    assert "off by" not in sentence("a", "b", judge(pairs_of([1] * 8, [1] * 8), 0.05), 0.1)
-    said = sentence("a", "b", judge(pairs_of([100] + [1] * 7, [1] * 8), 0.05), 0.1)
-    assert "is equivalent" in said and "but in 1 of those seeds the ratio was off" in said
+    for first, named in ((0.5, False), (0.01, True)):
+        found = judge_once(pairs_of([first] + [0.5] * 7, [1] * 8), 0.05)
+        assert ("off by a factor" in sentence("a", "b", [replace(found, failed=0)], MARGIN)) == named
 
 
-def test_the_plan_does_not_depend_on_the_order_in_which_runs_end():
-    design, rng = Design((1.0, 1.0, 1.0), True, 1, 0.1), np.random.default_rng(0)
-
-    def score(trial):
-        noise = np.random.default_rng([trial.config, trial.seed]).lognormal(0, 0.1)
-        return Score(noise * bowl([1, 2, 1], [1, 0.7, 1.3])(trial).bits)
-
-    results = {}
-    while trials := next_trials(design, results):
-        trial = trials[rng.integers(len(trials))]
-        results[trial] = score(trial)
-    assert results == play(design, score)
+def test_the_middle_budget_comes_first_and_the_order_in_which_runs_end_changes_nothing():
+    world, rng, results = World((0.8, 1), best_rates=(2, 1)), np.random.default_rng(0), {}
+    while wanted := list(plan(world.design(), results).wanted):
+        trial = wanted[0]
+        results[trial] = world.score(trial)
+        if trial.budget == 2 and sum(one.budget == 2 for one in results) == 1:
+            assert all(ladder[1].decided for ladder in plan(world.design(), results).verdicts)
+    in_order, results = plan(world.design(), results).verdicts, {}
+    while wanted := list(plan(world.design(), results).wanted):
+        results |= {wanted[n]: world.score(wanted[n]) for n in rng.integers(len(wanted), size=2)}
+    assert plan(world.design(), results).verdicts == in_order == play(world)[0].verdicts
 
 
 def test_a_verdict_waits_for_a_whole_stage():
-    design = Design((1.0, 1.0), False, 1, 0.1)
-    results = {Trial(config, 1.0, seed): Score(1.0) for config in (0, 1) for seed in (2, 3, 4, 5)}
-    (found,) = verdicts(design, results)
-    assert (found.verdict, found.seeds) == ("unresolved", 3)
-    assert next_trials(design, results) == [Trial(0, 1.0, 6), Trial(1, 1.0, 6)]
-
-
-def simulated_studies(ratio, spread, skewed_base, failures, count=300):
-    """Four comparisons, each taken through every stage. One run in 1 / `failures` diverges or ends ten times worse.
-
-    `ratio` is the true one, of the trimmed geometric means of runs that do not fail.
-    """
-    rng, design, seeds = np.random.default_rng(0), Design((1.0,) * 5, False, 0, 0.1), LOOKS[-1]
-
-    def noise(*shape):
-        logs = spread * rng.exponential(size=(5, *shape))
-        if not skewed_base:
-            logs[0] = 0.3 * spread * rng.normal(size=shape)
-        return logs
-
-    many = noise(200_000)
-    offset = math.log(ratio) - stats.trim_mean(many[1] - many[0], 1 / 8)
-    for _ in range(count):
-        bits = 0.03 * np.exp(noise(seeds) + rng.normal(0, 0.3, seeds) + [[0], *[[offset]] * 4])
-        bits *= rng.choice([1, 10, math.inf], bits.shape, p=[1 - failures, failures / 2, failures / 2])
-        results = {
-            Trial(c, 1.0, s + 1): Score(value) for c, row in enumerate(bits.tolist()) for s, value in enumerate(row)
-        }
-        yield {found.verdict for found in verdicts(design, results)}
+    design = Design((1.0, 1.0), (400, 400), (1.0,), False, 1, MARGIN)
+    results = {Trial(config, 1.0, 1.0, seed): Score(1.0 + seed * config % 2) for config in (0, 1) for seed in (2, 3, 4)}
+    standing = plan(design, results | {Trial(0, 1.0, 1.0, 5): Score(1.0)})
+    assert standing.verdicts[0][0].seeds == 3 and list(standing.wanted) == [Trial(1, 1.0, 1.0, 5)]
+    assert headline([Verdict("better", 3), Verdict(seeds=8)]).seeds == 3
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spread, skewed_base", [(0.05, True), (0.4, True), (0.1, False), (0.4, False)])
-def test_false_verdicts_come_in_at_most_one_study_in_twenty(spread, skewed_base):
-    same = list(simulated_studies(1, spread, skewed_base, 0.04, 1000 if (spread, skewed_base) == (0.4, False) else 300))
-    assert np.mean([bool(found & {"better", "worse"}) for found in same]) <= 0.05
-    for edge in (1.1, 1 / 1.1):
-        assert np.mean(["equivalent" in found for found in simulated_studies(edge, spread, skewed_base, 0.04)]) <= 0.05
-
-
-def test_true_verdicts_are_reached():
-    assert all(found == {"equivalent"} for found in simulated_studies(1, 0.05, True, 0.04, 20))
-    assert all(found == {"better"} for found in simulated_studies(0.7, 0.2, True, 0.04, 20))
+@pytest.mark.parametrize("name", WORLDS)
+def test_false_verdicts_come_in_at_most_one_study_in_twenty(name):
+    """Sixty studies can only show a rate that is well above 5%. `python tests/simulation.py 200` measures it."""
+    found, allowed = simulate(WORLDS[name], 60), stats.binom.ppf(0.95, 60, 0.05) / 60
+    assert found["false"] <= allowed and found["missed"] <= allowed

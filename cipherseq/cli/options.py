@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cipherseq.data.formats import FORMATS
 from cipherseq.data.tables import Layout
-from cipherseq.limits import BLEU_TOKENIZERS, MAX_BEAM, MAX_OUTPUT_TOKENS
+from cipherseq.limits import BLEU_TOKENIZERS, BUDGET_RANGE, MAX_BEAM, MAX_OUTPUT_TOKENS
 
 
 def bounded(kind: type, least: float, most: float = math.inf) -> Callable[[str], float]:
@@ -85,8 +85,14 @@ def add_search(parser: argparse.ArgumentParser) -> None:
 
 
 def add_study_flags(parser: argparse.ArgumentParser, minutes: int) -> None:
+    def numbers(text: str) -> list[float]:
+        return list(map(bounded(float, *BUDGET_RANGE), text.split(",")))
+
     add = parser.add_argument
     add("--output", type=Path, required=True, metavar="DIR", help="for the runs, the report and verdicts.json")
+    add("--budgets", type=numbers, metavar="A,B", help="multiples of each config's steps (default 0.5,1,2)")
+    add("--no-tuning", action="store_true", help="train every config at the learning rate that it was given")
+    add("--change", action="append", metavar="OVERRIDE", help="each of its values changes the base alone; repeatable")
     add(
         "--minutes",
         type=bounded(float, 0, math.inf),
@@ -98,7 +104,7 @@ def add_study_flags(parser: argparse.ArgumentParser, minutes: int) -> None:
         "--margin",
         type=bounded(float, 0.001, 1),
         metavar="X",
-        help="a change of less than this share counts as equivalent (default 0.1)",
+        help="steps that differ by less than this share count as equivalent (default 0.2)",
     )
     add("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs")
     add("--jobs", type=bounded(int, -1, 1024), metavar="N", help="runs at a time (default: one for each core)")

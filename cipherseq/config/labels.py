@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from cipherseq.config import config_folder
-from cipherseq.config.components import OWN_TARGETS
+from cipherseq.config.components import OWN_TARGETS, foreign_targets
 from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config
 
@@ -66,9 +66,16 @@ def changed_keys(ours: Settings, base: Settings) -> list[str]:
     return sorted(keys, key=lambda key: (not isinstance(ours.get(key) or base.get(key), str), key[:5] != "model"))
 
 
+def training_differences(first: Config, second: Config) -> list[str]:
+    """How lines are decoded does not touch the loss, unless decoding chooses the checkpoint."""
+    keys = changed_keys(settings_of(first), settings_of(second))
+    return [key for key in keys if first.recipe.monitors_decoding or not key.startswith("callbacks.decode.")]
+
+
 def difference(config: Config, earlier: Config) -> str:
     """What a stored run had in place of one of this config's settings, or nothing if it is the same run."""
-    ours, theirs = (settings_of(one) | {"seed": one.seed, "score_test": one.score_test} for one in (config, earlier))
+    also = {"seed", "score_test", "keep_model"}
+    ours, theirs = (settings_of(one) | one.model_dump(include=also) for one in (config, earlier))
     for key in changed_keys(ours, theirs):
         if not key.startswith("code."):
             return f"{key}={shown(theirs.get(key))}"
@@ -114,6 +121,13 @@ def experiment_of(config: Config) -> tuple[str, Settings]:
     return "", {}
 
 
+def as_typed(config: Config, settings: Settings) -> Settings:
+    """A component of the user's own goes by the name of its file in `conf`, where one was chosen."""
+    chosen = {key_of(one).replace("/", "."): one.partition("=")[2] for one in config.overrides if "=" in one}
+    foreign = foreign_targets(config.learning_settings())
+    return settings | {key: name for key, name in chosen.items() if settings.get(key) in foreign and "{" not in name}
+
+
 def label_from(name: str, keys: Sequence[str], settings: Settings) -> str:
     parts = [f"{key.removeprefix('model.')}={shown(settings.get(key))}" for key in keys[:MOST_IN_A_LABEL]]
     if len(keys) > MOST_IN_A_LABEL:
@@ -152,7 +166,7 @@ def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
         every = list(dict.fromkeys(key for own in namesakes for key in own if key in settings[0]))
         keys[0] = [key for key in every if any(f"{key}.".startswith(f"{start}.") for start in typed)]
     labels: list[str] = []
-    for (name, components), own, values in zip(named, keys, settings, strict=True):
-        label = label_from(name, [key for key in own if key not in components], values)
+    for config, (name, components), own, values in zip(configs, named, keys, settings, strict=True):
+        label = label_from(name, [key for key in own if key not in components], as_typed(config, values))
         labels.append(label if label not in labels else f"{label} ({len(labels) + 1})")
     return labels

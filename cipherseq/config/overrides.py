@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hydra.core.config_loader import ConfigLoader
 
 LONGEST_NAME = 120
+SHORT_NAME = 72
 
 
 DATA_PATHS = (
@@ -107,10 +108,20 @@ def abbreviated(override: str) -> str:
     return re.split(r"[./]", key)[-1] + equals + re.split(r"[/\\]", value.strip("'/\\"))[-1][-20:]
 
 
+def job_digest(overrides: Sequence[str]) -> str:
+    return hashlib.sha256(",".join(sorted(overrides)).encode()).hexdigest()[:8]
+
+
+def short_job_name(overrides: Sequence[str], shared: Container[str]) -> str:
+    """What sets a job apart from the others of its sweep, and a digest by which a later sweep finds it again."""
+    own = sorted(override for override in overrides if override not in shared) or overrides
+    return f"{folder_safe(','.join(map(abbreviated, own)))[: SHORT_NAME - 9]}-{job_digest(overrides)}"
+
+
 def job_name(overrides: Sequence[str]) -> str:
-    """A folder name that depends only on a job's own overrides, so that a repeated sweep finds it again."""
+    """A name that depends only on these overrides."""
     whole = ",".join(sorted(overrides)) or "default"
-    readable, digest = folder_safe(whole), hashlib.sha256(whole.encode()).hexdigest()[:8]
+    readable, digest = folder_safe(whole), job_digest(overrides)
     if readable == whole.replace("model/", "") and len(readable) <= LONGEST_NAME:
         return readable
     # Where the data lies is least often what a sweep varies, so it is the first to be cut.

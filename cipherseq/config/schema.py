@@ -256,6 +256,7 @@ class Config(Checked):
     init_from: Any
     dry_run: Switch
     score_test: Annotated[Literal["all", "loss", "none"], must_be("all, loss or none")]
+    keep_model: Switch
     check_components: Switch
     threads: CountOrNull
     tokenizer: TokenizerSettings

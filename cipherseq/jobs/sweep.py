@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -12,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import typed
+from cipherseq.config.overrides import SHORT_NAME, job_digest, job_name, short_job_name
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.jobs.runner import Job, Launcher, Runner
@@ -45,21 +47,38 @@ def is_done(job: Job) -> bool:
     return has_finished_as(job.config, job.folder)
 
 
+def shortened(folder: Path, overrides: list[str], shared: set[str]) -> Path:
+    """In place of the folder that Hydra has just made, if that has our own name and the name is long."""
+    if folder.name != job_name(overrides) or len(folder.name) <= SHORT_NAME:
+        return folder
+    with suppress(OSError):  # it holds a run
+        folder.rmdir()
+    earlier = [*migrations.job_folders(folder.parent, overrides), *folder.parent.glob(f"*-{job_digest(overrides)}")]
+    return next(filter(Path.is_dir, earlier), folder.with_name(short_job_name(overrides, shared)))
+
+
 @dataclass
 class Sweep:
     """Hydra composes each job and hands it over. None starts until all are known."""
 
+    composed: list[tuple[list[str], Path, Config | CipherseqError]] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     hydra: HydraConf | None = None
 
     def add(self, composed: DictConfig, hydra: HydraConf, folder: Path) -> None:
         self.hydra, overrides = hydra, list(hydra.overrides.task)
-        folder = migrations.job_folder(folder, overrides)
         try:
-            job = Job(typed(Config, composed, overrides), folder, dict(hydra.job.env_set))
-            check_new_run(job.config)
-            if is_done(job):
+            self.composed.append((overrides, folder, typed(Config, composed, overrides)))
+        except CipherseqError as error:
+            self.composed.append((overrides, folder, error))
+
+    def _queue(self, config: Config | CipherseqError, folder: Path, environment: dict[str, str]) -> None:
+        try:
+            if isinstance(config, CipherseqError):
+                raise config
+            check_new_run(config)
+            if is_done(job := Job(config, folder, environment)):
                 say(f"{folder}: finished earlier, skipped")
             else:
                 self.jobs.append(job)
@@ -70,6 +89,9 @@ class Sweep:
     def run(self) -> None:
         if self.hydra is None:  # it was no multirun
             return
+        shared = set.intersection(*(set(overrides) for overrides, _, _ in self.composed))
+        for overrides, folder, config in self.composed:
+            self._queue(config, shortened(folder, overrides, shared), dict(self.hydra.job.env_set))
         launcher = Launcher(cast(dict[str, Any], OmegaConf.to_container(self.hydra.launcher, resolve=True)))
         slots = len(self.jobs) + 1 if launcher.cluster else launcher.settings.get("n_jobs", 1)
         started = time.monotonic()

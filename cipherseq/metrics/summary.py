@@ -109,11 +109,16 @@ def data_caveats(diagnostics: Diagnostics) -> Iterator[Caveat]:
         )
 
 
+def ignores_source(scores: Scores, diagnostics: Diagnostics) -> bool:
+    shuffled = diagnostics.get("shuffled_source_loss", math.inf)
+    return scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]
+
+
 def caveats_on(scores: Scores, diagnostics: Diagnostics) -> Iterator[Caveat]:
     yield from data_caveats(diagnostics)
     yield from unscorable_caveats([name for name in diagnostics.get("unscorable", []) if name in scores])
-    shuffled = diagnostics.get("shuffled_source_loss", math.inf)
-    if scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]:
+    if ignores_source(scores, diagnostics):
+        shuffled = diagnostics["shuffled_source_loss"]
         yield Caveat(
             "ignoring",
             f"the model is ignoring its source. Its loss is {scores['loss']:.3f}, and {shuffled:.3f} with the sources "

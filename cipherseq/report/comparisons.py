@@ -1,10 +1,11 @@
 """Configs side by side, with their runs and their verdicts: those of a study, and those of loose runs."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -26,36 +27,42 @@ from cipherseq.report.runs import (
     why_left_out,
 )
 from cipherseq.runs import migrations, records
-from cipherseq.study import planner
+from cipherseq.study.design import MARGIN, Results, Trial
 from cipherseq.study.folder import Study
-from cipherseq.study.verdicts import MARGIN, Verdict, sentence, share_of_errors
+from cipherseq.study.intervals import ERROR_RATE, LEAST_BITS, trimmed_mean
+from cipherseq.study.sentences import sentence
+from cipherseq.study.tuning import Tuning
+from cipherseq.study.verdicts import Verdict, headline
 
 
 @dataclass(frozen=True)
 class Comparison:
     title: str
-    variants: list[Variant]  # the base first
-    verdicts: list[Verdict]  # on each of the others
+    variants: list[Variant]  # the base first; in a study, with the runs of the middle budget
+    ladders: list[list[Verdict]]  # on each of the others, at each budget
+    on_test_sets: dict[str, list[Verdict]]  # for each further test set, on each of the others
     margin: float = MARGIN
-    staged: bool = False  # its seeds were added in stages, by a study
-    tuning: list[Curve] = field(default_factory=list)  # each config's rates, and their validation bits a character
     notes: list[str] = field(default_factory=list)
+    # Only a study has these.
+    study: Study | None = None
+    tunings: list[dict[float, Tuning]] = field(default_factory=list)  # of each config, by budget
+    losses: list[Curve] = field(default_factory=list)  # of each config: its steps, and its test bits a character
 
     @property
-    def judged(self) -> list[tuple[Variant, Verdict]]:
-        return list(zip(self.variants[1:], self.verdicts, strict=True))
+    def across(self) -> str | None:
+        return self.study.record.across if self.study else None
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return list(map(headline, self.ladders))
+
+    @property
+    def judged(self) -> list[tuple[Variant, list[Verdict]]]:
+        return list(zip(self.variants[1:], self.ladders, strict=True))
 
     @property
     def answers(self) -> list[str]:
-        return [sentence(other.label, self.variants[0].label, verdict, self.margin) for other, verdict in self.judged]
-
-    @cached_property
-    def on_test_sets(self) -> dict[str, list[Verdict]]:
-        """For each further test set, a verdict on each config but the base. They share an error rate of their own."""
-        base, *others = self.variants
-        names = list(base.runs[0].test_sets) if base.runs else []
-        alpha = share_of_errors(max(1, len(names) * len(others)))
-        return {name: [verdict_on(other, base, alpha, self.margin, name) for other in others] for name in names}
+        return [sentence(other.label, self.variants[0].label, ladder, self.margin) for other, ladder in self.judged]
 
     @property
     def cut_caveat(self) -> str:
@@ -70,38 +77,56 @@ class Comparison:
         return next((run.metrics.corpus.name for variant in self.variants for run in variant.runs), "")
 
 
+def further_verdicts(variants: list[Variant]) -> dict[str, list[Verdict]]:
+    """All further test sets share an error rate of their own."""
+    base, *others = variants
+    names = list(base.runs[0].test_sets) if base.runs else []
+    alpha = ERROR_RATE / max(1, len(names) * len(others))
+    return {name: [verdict_on(other, base, alpha, name) for other in others] for name in names}
+
+
+def loss_curve(study: Study, trials: Sequence[Trial], results: Results) -> Curve:
+    """Of one config's trials: the typical loss at each budget, among the runs that did not diverge."""
+    logs = defaultdict(list)
+    for trial in trials:
+        if (bits := results[trial].bits) < math.inf:
+            logs[study.design.steps_of(trial.config, trial.budget)].append(math.log(max(bits, LEAST_BITS)))
+    points = {steps: math.exp(trimmed_mean(own)[0]) for steps, own in sorted(logs.items()) if len(own) > 1}
+    return list(points), list(points.values())
+
+
 def comparison_of(study: Study) -> Comparison:
-    design, labels, results = study.design, study.labels, {}
+    middle, results, variants, losses = study.design.middle, {}, [], []
     notes: list[str] = []
     for trial in study.trials():
         with left_out_if_damaged(study.folder_of(trial), notes):
             if score := study.result(trial):
                 results[trial] = score
-    rates, grid = planner.chosen_rates(design, results), planner.rate_grid(design, results)
-    variants = []
-    tuning: list[Curve] = []
-    for index, (name, config) in enumerate(study.record.configs.items()):
-        trials = [trial for trial in design.trials(grid) if trial.config == index and trial in results]
-        tuning.append(([trial.rate for trial in trials], [results[trial].bits for trial in trials]))
-        variant = Variant(labels[index], config, name=name, rate=rates[index] if rates else None)
-        for trial in sorted(results):
-            if (trial.config, trial.rate) == (index, variant.rate) and trial.seed != design.tuning_seed:
-                if records.is_finished(study.folder_of(trial)):
-                    with left_out_if_damaged(study.folder_of(trial), notes):  # of the tables; its score is whole
-                        variant.runs.append(read_run(study.folder_of(trial)))
-                else:
-                    variant.diverged.append(trial.seed)
-        if rates and trials and variant.rate in (trials[0].rate, trials[-1].rate) and len(grid) == planner.MOST_RATES:
-            notes.append(
-                f"The best rate of {variant.label} is at the edge of the widest grid, so a better one may exist."
-            )
+    standing = study.standing(results)
+    for index, (label, (name, config)) in enumerate(zip(study.labels, study.record.configs.items(), strict=True)):
+        tunings, trials = standing.tunings[index], sorted(trial for trial in standing.counted if trial.config == index)
+        variant = Variant(label, config, name=name, rate=tunings[middle].rate)
+        for trial in [trial for trial in trials if trial.budget == middle]:
+            if records.is_finished(study.folder_of(trial)):
+                with left_out_if_damaged(study.folder_of(trial), notes):  # of the tables; its score is whole
+                    variant.runs.append(read_run(study.folder_of(trial)))
+            else:
+                variant.diverged.append(trial.seed)
+        if any(tuning.at_the_edge for tuning in tunings.values()):
+            notes.append(f"The best rate of {label} is at the edge of the widest grid, so a better one may exist.")
         variants.append(variant)
-    for trial in planner.next_trials(design, results):
-        if (study.folder_of(trial) / records.FAILURE).exists():
-            notes.append(why_left_out(study.folder_of(trial)))
-    title = f"a study of {len(variants)} configs"
-    verdicts = planner.verdicts(design, results)
-    return Comparison(title, variants, verdicts, design.margin, True, tuning if design.tuned else [], notes)
+        losses.append(loss_curve(study, trials, results))
+    for folder in map(study.folder_of, standing.wanted):
+        if (folder / records.FAILURE).exists():
+            notes.append(why_left_out(folder))
+    further = further_verdicts(variants)
+    if study.record.recorded:
+        notes.append(
+            "An earlier version recorded these verdicts. They rest on the loss at one budget, by its own rule."
+        )
+        further = {name: study.recorded_verdicts(name) or found for name, found in further.items()}
+    title, margin = f"a study of {len(variants)} configs", study.record.margin
+    return Comparison(title, variants, standing.verdicts, further, margin, notes, study, standing.tunings, losses)
 
 
 NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enable", "trainer.log")
@@ -189,8 +214,8 @@ def group_runs(found: Found, base: str | None) -> list[Comparison]:
     comparisons = []
     for key, variants in pooled.items():
         first, *others = with_base(variants, base)
-        verdicts = [verdict_on(other, first, share_of_errors(len(others))) for other in others]
-        comparisons.append(Comparison(", ".join(key), [first, *others], verdicts))
+        ladders = [[verdict_on(other, first, ERROR_RATE / len(others))] for other in others]
+        comparisons.append(Comparison(", ".join(key), [first, *others], ladders, further_verdicts([first, *others])))
     return comparisons
 
 

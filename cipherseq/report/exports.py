@@ -37,8 +37,9 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
     findings = findings_in([folder])
     require(len(findings.comparisons) == 1, f"{folder} holds runs that do not compare. Export each group by itself.")
     (comparison,), notices, index = findings.comparisons, list(findings.notes), []
-    models = {n: checked(one.runs[0].folder, trust_code) for n, one in enumerate(comparison.variants) if one.runs}
-    require(models, f"{folder} has no finished run beyond its tuning. Run the study again to go on.")
+    kept = [[run for run in variant.runs if run.config.keep_model] for variant in comparison.variants]
+    models = {number: checked(runs[0].folder, trust_code) for number, runs in enumerate(kept) if runs}
+    require(models, f"{folder} has no finished run that kept its model. Run the study again to go on.")
     private = [] if contents.with_data else [settings_used(variant) for variant in comparison.variants]
     with whole_or_nothing(output) as draft:
         for number, variant in enumerate(comparison.variants):

@@ -2,22 +2,24 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from cipherseq.config.values import Checked
 from cipherseq.errors import require
-from cipherseq.report.comparisons import Findings
+from cipherseq.report.comparisons import Comparison, Findings
 from cipherseq.runs import migrations, records
 from cipherseq.storage import write_file
+from cipherseq.study.verdicts import headline
 
 MANIFEST = ".report.json"
 PAGES = ("report.html", "report.md", records.VERDICTS)
 # Every other file that a report can hold.
-TABLES = "verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps|unknown-keys"
+TABLES = "across|verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps|unknown-keys"
 PLOTS = (
-    "atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
+    "answer|atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
     "bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
 )
 TABLE_OR_PLOT = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")
@@ -77,26 +79,27 @@ def replace_report(folder: Path, command: str, files: Mapping[str, bytes]) -> No
     records.write_record(folder / MANIFEST, {"command": command, "files": digests})
 
 
+def verdicts_record(comparisons: Sequence[Comparison]) -> dict[str, list[dict[str, Any]]]:
+    rows, further = [], []
+    for comparison in comparisons:
+        base, *others = comparison.variants
+        shared = {"base": base.label, "corpus": comparison.corpus, "across": comparison.across}
+        for variant, ladder in comparison.judged:
+            row = {"config": variant.label} | shared | asdict(headline(ladder)) | {"margin": comparison.margin}
+            row |= {key: sum(getattr(found, key) for found in ladder) for key in ("failed", "base_failed")}
+            if not comparison.study:
+                row |= {"rate": variant.rate, "base_rate": base.rate}
+            rows.append(row | {"budgets": list(map(asdict, ladder))})
+        for name, verdicts in comparison.on_test_sets.items():
+            for variant, found in zip(others, verdicts, strict=True):
+                further.append({"config": variant.label, "test_set": name} | shared | asdict(found))
+    return {"comparisons": rows, "test_sets": further}
+
+
 def write_report(findings: Findings, output: Path, command: str) -> None:
     from cipherseq.report.document import files_of
     from cipherseq.report.outline import outline  # matplotlib and torch are slow to import
 
     files = files_of(outline(findings.comparisons, findings.notes))
-    rows = [
-        {"config": variant.label, "base": comparison.variants[0].label, "metric": "bits_per_char"}
-        | asdict(verdict)
-        | {"margin": comparison.margin, "rate": variant.rate, "base_rate": comparison.variants[0].rate}
-        | {"corpus": comparison.corpus}
-        for comparison in findings.comparisons
-        for variant, verdict in comparison.judged
-    ]
-    further = [
-        {"config": variant.label, "base": comparison.variants[0].label, "metric": "bits_per_char", "test_set": name}
-        | asdict(verdict)
-        | {"corpus": comparison.corpus}
-        for comparison in findings.comparisons
-        for name, verdicts in comparison.on_test_sets.items()
-        for variant, verdict in zip(comparison.variants[1:], verdicts, strict=True)
-    ]
-    files[records.VERDICTS] = records.as_json({"comparisons": rows, "test_sets": further}).encode()
+    files[records.VERDICTS] = records.as_json(verdicts_record(findings.comparisons)).encode()
     replace_report(output, command, files)

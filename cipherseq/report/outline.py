@@ -1,6 +1,5 @@
 """What the report says, in order."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,14 +10,18 @@ from cipherseq.report import plots, tables
 from cipherseq.report.breakdowns import milestones
 from cipherseq.report.comparisons import Comparison
 from cipherseq.report.document import Block, Bullets, Heading, Paragraph, Plot, Sample
-from cipherseq.report.plots import atlas_caption, forest_plot, heat_map, is_atlas, rate_plot
 from cipherseq.report.runs import Variant
 from cipherseq.report.tables import setup
-from cipherseq.study.verdicts import DIVERGED_BITS, ERROR_RATE
+from cipherseq.report.verdict_plots import answer_plot, forest_plot, heat_map, rate_plot, side_by_side
+from cipherseq.study.intervals import DIVERGED_BITS, ERROR_RATE
 from cipherseq.unknown_key.plots import unknown_keys
 
 SAMPLE_LINES = 2
 SAMPLE_CHARACTERS = 240
+HEAT_MAP = (
+    "Each cell is a config's ratio to the base, and its verdict. Blue is better, and red is worse. A pale cell with a "
+    "question mark is unresolved. The studies follow, one for each group of columns."
+)
 
 
 def marked(reference: str, prediction: str) -> list[tuple[str, str]]:
@@ -34,17 +37,36 @@ def marked(reference: str, prediction: str) -> list[tuple[str, str]]:
     return spans
 
 
-def answer(comparison: Comparison) -> Iterator[Block]:
-    yield Bullets(comparison.answers)
-    if any(verdict.ratio for verdict in comparison.verdicts):
-        yield Plot("forest", "Each ratio and its interval. The grey band is the margin.", forest_plot(comparison))
-        yield tables.verdict_table(comparison)
-    over = "over all comparisons and all stages" if comparison.staged else "over all comparisons"
-    yield Paragraph(
-        "The deciding figure is the test loss in bits a character, as a ratio between paired runs. The intervals "
-        f"cover both seeds and test lines. As long as bad runs are rare, the chance that any of them misses is at most "
-        f"{ERROR_RATE:.0%} {over}. A verdict describes a typical run, with this corpus, size, optimiser and budget."
+def method(comparison: Comparison) -> str:
+    if comparison.study and len(comparison.study.design.budgets) > 1:
+        return (
+            "The deciding figure is the number of steps that a config needs to reach the base's test loss, over the "
+            "base's steps. Where more steps do not clearly lower the loss, it is the ratio of losses. The intervals "
+            f"cover seeds, test lines, tuning and the slope of the curve. At most {ERROR_RATE:.0%} of studies hold any "
+            "false verdict. A verdict describes a typical run, with this corpus, size and optimiser."
+        )
+    return (
+        "There is one budget, so the deciding figure is the test loss in bits a character, as a ratio between paired "
+        "runs. The intervals cover both seeds and test lines. As long as bad runs are rare, the chance that any of "
+        f"them misses is at most {ERROR_RATE:.0%}. A verdict describes a typical run, with this corpus, size, "
+        "optimiser and budget."
     )
+
+
+def answer(comparison: Comparison) -> Iterator[Block]:
+    measured, is_ladder = any(found.ratio for found in comparison.verdicts), len(comparison.ladders[0]) > 1
+    if measured and is_ladder:
+        caption = "Each point on the left is a budget of its own, at its own rate. The grey band is the margin."
+        yield Plot("answer", caption, answer_plot(comparison))
+    yield Bullets(comparison.answers)
+    if measured and not is_ladder:
+        yield Plot("forest", "Each ratio and its interval.", forest_plot(comparison))
+    if measured:
+        yield tables.verdict_table(comparison)
+    yield Paragraph(method(comparison))
+    if is_ladder and comparison.study:
+        steps = comparison.study.design.steps_of(0, comparison.study.design.middle)
+        yield Paragraph(f"Apart from the rates, all that follows describes the middle budget, of {steps:,} steps.")
 
 
 def further(comparison: Comparison) -> Iterator[Block]:
@@ -121,7 +143,9 @@ def errors(variants: list[Variant], base: Variant) -> Iterator[Block]:
 def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
     trained = [variant for variant in comparison.variants if variant.runs]
     decoded = [variant.decoded for variant in trained if variant.decoded.runs]
-    where = f" on {comparison.corpus}" if comparison.staged and comparison.corpus else ""
+    where = f" on {comparison.corpus}" if comparison.study and comparison.corpus else ""
+    if comparison.across and comparison.across != f"data={comparison.corpus}":
+        where += f", with {comparison.across}"
     yield Heading(comparison.title[0].upper() + comparison.title[1:] + where)
     if comparison.verdicts:
         yield from answer(comparison)
@@ -131,11 +155,11 @@ def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
         yield from (Heading("Warnings", 3), Bullets(warnings))
     if comparison.variants[0].runs:
         yield from (Heading("Setup", 3), *setup(trained))
-    if any(0 < bits < math.inf for _, scores in comparison.tuning for bits in scores):
+    if comparison.study and any(tuning.scores for own in comparison.tunings for tuning in own.values()):
         yield Heading("Learning rates", 3)
-        yield Paragraph("Every config got the same number of rates, on a seed that counts towards no verdict.")
+        yield Paragraph("Rates are chosen on the validation split, with a seed of their own.")
         caption = "A ring marks the chosen rate. A rate that diverged has no point."
-        yield Plot("rates", caption, rate_plot(comparison))
+        yield Plot("rates", caption, rate_plot(comparison, comparison.study.design))
     if decoded:
         yield from quality(decoded)
     if decoded and all(run.metrics.readings for variant in decoded for run in variant.runs):
@@ -149,8 +173,9 @@ def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
 def outline(comparisons: list[Comparison], notes: list[str]) -> list[list[Block]]:
     """The opening, and then one list of blocks for each comparison. The notes go with the first one's warnings."""
     opening: list[Block] = [Heading("cipherseq report", 1)]
-    if is_atlas(comparisons):
-        opening.append(Plot("atlas", atlas_caption(comparisons), heat_map(comparisons)))
+    if side_by_side(comparisons):
+        caption = HEAT_MAP + "".join(comparison.cut_caveat for comparison in comparisons)
+        opening += [Plot("atlas", caption, heat_map(comparisons)), tables.across_table(comparisons)]
     elif len(comparisons) > 1:
         opening.append(
             Paragraph("These runs differ in study, corpus, split or protocol, so each group stands by itself.")
@@ -164,7 +189,7 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
     runs = [run for variant in variants for run in variant.runs]
     if len({(run.metrics.hardware.device, run.metrics.hardware.threads) for run in runs}) > 1:
         yield "These runs used different hardware, so their costs do not compare."
-    if len(variants) > 1 and not comparison.staged:
+    if len(variants) > 1 and not comparison.study:
         yield "No learning rate was tuned here, and one rate can suit one config better. A study tunes them."
     recipes = [variant.config.recipe for variant in variants]
     if length := recipes[0].piece_length:

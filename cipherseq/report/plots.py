@@ -1,22 +1,17 @@
-"""The report's plots."""
+"""The plots of what runs scored and cost."""
 
-import math
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Callable
 from statistics import fmean
 from textwrap import fill
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from cipherseq.metrics.text import BLEU
 from cipherseq.metrics.words import words
 from cipherseq.report.breakdowns import TRAINING, error_by_length, error_by_position, mean_curve, score_by
-from cipherseq.report.comparisons import Comparison
 from cipherseq.report.figures import colour, literal, panels
 from cipherseq.report.runs import Curve, Variant
 from cipherseq.report.tables import COST, QUALITY, Columns
-from cipherseq.study.verdicts import Verdict, ratio_text
 
 QUALITY_PLOTS = ("bit_accuracy", "levenshtein", "bleu")
 COST_PLOTS = ("memory", "speed", "epoch_time")
@@ -119,106 +114,3 @@ def bleu_plot(variants: list[Variant]) -> Figure:
         "Word rarity (mean frequency rank)": lambda variant: score_by(variant, BLEU(tokenizer), ranks),
     }
     return lines(variants, "BLEU", curves)
-
-
-WIDEST = 3  # an interval is cut off at this many times the outermost ratio
-PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
-
-
-def forest_plot(comparison: Comparison) -> Figure:
-    judged, band = comparison.judged, 1 + comparison.margin
-    figure, (axis,) = panels(1, height=1.3 + 0.5 * len(judged), width=9.5)
-    ratios = [1 / band, band, *(verdict.ratio for _, verdict in judged if verdict.ratio)]
-    ends = [*ratios, *(end for _, verdict in judged for end in (verdict.low, verdict.high) if end)]
-    left, right = max(min(ends), min(ratios) / WIDEST) / 1.1, min(max(ends), max(ratios) * WIDEST) * 1.1
-    axis.axvspan(1 / band, band, color="0.9")
-    axis.axvline(1, color="0.3", linewidth=1)
-    for row, (_, verdict) in enumerate(judged):
-        said = verdict.label
-        if verdict.ratio:
-            axis.plot([verdict.ratio], [row], "o", color=colour(row + 1))
-            said += f", {ratio_text(verdict.ratio)}×"
-        if verdict.low and verdict.high:
-            axis.plot([verdict.low, verdict.high], [row, row], "|-", color=colour(row + 1), linewidth=2)
-        axis.annotate(said, (1.02, row), xycoords=("axes fraction", "data"), va="center")
-    axis.set(xscale="log", xlim=(left, right), ylim=(len(judged) - 0.5, -0.5))
-    decades = math.log10(right / left)
-    axis.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3 else (1, 2, 5) if decades > 0.9 else "all"))
-    axis.xaxis.set_major_formatter(PLAIN)
-    axis.xaxis.set_minor_locator(NullLocator())
-    axis.set_yticks(range(len(judged)), [literal(fill(variant.label, 44)) for variant, _ in judged])
-    axis.set_xlabel(
-        literal(fill(f"Test bits a character, over those of {comparison.variants[0].label}; lower is better"))
-    )
-    return figure
-
-
-def rate_plot(comparison: Comparison) -> Figure:
-    figure, (axis,) = panels(1, width=7.5)
-    for index, (variant, (rates, bits)) in enumerate(zip(comparison.variants, comparison.tuning, strict=True)):
-        axis.plot(rates, bits, marker=".", color=colour(index), label=literal(fill(variant.label, 44)))
-        if variant.rate and variant.rate in rates:
-            axis.plot(variant.rate, bits[rates.index(variant.rate)], "o", color=colour(index), fillstyle="none", ms=11)
-    axis.set(xscale="log", yscale="log", xlabel="Peak learning rate", ylabel="Validation bits per character")
-    axis.set_xticks(sorted({rate for rates, _ in comparison.tuning for rate in rates}))
-    axis.xaxis.set_major_formatter(PLAIN)
-    axis.xaxis.set_minor_locator(NullLocator())
-    axis.grid(alpha=0.25)
-    axis.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
-
-
-CAPTION = (
-    "Each cell is a config's test loss over the base's, and its verdict. Blue is a lower loss, and red a higher one. "
-    "A pale cell with a question mark is unresolved. The studies follow, one for each task."
-)
-FULL_COLOUR = 10  # at this factor either way
-PALE = 0.25
-
-
-def is_atlas(comparisons: Sequence[Comparison]) -> bool:
-    labels = {tuple(variant.label for variant in comparison.variants) for comparison in comparisons}
-    columns = {name for comparison in comparisons if comparison.corpus for name in columns_of(comparison)}
-    return all(comparison.staged for comparison in comparisons) and len(labels) == 1 and len(columns) > 1
-
-
-def atlas_caption(comparisons: Sequence[Comparison]) -> str:
-    return CAPTION + "".join(comparison.cut_caveat for comparison in comparisons)
-
-
-def columns_of(comparison: Comparison) -> dict[str, list[Verdict]]:
-    further = {f"{comparison.corpus}\n{name}": verdicts for name, verdicts in comparison.on_test_sets.items()}
-    return {comparison.corpus: comparison.verdicts} | further
-
-
-def written(found: Verdict) -> str:
-    if not found.ratio:
-        return ""
-    ratio = format(found.ratio, ",.0f" if found.ratio >= 10 else ".2f" if found.ratio >= 0.1 else ".2g")
-    return f"{ratio}\n{'?' if found.verdict == 'unresolved' else found.verdict}"
-
-
-def heat_map(comparisons: Sequence[Comparison]) -> Figure:
-    base, *others = (variant.label for variant in comparisons[0].variants)
-    groups = [columns_of(comparison) for comparison in comparisons if comparison.corpus]
-    names = [name for group in groups for name in group]
-    rows = list(zip(*(column for group in groups for column in group.values()), strict=True))
-    depths = [[math.log(found.ratio or 1, FULL_COLOUR) for found in row] for row in rows]
-    alphas = [[PALE if found.verdict == "unresolved" else 1.0 for found in row] for row in rows]
-    figure, (axis,) = panels(1, height=1 + 0.5 * len(rows), width=2.2 + 0.85 * len(names))
-    axis.imshow(depths, cmap="RdBu_r", vmin=-1, vmax=1, alpha=alphas, aspect="auto")
-    for y, row in enumerate(rows):
-        for x, found in enumerate(row):
-            ink = "white" if abs(depths[y][x]) * alphas[y][x] > 0.6 and alphas[y][x] == 1 else "black"
-            axis.text(x, y, written(found), ha="center", va="center", fontsize=8.5, color=ink)
-    for edge in list(accumulate(map(len, groups)))[:-1]:
-        axis.axvline(edge - 0.5, color="black", linewidth=1)
-    axis.set_xticks(range(len(names)), list(map(literal, names)))
-    axis.set_yticks(range(len(rows)), [literal(fill(label.removeprefix(f"{base}, "), 32)) for label in others])
-    axis.xaxis.tick_top()
-    axis.spines[:].set_visible(False)
-    legend = f"Test bits a character, over those of {base}; lower is better."
-    if unlearnt := [comparison.corpus for comparison in comparisons if comparison.variants[0].at_floor]:
-        legend += f" The base has not learnt {' or '.join(unlearnt)}, so a config that equals it there has not either."
-    axis.set_xlabel(literal(fill(legend, 90)))
-    return figure

@@ -12,10 +12,11 @@ from cipherseq.config.labels import difference, losses_compare
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.runs import migrations, records
-from cipherseq.runs.folder import Metrics, read_config, read_metrics
+from cipherseq.runs.folder import NEAR_THE_FLOOR, Metrics, read_config, read_metrics
 from cipherseq.runs.loading import read_checkpoint
 from cipherseq.study.folder import Study, score_of
-from cipherseq.study.verdicts import MARGIN, Score, Verdict, judge
+from cipherseq.study.intervals import Score
+from cipherseq.study.verdicts import Verdict, judge_once
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,6 @@ def find_runs(roots: Sequence[Path]) -> Found:
 
 Value = TypeVar("Value")
 Curve = tuple[Sequence[float], Sequence[float]]
-NEAR_THE_FLOOR = 0.9  # of its edit distance
 
 
 @dataclass(frozen=True)
@@ -175,10 +175,8 @@ def paired(ours: Mapping[int, Value], base: Mapping[int, Value]) -> list[tuple[V
     return [(ours[a], base[b]) for a, b in zip(*orders, strict=False)]
 
 
-def verdict_on(
-    ours: Variant, base: Variant, alpha: float, margin: float = MARGIN, test_set: str | None = None
-) -> Verdict:
+def verdict_on(ours: Variant, base: Variant, alpha: float, test_set: str | None = None) -> Verdict:
     """One look at all the seeds that there are."""
     if not losses_compare(ours.config, base.config):
         return Verdict("unresolved", 0, withheld="a loss on whole words compares only under the same vocabulary")
-    return judge(paired(ours.scores(test_set), base.scores(test_set)), alpha, margin)
+    return judge_once(paired(ours.scores(test_set), base.scores(test_set)), alpha)

@@ -1,7 +1,7 @@
 """The report's tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 
 import numpy as np
@@ -13,7 +13,8 @@ from cipherseq.report.breakdowns import line_statistics, steps_to
 from cipherseq.report.comparisons import Comparison
 from cipherseq.report.document import Block, Cell, Number, Paragraph, Table
 from cipherseq.report.runs import Variant, paired
-from cipherseq.study.verdicts import ERROR_RATE, Estimate, Verdict, difference
+from cipherseq.study.intervals import ERROR_RATE, Estimate, difference
+from cipherseq.study.verdicts import Verdict
 from cipherseq.unknown_key.scores import READERS
 
 Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> heading and number format
@@ -37,6 +38,7 @@ LOSSES: Columns = {
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
 VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
+LADDER = ("Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step time", "Failed")
 BASELINES = {
     "spaces": "Only spaces (floor)",
     "task_floor": "The task's own floor",
@@ -100,9 +102,23 @@ def verdict_cells(found: Verdict) -> list[Cell]:
     ]
 
 
+def verdict_rows(comparison: Comparison) -> Iterator[list[Cell]]:
+    for variant, ladder in comparison.judged:
+        for found in ladder:
+            steps = Number(found.steps, None, ",d") if found.steps else ""
+            loss, cost = (Number(x, None, "#.3g") if x else "" for x in (found.loss_ratio, found.step_cost))
+            figure = "" if not found.ratio else "steps" if found.metric == "steps" else "loss"
+            figure += ", a bound" if found.bound else ""
+            yield [variant.label, steps, figure, *verdict_cells(found), loss, cost, Number(found.failed, None, "d")]
+
+
 def verdict_table(comparison: Comparison) -> Table:
-    rows: list[list[Cell]] = [[variant.label, *verdict_cells(found)] for variant, found in comparison.judged]
-    return Table("verdicts", ["Config", *VERDICT], rows)
+    return Table("verdicts", list(LADDER), list(verdict_rows(comparison)))
+
+
+def across_table(comparisons: Sequence[Comparison]) -> Table:
+    rows: list[list[Cell]] = [[one.across or one.corpus, *row] for one in comparisons for row in verdict_rows(one)]
+    return Table("across", ["With", *LADDER], rows)
 
 
 def further_table(comparison: Comparison) -> Table:
@@ -137,7 +153,7 @@ def difference_cells(found: Estimate, metric: Metric) -> list[Cell]:
     style = f"+{metric.style}"
     if found.seeds < 2:
         return [Number(found.centre, None, style), "", "", "not tested"]
-    low, high = found.interval(ERROR_RATE)
+    low, high = found.interval(ERROR_RATE / 2)  # skewed noise makes Student's t too bold
     verdict = (
         "not distinguishable" if low <= 0 <= high else "better" if (low > 0) == metric.higher_is_better else "worse"
     )

@@ -13,9 +13,11 @@ from cipherseq.data.familiarity import Familiarity
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.limits import BLEU_TOKENIZERS
-from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores
+from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores, ignores_source
 from cipherseq.runs import migrations, records
 from cipherseq.unknown_key.scores import Reading
+
+NEAR_THE_FLOOR = 0.9  # of its edit distance
 
 
 class CorpusFacts(Checked):
@@ -71,7 +73,7 @@ class Metrics(RunFacts):
     test: Scores  # as much as score_test asked for
     test_beam: Scores | None = None
     test_sets: dict[str, Scores] = {}  # further ones, by name
-    validation: Scores
+    validation: Scores  # empty if it had no use, under keep_model=false
     baselines: dict[str, Scores]
     readings: list[Reading] = []  # under unknown keys
     diagnostics: Diagnostics
@@ -85,6 +87,19 @@ class Metrics(RunFacts):
     def decoded(self) -> bool:
         return "sequence_accuracy" in self.test
 
+    @property
+    def at_floor(self) -> bool:
+        """Whether it does hardly better than the task's own answer without skill."""
+        floor = self.baselines.get("task_floor")
+        return bool(floor and self.test["levenshtein"] > NEAR_THE_FLOOR * floor["levenshtein"])
+
+    @property
+    def unlearnt(self) -> str | None:
+        """Only a run that was decoded can tell."""
+        if self.at_floor:
+            return "has not learnt the task"
+        return "ignores its source" if ignores_source(self.test, self.diagnostics) else None
+
     def missing(self) -> list[str]:
         """The figures that every run of its kind records, and that this record lacks."""
         losses, decoded = ("loss", "bits_per_char"), tuple(TEXT_METRICS) if self.decoded else ()
@@ -92,7 +107,7 @@ class Metrics(RunFacts):
         tests = ({"test": self.test} if self.test else {}) | {f"test_sets.{n}": s for n, s in self.test_sets.items()}
         parts: dict[str, tuple[Container[str], Sequence[str]]] = {
             "corpus.lines": (self.corpus.lines, ("train", "validation", "test")),
-            "validation": (self.validation, losses),
+            "validation": (self.validation, losses if self.validation or not self.test else ()),
             **{name: (scores, (*losses, "lines", *decoded)) for name, scores in tests.items()},
             "test_beam": (self.test_beam or {}, ("beam", *decoded) if self.test_beam else ()),
             "cost": (self.cost, costs),

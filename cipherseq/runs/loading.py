@@ -22,7 +22,7 @@ from cipherseq.inference.predictor import Predictor
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.runs import migrations, records
 from cipherseq.runs.build import build_corpus, build_model
-from cipherseq.runs.folder import Description
+from cipherseq.runs.folder import Description, read_config
 from cipherseq.tokenizers.pair import TokenizerPair
 
 
@@ -99,6 +99,8 @@ def read_stored(run: str | PathLike[str]) -> Stored:
         if (path / records.EXPORT_CONFIG).exists():
             return read_export(path)
         found = [path / name for name in (records.BEST, records.LAST) if (path / name).is_file()]
+        dropped = not found and records.is_finished(path) and not read_config(path).keep_model
+        require(not dropped, f"{path} kept only its scores (keep_model=false). A study keeps its first seeds' models.")
         require(found, f"{path} holds no model: neither {records.BEST} nor an export's {records.EXPORT_CONFIG}.")
         path = found[0]
     return read_checkpoint(path)

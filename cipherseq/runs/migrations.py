@@ -3,7 +3,6 @@
 Format 1 was written by versions 0.1 and 0.2, and the second has keys that the first lacks. Format 2 began with 0.3.
 """
 
-import hashlib
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from cipherseq.config.overrides import folder_safe, job_name
+from cipherseq.config.overrides import folder_safe, job_digest, job_name
 from cipherseq.runs import records
 
 Record = dict[str, Any]
@@ -25,7 +24,7 @@ BLOCK = {
 BLT = "cipherseq.models.blt.ByteLatentTransformer"
 # For a section's path or a component's `_target_`: keys that a config may lack, with the values that mean "as before".
 ADDED: dict[str, Record] = {
-    "": {"init_from": None, "score_test": "all", "check_components": True},
+    "": {"init_from": None, "score_test": "all", "keep_model": True, "check_components": True},
     "trainer": {"accelerator": "auto", "precision": "32-true", "gradient_clip_val": None},
     "callbacks.decode": {"stepwise": False, "max_length": None},
     "callbacks.cost": {"sample_every": 10},
@@ -82,11 +81,32 @@ def config(record: Record) -> Record:
     return settings if is_current(record) else with_todays_keys(settings)
 
 
-def study(record: Record) -> Record:
+def study(record: Record, folder: Path) -> Record:
+    """Format 1 had one budget, and judged by another rule."""
     if is_current(record) or not isinstance(record.get("configs"), dict):
         return record
     configs = {name: with_todays_keys(one) for name, one in record["configs"].items()}
-    return record | {"format": records.FORMAT, "configs": configs}
+    record = record | {"format": records.FORMAT, "configs": configs, "budgets": [1.0]}
+    with suppress(LookupError, TypeError, AttributeError):  # what is damaged is named when it is parsed
+        record["steps"] = [one["trainer"]["max_steps"] or 0 for one in configs.values()]
+        record["recorded"] = recorded_verdicts(folder, record["steps"])
+    return record
+
+
+def recorded_verdicts(folder: Path, steps: list[int]) -> list[Record]:
+    """Those of a study in an atlas stand in the folder above, among those of the other corpora."""
+    in_atlas = not (folder / records.VERDICTS).exists()
+    path = (folder.absolute().parent if in_atlas else folder) / records.VERDICTS
+    finished = next(folder.glob(f"runs/*/{records.METRICS}"), None)
+    if not finished or not path.exists():
+        return []
+    stored, corpus = records.read_record(path), records.read_record(finished)["corpus"]["name"] if in_atlas else None
+    main, further = (
+        [row for row in stored.get(part, []) if not in_atlas or row.get("corpus") == corpus]
+        for part in ("comparisons", "test_sets")
+    )
+    rows = [row | {"loss_ratio": row["ratio"], "steps": steps[0] or None} for row in main + further]
+    return rows if len(main) == len(steps) - 1 else []
 
 
 def description(record: Record) -> Record:
@@ -156,15 +176,10 @@ def has_diverged(folder: Path) -> bool:
     return (folder / records.DIVERGED).exists() or records.failure_of(folder).startswith("The loss or the weights are")
 
 
-def job_folder(folder: Path, overrides: list[str]) -> Path:
-    """Version 0.1 shortened the long name of a sweep's job in another way."""
-    whole = ",".join(sorted(overrides))
-    earlier = folder.with_name(f"{folder_safe(whole)[:110]}-{hashlib.sha256(whole.encode()).hexdigest()[:8]}")
-    if folder.name != job_name(overrides) or not earlier.is_dir():
-        return folder
-    with suppress(OSError):  # Hydra has just made it
-        folder.rmdir()
-    return earlier
+def job_folders(sweep: Path, overrides: list[str]) -> list[Path]:
+    """Versions 0.1 and 0.2 named a sweep's job after all its overrides, and each shortened that in its own way."""
+    first = f"{folder_safe(','.join(sorted(overrides)))[:110]}-{job_digest(overrides)}"
+    return [sweep / job_name(overrides), sweep / first]
 
 
 def sweeps_in(folder: Path) -> list[list[str]]:

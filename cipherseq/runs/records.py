@@ -6,6 +6,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,13 @@ def kept_checkpoints(folder: Path) -> list[Path]:
     """Those of `callbacks.checkpoint.keep_last`, the earliest first."""
     steps = (path.stem.removeprefix("step-") for path in folder.glob(KEPT.format("*")))
     return [folder / KEPT.format(step) for step in sorted(filter(str.isdecimal, steps), key=int)]
+
+
+def delete_checkpoints(folder: Path) -> None:
+    for path in [*checkpoints_in(folder), *kept_checkpoints(folder)]:
+        path.unlink()
+    with suppress(OSError):  # there was none, or it holds a file of the user's
+        (folder / LAST).parent.rmdir()
 
 
 def failure_of(folder: Path) -> str:

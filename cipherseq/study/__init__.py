@@ -1,4 +1,4 @@
-"""Find out what a change does: tune each config's rate, pair the runs, and add seeds until each has a verdict."""
+"""Find out how much training a change saves, and whether that lasts, with tuned rates and paired seeds."""
 
 import json
 import time
@@ -10,39 +10,49 @@ from typing import Any
 from cipherseq.cli import options
 from cipherseq.cli.exits import stopping_with
 from cipherseq.errors import NOTHING_IS_LOST, require
+from cipherseq.limits import BUDGET_RANGE
 
 __all__ = ["run"]
-MINUTES = 30
+MINUTES = 60
 
 
 def run(
     overrides: Sequence[str],
     output: str | PathLike[str],
     *,
+    budgets: Sequence[float] | None = None,
+    across: str | None = None,
+    change: Sequence[str] | None = None,
+    no_tuning: bool = False,
     minutes: float = MINUTES,
     margin: float | None = None,
     config_dir: str | PathLike[str] | None = None,
     jobs: int | None = None,
 ) -> list[dict[str, Any]]:
     """Run a study, or go on with it, and return the `comparisons` of its verdicts.json."""
-    deadline, folder = time.monotonic() + 60 * minutes, Path(output).expanduser()
-    require(not isinstance(overrides, str), 'Give the overrides as a list, as in ["experiment=c1,c2"].')
+    deadline, folder, (least, most) = time.monotonic() + 60 * minutes, Path(output).expanduser(), BUDGET_RANGE
+    for listed in (overrides, change):
+        require(not isinstance(listed, str), 'Give the overrides as a list, as in ["experiment=c1,c2"].')
     require(minutes >= 0 and (margin is None or 0.001 <= margin <= 1), "minutes is 0 or more, and margin 0.001 to 1.")
-    from cipherseq.study.configs import Request
+    sound = all(isinstance(budget, int | float) and least <= budget <= most for budget in budgets or [])
+    require(sound, f"budgets is a list of numbers from {least:g} to {most:g}, as in [0.5, 1, 2].")
+    from cipherseq.study.configs import Flags, Request
     from cipherseq.study.loop import run_studies
 
-    run_studies(
-        {folder: Request.parse(overrides, Path(config_dir) if config_dir else None)}, folder, deadline, margin, jobs
-    )
+    request = Request.parse(overrides, Path(config_dir) if config_dir else None, change or [])
+    run_studies(request.split(across, folder), folder, "study", Flags(budgets, margin, not no_tuning), deadline, jobs)
     return json.loads((folder / "verdicts.json").read_bytes())["comparisons"]
 
 
 def main() -> None:
     parser = options.command("study", __doc__)
     parser.epilog = f"Example: {parser.prog} experiment=c1,c2,c3 data=brown --output runs/my-study"
-    parser.add_argument(
-        "overrides", nargs="+", metavar="OVERRIDE", help="as for a multirun; each list's first value makes the base"
-    )
+    add = parser.add_argument
+    add("overrides", nargs="+", metavar="OVERRIDE", help="as for a multirun; each list's first value makes the base")
+    add("--across", action="append", metavar="KEY=A,B", help="repeat the comparisons at each value of one setting")
     options.add_study_flags(parser, MINUTES)
+    args = vars(parser.parse_intermixed_args())
+    across, *more = args.pop("across") or [None]
+    require(not more, "A study runs across one setting, so give --across once.")
     with stopping_with(lambda: NOTHING_IS_LOST):
-        run(**vars(parser.parse_intermixed_args()))
+        run(**args, across=across)

@@ -1,27 +1,29 @@
-"""From the command line of a study or an atlas to its configs, and from one of its trials to that trial's config."""
+"""From the command line of a study to its configs, and from one of its trials to that trial's config."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import compose_quoted, launcher_settings, sweep_choices, typed
-from cipherseq.config.labels import RATE, changed_keys, difference, losses_compare, settings_of
-from cipherseq.config.overrides import job_name, jobs_of, key_of, quote_literals, quoted
+from cipherseq.config.labels import RATE, difference, losses_compare, shown, training_differences
+from cipherseq.config.overrides import job_name, jobs_of, key_of, quote_literals
 from cipherseq.config.schema import Config
-from cipherseq.data.generated import generated
 from cipherseq.errors import require
 from cipherseq.jobs.runner import Launcher
 from cipherseq.limits import MAX_STUDY_CONFIGS
+from cipherseq.runs import records
 from cipherseq.runs.build import build_corpus
+from cipherseq.runs.folder import read_config
+from cipherseq.study.design import BUDGETS, MARGIN, Trial
 from cipherseq.study.folder import Study, StudyRecord
-from cipherseq.study.planner import LOOKS, Trial
-from cipherseq.study.verdicts import MARGIN
+from cipherseq.study.intervals import LOOKS
 
 # They come first, so that the user's own overrides win.
 DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
+OWN_SEEDS = "A study chooses its own seeds, as many as each comparison needs. Leave out the list of seeds."
 NO_DECODING_IN_TRAINING = "++callbacks.decode.validation_lines=0"
 
 
@@ -39,23 +41,45 @@ class Request:
     configs: list[tuple[str, list[str]]]  # the name and the overrides of each, the base first
     launcher: list[str]  # the overrides that are for Hydra
     config_dir: Path | None
+    across: str | None = None
 
     @classmethod
-    def parse(cls, overrides: Sequence[str], config_dir: Path | None) -> "Request":
+    def parse(cls, overrides: Sequence[str], config_dir: Path | None, changes: Sequence[str] = ()) -> "Request":
+        """Each combination of the listed values is a config. With `changes`, each of their values makes one."""
         launcher = for_the_launcher(overrides)
         choices = sweep_choices([override for override in overrides if override not in launcher], config_dir)
-        count = math.prod(map(len, choices))
-        require(
-            all(len(values) == 1 or key_of(values[0]) != "seed" for values in choices),
-            "A study chooses its own seeds, as many as each comparison needs. Leave out the list of seeds.",
-        )
+        each = [change for values in sweep_choices(changes, config_dir) for change in values]
+        for first, *others in choices:
+            require(not others or key_of(first) != "seed", OWN_SEEDS)
+            require(
+                not others or not each, f"{key_of(first)} holds for all configs, so it takes one value. Use --change."
+            )
+        count = math.prod(map(len, choices)) + len(each)
         require(count > 1, "A study compares configs, so it needs a list of values, as in experiment=c1,c2.")
-        require(
-            count <= MAX_STUDY_CONFIGS, f"These lists make {count:,} configs, and the limit is {MAX_STUDY_CONFIGS}."
-        )
+        require(count <= MAX_STUDY_CONFIGS, f"That makes {count:,} configs, and the limit is {MAX_STUDY_CONFIGS}.")
+        if each:
+            (base,) = jobs_of(choices)
+            return cls([("base", base), *((job_name([one]), [*base, one]) for one in each)], launcher, config_dir)
         listed = jobs_of([values for values in choices if len(values) > 1])
         names = [job_name(own).replace("experiment=", "") for own in listed]
         return cls(list(zip(names, jobs_of(choices), strict=True)), launcher, config_dir)
+
+    def within(self, setting: str, defaults: Sequence[str] = ()) -> "Request":
+        """The same comparisons at one value of another setting. `defaults` give way to the user's overrides."""
+        key, typed_keys = key_of(setting), {key_of(one) for _, overrides in self.configs for one in overrides}
+        require(key != "seed", OWN_SEEDS)
+        require(key not in typed_keys, f"The study runs across {key}, so {key} cannot be among its overrides too.")
+        configs = [(name, [*defaults, *overrides, setting]) for name, overrides in self.configs]
+        return replace(self, configs=configs, across=setting)
+
+    def split(self, across: str | None, output: Path) -> dict[Path, "Request"]:
+        """One study for each value of `across`, by its folder."""
+        if across is None:
+            return {output: self}
+        require("=" in across and not for_the_launcher([across]), "--across takes KEY=A,B, as in model.width=64,128.")
+        (settings,) = sweep_choices([across], self.config_dir)
+        require(len(set(settings)) == len(settings), f"--across {across} names a value twice.")
+        return {output / job_name([setting]): self.within(setting) for setting in settings}
 
     def launcher_in(self, folder: Path) -> Launcher:
         place = quote_literals([f"hydra.sweep.dir={folder}"])
@@ -63,12 +87,6 @@ class Request:
 
     def config_of(self, overrides: Sequence[str], warn: bool = False) -> Config:
         return typed(Config, compose_quoted(overrides, self.config_dir), overrides, warn)
-
-
-def training_differences(first: Config, second: Config) -> list[str]:
-    """How lines are decoded does not touch the loss, unless decoding chooses the checkpoint."""
-    keys = changed_keys(settings_of(first), settings_of(second))
-    return [key for key in keys if first.recipe.monitors_decoding or not key.startswith("callbacks.decode.")]
 
 
 def configs_of(request: Request) -> dict[str, Config]:
@@ -123,39 +141,70 @@ def common_fingerprint(configs: dict[str, Config]) -> str:
     return fingerprint
 
 
-def plan_study(request: Request) -> StudyRecord:
+def steps_of(config: Config) -> int:
+    """Where the recipe counts epochs, they depend on the batches."""
+    if config.trainer.max_steps and not config.trainer.max_epochs:
+        return config.trainer.max_steps
+    from cipherseq.training.setup import build  # Lightning is slow to import
+    from cipherseq.training.trainer import run_length
+
+    return run_length(config.trainer, build(config).sampler).steps
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Those that change what a study decides. They may differ from one start to the next."""
+
+    budgets: Sequence[float] | None = None
+    margin: float | None = None
+    tuning: bool = True
+
+
+def plan_study(request: Request, flags: Flags) -> StudyRecord:
     configs = configs_of(request)
-    tuned = not any(training_differences(*pair) == [RATE] for pair in combinations(configs.values(), 2))
-    return StudyRecord(configs=configs, fingerprint=common_fingerprint(configs), tuned=tuned, margin=MARGIN)
+    rates_differ = any(training_differences(*pair) == [RATE] for pair in combinations(configs.values(), 2))
+    return StudyRecord(
+        configs=configs,
+        fingerprint=common_fingerprint(configs),
+        steps=list(map(steps_of, configs.values())),
+        across=request.across,
+        budgets=sorted(map(float, set(flags.budgets or BUDGETS))),
+        tuned=flags.tuning and not rates_differ,
+        margin=flags.margin or MARGIN,
+    )
+
+
+def scaled(config: Config, budget: float) -> Iterator[str]:
+    """The overrides for `budget` times the training. A schedule that counts epochs is stretched with it."""
+    if steps := config.trainer.max_steps:
+        yield f"++trainer.max_steps={max(1, round(budget * steps))}"
+    if epochs := config.trainer.max_epochs:
+        yield f"++trainer.max_epochs={budget * epochs}"
+    for key, value in config.recipe.schedule.items():
+        if key.endswith("_epochs") and isinstance(value, int | float):
+            yield f"++recipe.schedule.{key}={budget * value}"
+
+
+def wanted_of(study: Study, trial: Trial) -> tuple[str, bool]:
+    """Its `score_test` and its `keep_model`. Tuning never sees the test split, and most runs need only a loss."""
+    if records.holds_run(study.folder_of(trial)):  # it may have begun under other flags
+        begun = read_config(study.folder_of(trial))
+        return begun.score_test, begun.keep_model
+    planned, number = study.configs[trial.config], trial.seed - study.design.tuning_seed
+    if number == 0:
+        return "none", False
+    if (trial.config, number) == (0, 1):  # whether the base has learnt the task at all
+        return "all", planned.keep_model
+    is_shown = trial.budget == study.design.middle and number <= LOOKS[0]
+    decoded = is_shown and planned.score_test == "all"
+    return "all" if decoded else "loss", planned.keep_model and (decoded or (is_shown and number == 1))
 
 
 def trial_config(request: Request, study: Study, trial: Trial) -> Config:
-    """Tuning never touches the test split. The first stage is decoded, and later ones need only their loss."""
-    planned, stage = study.configs[trial.config], trial.seed - study.design.tuning_seed
+    planned = study.configs[trial.config]
     changed = difference(request.config_of(planned.overrides), planned)
     require(not changed, f"A file was edited while the study ran. It began with {changed}.")
-    score_test = "none" if stage == 0 else "all" if stage <= LOOKS[0] and planned.score_test == "all" else "loss"
+    score_test, keep_model = wanted_of(study, trial)
     own = [f"++{RATE}={trial.rate}", f"++seed={trial.seed}", f"++score_test={score_test}"]
+    own += [f"++keep_model={shown(keep_model)}", *(scaled(planned, trial.budget) if trial.budget != 1 else [])]
     return request.config_of([*planned.overrides, *own])
-
-
-ATLAS_STEPS = 200  # half the recipe's, so that an hour has room for several seeds
-
-
-def atlas_request(task: str, overrides: Sequence[str], changes: Sequence[str], config_dir: Path | None) -> Request:
-    """Each config changes one thing in C1. A generated task gets recipe=synthetic, and any other recipe=study."""
-    launcher = for_the_launcher(overrides)
-    common = sweep_choices([override for override in overrides if override not in launcher], config_dir)
-    for first, *others in common:
-        require(not others, f"The overrides hold for all configs, so {key_of(first)} takes one value. Use --change.")
-        require(key_of(first) != "data", "An atlas has several corpora. Name them with --tasks.")
-    target = compose_quoted([f"data={task}"], config_dir).data.get("_target_")
-    is_generated = target == f"{generated.__module__}.{generated.__name__}"
-    synthetic = ["recipe=synthetic", f"trainer.max_steps={ATLAS_STEPS}", f"++data.name={quoted(task)}"]
-    recipe = synthetic if is_generated else []
-    base = ["experiment=c1", f"data={task}", *recipe, *(first for (first,) in common)]
-    each = [change for values in sweep_choices(changes, config_dir) for change in values]
-    require(
-        len(each) < MAX_STUDY_CONFIGS, f"That makes {len(each) + 1:,} configs, and the limit is {MAX_STUDY_CONFIGS}."
-    )
-    return Request([("base", base), *((job_name([change]), [*base, change]) for change in each)], launcher, config_dir)

@@ -1,191 +1,203 @@
-"""From paired runs to a verdict on the ratio of their losses.
-
-Losses are skewed and span orders of magnitude, so everything is done on the logarithm of each seed's ratio.
-"""
+"""From paired runs to a verdict: on the steps that a config needs to reach the base's loss, or else on the loss."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean, median
 from typing import Literal
 
-import numpy as np
-from scipy.special import stdtrit
-from scipy.stats import mstats, trim_mean
+from cipherseq.study.curves import Curve
+from cipherseq.study.design import MARGIN
+from cipherseq.study.intervals import TRIM_ONE_IN, Estimate, Pair, Score, log_ratio, loss_gap
 
-ERROR_RATE = 0.05  # that any interval of a study, at any look, misses its true ratio, if bad runs are rare
-MARGIN = 0.1
-TRIM_ONE_IN = 8  # of the seeds, at each end, so that a rare failed run does not hide what the others show
-FAR_OFF = 3  # seeds whose ratio is off the typical one by this factor are counted, since trimming hides them
+FAR_OFF = 3  # a run whose loss is this many times that of its like has failed
 FEWEST_FOR_EQUIVALENCE = 5  # fewer seeds can too easily miss a config's bad runs
-FEWEST_FOR_A_FULL_SHARE = 40  # on fewer seeds, skewed noise makes Student's t too bold, so alpha is halved
-DIVERGED_BITS = 8.0  # a run that diverged counts as guessing each byte at random, or as twice its partner's loss
-LEAST_BITS = 1e-9  # a loss can round to zero
-MOST_SEEDS = 1_000
-RESAMPLES = 400
+RIVAL_DOUBT = 0.01  # the level of the interval for a rate that lost in tuning, and may yet be the better one
+GRID_SLACK = {"steps": 0.01, "bits_per_char": 0.002}  # tuned rates are a doubling apart, so none is the very best
+SPLIT_DOUBT = 3  # standard errors, beyond which validation and test disagree
 
 Outcome = Literal["better", "worse", "equivalent", "unresolved"]
-
-
-@dataclass(frozen=True)
-class Score:
-    bits: float  # a character; infinite if the run diverged
-    by_line: Sequence[float] | None = None  # each line's loss, in any unit
-
-
-Pair = tuple[Score, Score]  # the config's run and the base's, under one seed
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A log ratio or a difference, and its standard errors from the choice of seeds and of test lines."""
-
-    centre: float
-    seeds: int
-    seed_error: float
-    line_error: float
-    lines: int
-
-    def interval(self, alpha: float) -> tuple[float, float]:
-        """Each error gets its own quantile of Student's t, which errs on the wide side (Banerjee, 1961)."""
-        kept = self.seeds - 2 * (self.seeds // TRIM_ONE_IN)
-        alpha /= 1 if self.seeds >= FEWEST_FOR_A_FULL_SHARE else 2
-        by_seeds = stdtrit(kept - 1, 1 - alpha / 2) * self.seed_error
-        by_lines = stdtrit(max(1, self.lines - 1), 1 - alpha / 2) * self.line_error
-        half = math.hypot(by_seeds, by_lines)
-        return self.centre - half, self.centre + half
-
-    def with_seeds(self, seeds: int) -> "Estimate":
-        """What more seeds would give, if they were like those so far."""
-        return Estimate(
-            self.centre, seeds, self.seed_error * math.sqrt(self.seeds / seeds), self.line_error, self.lines
-        )
+Metric = Literal["steps", "bits_per_char"]
+Rivals = Mapping[float, Sequence[float]]  # for each rate that was not chosen, by seed: log(its loss / the chosen one's)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`ratio` is the config's loss over the base's, so below 1 is better. It needs one seed, and its ends two."""
+    """At one budget. `ratio` is the config's steps or loss over the base's, so below 1 is better."""
 
-    verdict: Outcome
-    seeds: int
-    ratio: float | None = None
-    low: float | None = None
+    verdict: Outcome = "unresolved"
+    seeds: int = 0
+    metric: Metric = "bits_per_char"
+    ratio: float | None = None  # it needs one seed, and its ends two
+    low: float | None = None  # None beside a `high`, or the other way round, if that end is far beyond the ladder
     high: float | None = None
+    bound: bool = False  # the ratio itself is that far out, and so is only a bound
+    loss_ratio: float | None = None
     more_seeds: int | None = None  # that an unresolved one would take, if any number would do
-    far_off: int = 0  # seeds
+    failed: int = 0  # of the config's runs
+    base_failed: int = 0
+    far_off: int = 0  # seeds, whose ratio of losses is off the typical one by FAR_OFF
     withheld: str | None = None  # why no number of seeds can give a ratio
+    on_loss: str | None = None  # why steps mean nothing here
+    not_equivalent: str | None = None  # why it cannot be called so
+    steps: int | None = None  # of the base
+    rate: float | None = None
+    base_rate: float | None = None
+    step_cost: float | None = None  # the time of a step, over that of the base's
 
     @property
     def label(self) -> str:
         return "not tested" if self.seeds == 1 else self.verdict
 
-
-def share_of_errors(intervals: int) -> float:
-    """Bonferroni's split of the error rate."""
-    return ERROR_RATE / intervals
-
-
-def log_ratio(ours: Score, base: Score) -> float:
-    finite = [bits for bits in (ours.bits, base.bits) if math.isfinite(bits)]
-    diverged = max([DIVERGED_BITS, *(2 * bits for bits in finite)])
-    return math.log(min(max(ours.bits, LEAST_BITS), diverged) / min(max(base.bits, LEAST_BITS), diverged))
+    @property
+    def decided(self) -> bool:
+        return self.verdict != "unresolved"
 
 
-def trimmed_mean(values: Sequence[float]) -> tuple[float, float]:
-    """It and its standard error (Tukey and McLaughlin, 1963). Below eight values, this is the plain mean."""
-    count, share = len(values), 1 / TRIM_ONE_IN
-    kept = count - 2 * (count // TRIM_ONE_IN)
-    squares = mstats.winsorize(np.array(values), (share, share)).var() * count
-    return float(trim_mean(values, share)), math.sqrt(squares / (kept * (kept - 1)))
+def headline(ladder: Sequence[Verdict]) -> Verdict:
+    """That of the largest budget that is decided, or else of the one with the most seeds."""
+    return max(reversed(ladder), key=lambda found: (found.decided, 0 if found.decided else found.seeds))
 
 
-def line_error(pairs: Sequence[Pair]) -> tuple[float, int]:
-    """How far the log ratio would move on another test split, and the number of lines in this one.
-
-    Only what the seeds have in common counts: the rest is already in the spread over seeds.
-    """
-    known = [(a.by_line, b.by_line) for a, b in pairs if a.by_line and b.by_line and any(a.by_line) and any(b.by_line)]
-    losses = np.array(known, dtype=float)  # [seeds, 2, lines]
-    if len(known) < 2 or losses.shape[2] < 2:
-        return 0.0, 0
-    shares = losses / losses.mean(2, keepdims=True)
-    pull = shares[:, 0] - shares[:, 1]  # [seeds, lines]: how each line moves the log ratio
-    seeds, lines = pull.shape
-    common = pull.mean(0).var(ddof=1) - pull.var(0, ddof=1).sum() / (lines - 1) / seeds
-    return math.sqrt(max(0.0, common) / lines), lines
+def failures(runs: Sequence[Score]) -> int:
+    """The runs that diverged, or that ended far above the others."""
+    finite = [run.bits for run in runs if math.isfinite(run.bits)]
+    return len(runs) - sum(bits <= FAR_OFF * median(finite) for bits in finite)
 
 
-def outcome_of(estimate: Estimate, alpha: float, margin: float) -> Outcome:
-    low, high = estimate.interval(alpha)
-    if -math.log1p(margin) < low and high < math.log1p(margin):  # a difference this small is not called one
-        return "equivalent" if estimate.seeds >= FEWEST_FOR_EQUIVALENCE else "unresolved"
-    return "better" if high < 0 else "worse" if low > 0 else "unresolved"
+def regret(gaps: Sequence[float], noise: Estimate) -> tuple[float, float]:
+    """How much lower the log loss may be at a rival rate: as far as was measured, and beyond that by chance."""
+    if not (sound := [gap for gap in gaps if gap < math.log(FAR_OFF)]):
+        return 0.0, 0.0
+    behind, doubt = fmean(sound), noise.by_seeds(RIVAL_DOUBT) * math.sqrt(noise.seeds / len(sound))
+    return max(0.0, -behind), max(0.0, doubt - max(0.0, behind))
 
 
-def judge(pairs: Sequence[Pair], alpha: float, margin: float = MARGIN, looks: Sequence[int] | None = None) -> Verdict:
-    """`alpha` is this interval's share of the error rate. `looks` are the numbers of seeds that may be judged."""
-    ratios, seeds = [log_ratio(*pair) for pair in pairs], len(pairs)
-    if pairs and all(math.isinf(ours.bits) and math.isinf(base.bits) for ours, base in pairs):
-        return Verdict("unresolved", seeds, withheld="both diverged in every seed")
-    if seeds < 2:
-        return Verdict("unresolved", seeds, math.exp(ratios[0]) if ratios else None)
-    centre, seed_error = trimmed_mean(ratios)
-    estimate = Estimate(centre, seeds, seed_error, *line_error(pairs))
-    outcome, more = outcome_of(estimate, alpha, margin), None
-    if outcome == "equivalent" and sum(math.isinf(a.bits + b.bits) for a, b in pairs) > seeds // TRIM_ONE_IN:
-        outcome = "unresolved"  # two runs that diverged have a ratio of 1, and say nothing
-    elif outcome == "unresolved":
-        later = (count for count in looks or range(MOST_SEEDS) if count > seeds)
-        enough = (count for count in later if outcome_of(estimate.with_seeds(count), alpha, margin) != "unresolved")
-        more = next((count - seeds for count in enough), None)
-    low, high = (math.exp(min(max(end, -700), 700)) for end in estimate.interval(alpha))
-    far_off = sum(abs(ratio - centre) > math.log(FAR_OFF) for ratio in ratios) if seeds >= TRIM_ONE_IN else 0
-    return Verdict(outcome, seeds, math.exp(centre), low, high, more, far_off)
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known of a config and the base at one budget."""
 
+    pairs: Sequence[Pair]
+    rivals: tuple[Rivals, Rivals] = field(default_factory=lambda: ({}, {}))  # of the config's rate, and of the base's
+    validation: Pair | None = None  # from tuning
 
-def ratio_text(ratio: float) -> str:
-    return f"{ratio:,.0f}" if 100 <= ratio < 1e6 else f"{ratio:#.3g}"
+    @cached_property
+    def gap(self) -> Estimate:
+        """A few lines can hold much of a loss, and the test split may lack them. Validation is a second sample."""
+        gap = loss_gap(self.pairs)
+        if self.validation is None:
+            return gap
+        apart, expected = log_ratio(*self.validation) - gap.centre, math.hypot(gap.spread, 2 * gap.line_error)
+        unexplained = max(0.0, apart**2 - (SPLIT_DOUBT * expected) ** 2)
+        return replace(gap, line_error=math.sqrt(gap.line_error**2 + unexplained / 2))
 
+    @cached_property
+    def failed(self) -> tuple[int, int]:
+        return failures([ours for ours, _ in self.pairs]), failures([base for _, base in self.pairs])
 
-def sentence(config: str, base: str, found: Verdict, margin: float) -> str:
-    if found.withheld:
-        return f"{config} against {base} is unresolved, because {found.withheld}."
-    if found.ratio is None:
-        return f"{config} against {base} is unresolved: its first {found.more_seeds} seeds have yet to finish."
-    needs = f"it needs {ratio_text(found.ratio)} times as many bits a character"
-    if found.low is None or found.high is None:
-        return (
-            f"{config} was not tested against {base}, because one seed says nothing about noise. In that seed {needs}."
+    def regrets(self, side: int) -> dict[float, tuple[float, float]]:
+        return {rate: regret(gaps, self.gap) for rate, gaps in self.rivals[side].items()}
+
+    def interval(
+        self, alpha: float, level: Callable[[int], float], seeds: int | None = None
+    ) -> tuple[float, float, float]:
+        """The gap in log loss and its ends, which allow for seeds, lines and tuning. More `seeds` are a forecast."""
+        gap = self.gap.with_seeds(seeds or self.gap.seeds)
+        sampling, shrunk = (gap.by_seeds(level(gap.seeds)), gap.by_lines(alpha)), math.sqrt(self.gap.seeds / gap.seeds)
+        down, up = (
+            max(
+                known + math.hypot(*sampling, shrunk * doubt) for known, doubt in [(0, 0), *self.regrets(side).values()]
+            )
+            for side in (0, 1)
         )
-    evidence = f"{needs} ({ratio_text(found.low)} to {ratio_text(found.high)}, {found.seeds} seeds)"
-    if found.far_off:
-        evidence += f", but in {found.far_off} of those seeds the ratio was off by a factor of more than {FAR_OFF}"
-    if found.verdict == "equivalent":
-        return f"{config} is equivalent to {base}, within {100 * margin:g}%: {evidence}."
-    if found.verdict != "unresolved":
-        return f"{config} is {found.verdict} than {base}: {evidence}."
-    advice = "More seeds alone are unlikely to decide it: try more test lines or a wider margin."
-    if found.more_seeds:
-        advice = f"About {found.more_seeds} more seed{'s' if found.more_seeds > 1 else ''} would decide it."
-    return f"{config} against {base} is unresolved: {evidence}. {advice}"
+        return gap.centre - down, gap.centre, gap.centre + up
 
 
-def difference(
-    ours: np.ndarray, base: np.ndarray, score: Callable[[Sequence[float]], float], resamples: int = RESAMPLES
-) -> Estimate:
-    """In a decoded metric. ours and base [seeds, lines, statistics] are paired, and `score` takes sums over lines.
+@dataclass(frozen=True)
+class Ruler:
+    """What turns a gap in loss into a ratio: the config's curve at one of its budgets, or nothing."""
 
-    The error from lines is that of a paired bootstrap. Noise that belongs to one seed on one line is in both errors.
-    """
-    seeds, lines, _ = ours.shape
+    curve: Curve | None = None
+    index: int = 0
+    offset: float = 0.0  # the logarithm of the config's own steps over the base's
+    on_loss: str | None = None  # why there is no curve, unless there is only one budget
+    tuned: bool = False
 
-    def gaps(weights: np.ndarray) -> np.ndarray:
-        """weights [draws, lines] -> [seeds, draws]."""
-        left, right = ([[score(totals) for totals in (weights @ run).tolist()] for run in one] for one in (ours, base))
-        return np.subtract(left, right)
+    @property
+    def metric(self) -> Metric:
+        return "steps" if self.curve else "bits_per_char"
 
-    by_seed = gaps(np.ones((1, lines)))[:, 0].tolist()
+    def read(self, gaps: tuple[float, float, float]) -> tuple[float, float, float]:
+        low, centre, high = self.curve.steps_for(self.index, gaps) if self.curve else gaps
+        slack = GRID_SLACK[self.metric] if self.tuned else 0.0
+        return self.offset + low - slack, self.offset + centre, self.offset + high + slack
+
+    def written(self, low: float, centre: float, high: float) -> Verdict:
+        least, most = (self.offset + end for end in self.curve.reach(self.index)) if self.curve else (-700, 700)
+        ratio, lowest, highest = (math.exp(min(max(value, least), most)) for value in (centre, low, high))
+        return Verdict(
+            metric=self.metric,
+            ratio=ratio,
+            low=lowest if low > -math.inf else None,
+            high=highest if high < math.inf else None,
+            bound=math.isinf(centre),
+            on_loss=self.on_loss,
+        )
+
+
+def judge(
+    evidence: Evidence,
+    alpha: float,
+    levels: Mapping[int, float],
+    ruler: Ruler,
+    margin: float = MARGIN,
+    less_reliable: bool = False,
+) -> Verdict:
+    """`alpha` is this verdict's share of the error rate, and `levels` has that of each number of seeds to be judged."""
+    pairs, seeds, (failed, base_failed) = evidence.pairs, len(evidence.pairs), evidence.failed
+    counts = Verdict(seeds=seeds, failed=failed, base_failed=base_failed)
+    if pairs and all(math.isinf(ours.bits) and math.isinf(base.bits) for ours, base in pairs):
+        return replace(counts, withheld="both diverged in every seed")
     if seeds < 2:
-        return Estimate(by_seed[0], seeds, math.inf, math.inf, lines)
-    weights = np.random.default_rng(0).multinomial(lines, np.full(lines, 1 / lines), resamples).astype(float)
-    centre, seed_error = trimmed_mean(by_seed)
-    return Estimate(centre, seeds, seed_error, float(gaps(weights).mean(0).std(ddof=1)), lines)
+        ratio = math.exp(log_ratio(*pairs[0])) if pairs else None
+        return replace(counts, ratio=ratio, loss_ratio=ratio)
+
+    not_equivalent = None
+    if less_reliable or failed > base_failed:
+        not_equivalent = "it failed more often than the base"
+    elif sum(math.isinf(ours.bits + base.bits) for ours, base in pairs) > seeds // TRIM_ONE_IN:
+        not_equivalent = "many runs diverged"  # two that did have a ratio of 1, and say nothing
+    elif unlearnt := next((base.unlearnt for _, base in pairs if base.unlearnt), None):
+        not_equivalent = f"the base {unlearnt}"
+
+    def outcome_at(count: int) -> Outcome:
+        low, _, high = ruler.read(evidence.interval(alpha, levels.__getitem__, count))
+        if high < 0 or low > 0:
+            return "better" if high < 0 else "worse"
+        close = ruler.curve and count >= FEWEST_FOR_EQUIVALENCE and max(-low, high) < math.log1p(margin)
+        return "equivalent" if close and not not_equivalent else "unresolved"
+
+    outcome, centre = outcome_at(seeds), evidence.gap.centre
+    enough = (count for count in levels if count > seeds and outcome_at(count) != "unresolved")
+    costs = [ours.step_seconds / base.step_seconds for ours, base in pairs if ours.step_seconds and base.step_seconds]
+    return replace(
+        ruler.written(*ruler.read(evidence.interval(alpha, levels.__getitem__))),
+        verdict=outcome,
+        seeds=seeds,
+        loss_ratio=math.exp(centre),
+        more_seeds=next((count - seeds for count in enough), None) if outcome == "unresolved" else None,
+        failed=failed,
+        base_failed=base_failed,
+        far_off=sum(abs(log_ratio(*pair) - centre) > math.log(FAR_OFF) for pair in pairs)
+        if seeds >= TRIM_ONE_IN
+        else 0,
+        not_equivalent=not_equivalent,
+        step_cost=median(costs) if costs else None,
+    )
+
+
+def judge_once(pairs: Sequence[Pair], alpha: float) -> Verdict:
+    """On the loss, at a number of seeds fixed beforehand. Skewed noise makes t too bold, so alpha is halved."""
+    counts = sorted({len(pairs), *range(2, 20), *range(20, 1001, 10)})
+    return judge(Evidence(pairs), alpha, dict.fromkeys(counts, alpha / 2), Ruler())

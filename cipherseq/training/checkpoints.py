@@ -91,7 +91,7 @@ class Checkpoints(Callback):
             trainer.should_stop = True  # this makes Lightning validate the last step, whatever the interval
         # A step that validates is saved after it, so that resuming never skips a validation.
         validates = (batch_idx + 1) % cast(int, trainer.val_check_batch) == 0 or trainer.should_stop
-        if (due or signal_number) and not validates:
+        if (due or signal_number) and not (validates and trainer.enable_validation):
             self._save(trainer, module, records.LAST)
             self._raise_if_signalled(trainer, signal_number)
 
@@ -122,11 +122,20 @@ class Checkpoints(Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module, step = cast(Seq2SeqModule, pl_module), int(self.state["best_step"])
-        scores = {name.removeprefix("val/"): value for name, value in module.curves[step].items() if name[:4] == "val/"}
-        module.results["validation"] = {"step": step} | scores
+        point = module.curves[step].items() if step else ()
+        scores = {name.removeprefix("val/"): value for name, value in point if name[:4] == "val/"}
+        module.results["validation"] = {"step": step} | scores if step else {}
+        if trainer.is_global_zero:
+            records.write_curves(self.folder, list(module.curves.values()))
+
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not self.state["best_step"] and not math.isfinite(cast(Seq2SeqModule, pl_module).results["test"]["loss"]):
+            raise self._diverged(trainer)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Test the best weights. Only the first rank is sure to see the run folder."""
+        """Test the best weights, or the last if none were validated. Only the first rank is sure to see the folder."""
+        if not self.state["best_step"]:
+            return
         weights = None
         if trainer.is_global_zero:
             weights = read_checkpoint(self.folder / records.BEST).weights
@@ -154,7 +163,7 @@ class Checkpoints(Callback):
         if not all(parameter.isfinite().all() for parameter in module.parameters()):
             raise self._diverged(trainer)
         trainer.save_checkpoint(self.folder / name, weights_only=False)
-        if trainer.is_global_zero:
+        if trainer.is_global_zero and name == records.LAST:
             records.write_curves(self.folder, list(module.curves.values()))
         self.saved_at = time.monotonic()
 

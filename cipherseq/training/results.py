@@ -120,6 +120,8 @@ def finish(setup: Setup, module: Seq2SeqModule, trainer: Trainer, folder: Path) 
         parts = {"test": metrics.test, "cost": metrics.cost}
         logger.log_metrics({f"{p}/{name}": value for p in parts for name, value in parts[p].items()}, metrics.steps)
     records.write_record(folder / records.METRICS, metrics.model_dump(exclude_unset=True))
+    if not config.keep_model:
+        records.delete_checkpoints(folder)
     show(metrics, folder)
 
 

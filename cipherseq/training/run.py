@@ -83,12 +83,12 @@ def fit_and_test(setup: Setup, module: Seq2SeqModule, folder: Path) -> None:
 
         try:
             trainer.fit(module, datamodule=data, ckpt_path=last_checkpoint, weights_only=True)
+            if config.score_test != "none":
+                trainer.test(module, datamodule=data, verbose=False)  # with the weights of the best checkpoint
         except Diverged as error:  # a report counts that against the config, however the run was started
             if is_first_rank():
                 records.record_divergence(folder, str(error), trainer.global_step)
             raise
 
-        if config.score_test != "none":
-            trainer.test(module, datamodule=data, verbose=False)  # with the weights of the best checkpoint
         if is_first_rank():
             results.finish(setup, module, trainer, folder)

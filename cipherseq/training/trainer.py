@@ -29,6 +29,8 @@ from cipherseq.training.module import Optimisation
 from cipherseq.training.ranks import is_first_rank
 from cipherseq.training.setup import Setup
 
+FEW_EPOCHS = 4  # up to here, repeated data is nearly as good as fresh (Muennighoff and others, 2023)
+
 
 @dataclass(frozen=True)
 class Length:
@@ -103,11 +105,20 @@ def build_callbacks(config: Config, setup: Setup, folder: Path, length: Length) 
     yield Checkpoints(folder, monitor_for(config, setup), recipe.patience, settings.checkpoint)
 
 
+def chooses_checkpoint(config: Config, length: Length) -> bool:
+    """A run that keeps no model is scored at its last step, unless it may overfit or stop early."""
+    return config.keep_model or bool(config.recipe.patience) or length.steps > FEW_EPOCHS * length.steps_per_epoch
+
+
 def build_trainer(config: Config, setup: Setup, folder: Path) -> Trainer:
     trainer, length = config.trainer, run_length(config.trainer, setup.sampler)
     callbacks = list(build_callbacks(config, setup, folder, length))
     settings = trainer.model_dump(exclude={"compile"})
     interval = trainer.val_check_interval or math.ceil(length.steps_per_epoch)
+    if not chooses_checkpoint(config, length):
+        interval = length.steps
+        if config.score_test != "none":
+            settings["limit_val_batches"] = 0
     if trainer.strategy == "ddp":
         settings["strategy"] = DDPStrategy(broadcast_buffers=False)  # ours never change
     plugins = precision_plugins(trainer)
