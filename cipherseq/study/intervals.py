@@ -91,9 +91,11 @@ def levels_of_looks(alpha: float) -> dict[int, float]:
 
 
 def log_ratio(ours: Score, base: Score) -> float:
-    finite = [bits for bits in (ours.bits, base.bits) if math.isfinite(bits)]
-    diverged = max([DIVERGED_BITS, *(2 * bits for bits in finite)])
-    return math.log(min(max(ours.bits, LEAST_BITS), diverged) / min(max(base.bits, LEAST_BITS), diverged))
+    a, b = max(ours.bits, LEAST_BITS), max(base.bits, LEAST_BITS)
+    if a == b:
+        return 0.0
+    diverged = max(DIVERGED_BITS, 2 * min(a, b))
+    return math.log((diverged if a == math.inf else a) / (diverged if b == math.inf else b))
 
 
 def trimmed_mean(values: Sequence[float]) -> tuple[float, float]:

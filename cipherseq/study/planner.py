@@ -48,6 +48,8 @@ class Replay:
     seeds: dict[float, int] = field(default_factory=dict)  # at each budget that has been reached
     retries: Counter[Request] = field(default_factory=Counter)  # the further seeds of each rival
     evidence: dict[float, Evidence] = field(default_factory=dict)
+    curves: list[Curve] = field(default_factory=list)  # the config's and the base's, through those budgets
+    settled: set[float] = field(default_factory=set)  # the budgets that need no runs, until any gets more seeds
 
     @property
     def alpha(self) -> float:
@@ -106,6 +108,8 @@ class Replay:
             (self.rivals(self.config, budget), self.rivals(0, budget)),
             (ours, base) if ours and base else None,
         )
+        if not request.rival:
+            self.curves, self.settled = [self.curve(0), self.curve(1)], set()
 
     def rivals(self, side: int, budget: float) -> Rivals:
         """A rival's later seeds are scored on the test split. They can widen an interval, and never change a rate."""
@@ -125,7 +129,7 @@ class Replay:
         """The config's, in the direction of the base's loss, and the one by which the base reached that loss."""
         if len(self.seeds) < 2 or self.config in self.design.only_longer:
             return []
-        ours, base, index = self.curve(0), self.curve(1), sorted(self.seeds).index(budget)
+        (ours, base), index = self.curves, sorted(self.seeds).index(budget)
         return [(ours, ours.beside(index, self.evidence[budget].gap.centre > 0)), (base, base.beside(index, False))]
 
     def ruler(self, budget: float) -> Ruler:
@@ -158,7 +162,11 @@ class Replay:
 
     def requests(self, budgets: Sequence[float]) -> list[Request]:
         """For the first of these budgets that can use more runs."""
-        return next(([request] for budget in budgets if (request := self.request_at(budget))), [])
+        for budget in budgets:
+            if budget not in self.settled and (request := self.request_at(budget)):
+                return [request]
+            self.settled.add(budget)
+        return []
 
     def request_at(self, budget: float) -> Request | None:
         """Runs go to whichever of seeds, tuning and slope widens the interval most."""
