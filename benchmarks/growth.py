@@ -26,7 +26,7 @@ LENGTHS = (300, 3_000)
 
 def line_growth(model_name: str, rounds: int) -> dict[str, float]:
     """The cost of a character in lines of 3,000, over that in lines of 300, four lines at a time."""
-    model: Any = build_model(config_from([f"model={model_name}"]).model, TokenizerPair.fit([], "bytes")).eval()
+    model: Any = build_model(config_from([f"model={model_name}"]).model, TokenizerPair.of_bytes()).eval()
     model.head.bias.data[EOS] = -1e4
     work = {
         "training": lambda ids: model(ids, ids).sum().backward(),

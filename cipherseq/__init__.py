@@ -32,4 +32,4 @@ def check(overrides: Sequence[str], config_dir: str | PathLike[str] | None = Non
     from cipherseq.runs.build import check_components
     from cipherseq.tokenizers.pair import TokenizerPair
 
-    check_components(config_from(overrides, config_dir).model, TokenizerPair.fit([], "bytes"))
+    check_components(config_from(overrides, config_dir).model, TokenizerPair.of_bytes())

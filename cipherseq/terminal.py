@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from rich.console import Console
+from rich.progress import track
 from rich.table import Column, Table
 
 
@@ -22,6 +23,13 @@ def terminal() -> Console:
 def say(*lines: str) -> None:
     for line in lines:
         terminal().print(line, soft_wrap=True)
+
+
+def progress(steps: range, doing: str) -> Iterable[int]:
+    """A bar on a terminal, and one line in a log."""
+    if not terminal().is_terminal and steps:
+        say(f"{doing}: {len(steps):,}.")
+    return track(steps, doing, console=terminal(), transient=True, disable=not terminal().is_terminal)
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> None:

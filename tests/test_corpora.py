@@ -131,7 +131,7 @@ def test_prepared_files_are_the_same_corpus_and_are_never_overwritten(command, t
 def test_crops_are_aligned_marked_and_favour_rare_bytes():
     lines = [line.encode() for line in made_up_lines(99, words=(20, 30))] + ["abc abc É abc abc abc".encode()]
     pairs = [(xor(line, KEY), line) for line in lines]
-    tokenizers = TokenizerPair.fit(pairs, "bytes")
+    tokenizers = TokenizerPair.of_bytes()
 
     def crops(rare):
         sampler = CropSampler(

@@ -75,7 +75,7 @@ def test_a_fused_model_passes_gradcheck():
 def test_fused_false_leaves_no_fast_form(model):
     def homes(fused):
         config = config_from([f"model={model}", f"model.fused={fused}"])
-        return {type(part).__module__ for part in build_model(config.model, TokenizerPair.fit([], "bytes")).modules()}
+        return {type(part).__module__ for part in build_model(config.model, TokenizerPair.of_bytes()).modules()}
 
     assert any("kernels" in home for home in homes(True)) and not any("kernels" in home for home in homes(False))
 

@@ -163,7 +163,7 @@ def test_a_recipe_that_cuts_lines_refuses_reversed_ones_and_doubts_shuffled_ones
 
 def test_one_noisy_pair_does_not_move_the_length_limit():
     pairs = [(line.encode(), line.encode() + b"!") for line in made_up_lines(30)]
-    tokenizers = TokenizerPair.fit(pairs, "bytes")
+    tokenizers = TokenizerPair.of_bytes()
     clean, silence = length_ratio(pairs, tokenizers)
     ratio, (notice,) = length_ratio([*pairs, (b".", b"x" * 1000)], tokenizers)
     assert ratio == clean and not silence and "ignores 1 of" in notice

@@ -8,9 +8,12 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import RELEASES, STORED
+from helpers import KEY, RELEASES, STORED
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import expit
 
+from cipherseq.cipher import xor
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
 from cipherseq.jobs.sweep import note_sweep
@@ -19,8 +22,9 @@ from cipherseq.metrics.text import score_text
 from cipherseq.report.breakdowns import error_by_length, error_by_position, steps_to
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.document import Plot, to_html, to_markdown
-from cipherseq.report.outline import marked, warnings_on
+from cipherseq.report.outline import warnings_on
 from cipherseq.report.runs import Run, Variant, find_runs
+from cipherseq.report.samples import marked, samples
 from cipherseq.report.tables import difference_cells
 from cipherseq.runs import records
 from cipherseq.study.intervals import difference
@@ -101,9 +105,10 @@ def test_the_report_has_every_format_and_keeps_text_as_text(tmp_path, command):
     page, markdown, latex = ((tmp_path / name).read_text() for name in ("report.html", "report.md", "quality.tex"))
     assert "<script" not in page + markdown and "&lt;script&gt;" in page and r"\|" in markdown
     assert page.count('src="data:image/png') == page.count("src=") == 7
-    assert page.index("is worse than C1 base") < page.index("<img") < page.index("Warnings") < page.index("Setup")
+    order = ["is worse than C1 base", "<h3>Scores", "<h3>Cost", "<h3>Plots", "<h3>Samples", "<h2>Appendix", "<h3>Setup"]
+    assert sorted(order, key=page.index) == order and page.rindex("<h3>") == page.index("<h3>Setup")
     assert {path.read_bytes()[:4] for path in tmp_path.glob("bars-*")} == {b"%PDF", b"\x89PNG"}
-    assert len(list(tmp_path.glob("bars-*"))) == 12
+    assert len(list(tmp_path.glob("bars-*"))) == 14 and (tmp_path / "bars-sequence_accuracy.png").exists()
     assert r"\textbackslash{}input\{x\}\$\textasciicircum{}\$\%" in latex
 
 
@@ -132,7 +137,50 @@ def test_errors_are_placed_and_marked():
     places, rates = error_by_position(variant)
     assert [place >= 8 for place in places] == [rate > 0 for rate in rates]
     assert error_by_length(variant) == ([4, 10], [0, 0.1])
-    assert marked("abc", "axc") == [("same", "a"), ("missing", "b"), ("wrong", "x"), ("same", "c")]
+    assert marked("abc", "axc", 0, 3) == [("same", "a"), ("missing", "b"), ("wrong", "x"), ("same", "c")]
+
+
+@given(st.text("ab", min_size=1, max_size=12), st.text("abc", max_size=12), st.data())
+def test_a_marked_stretch_spells_that_stretch_of_the_reference(reference, prediction, data):
+    start = data.draw(st.integers(0, len(reference) - 1))
+    stop = data.draw(st.integers(start + 1, len(reference)))
+    spans = marked(reference, prediction, start, stop)
+    assert "".join(text for kind, text in spans if kind != "wrong") == reference[start:stop]
+    assert "".join(text for kind, text in spans if kind != "missing") in prediction
+
+
+def test_samples_show_the_source_and_an_error_late_in_a_late_line(tmp_path):
+    imitate(tmp_path / "run", ["experiment=c1"], 1)
+    rows = records.read_predictions(tmp_path / "run" / records.PREDICTIONS)
+    line = "a" * 300 + "bcd" + "e" * 300
+    rows[-1] |= {"source": xor(line.encode(), KEY).hex(), "reference": line, "prediction": line.replace("c", "x")}
+    records.write_predictions(tmp_path / "run" / records.PREDICTIONS, rows)
+    _, sample = samples(findings_in([tmp_path]).comparisons[0].variants)
+    start = line.index(sample.reference)
+    assert ("wrong", "x") in sample.spans and f"line {len(rows)}, with 1 edit" in sample.label
+    assert bytes.fromhex(sample.source) == xor(line.encode(), KEY)[start : start + len(sample.reference)]
+
+
+def test_with_one_seed_the_scores_lead_and_the_lack_of_a_verdict_is_said_once(tmp_path, command, no_drawing):
+    for name in ("c1", "c2", "c3"):
+        imitate(tmp_path / f"runs/{name}", [f"experiment={name}"], 1)
+    assert command("report", tmp_path / "runs", "--output", tmp_path).status == 0
+    page = (tmp_path / "report.md").read_text()
+    assert page.count("No verdict is possible") == 1 and "not tested" not in page
+    assert page.index("###") == page.index("### Scores") < page.index("| Config") < page.index("No verdict")
+
+
+@pytest.mark.parametrize(
+    "typed, sides",
+    [
+        ("experiment=c1", ("bytes", "bpe")),
+        ("experiment=c5 tokenizer.source_size=99", ("bytes", "bytes")),
+        ("experiment=c1 tokenizer.source_size=99 tokenizer.source_unit=bit", ("bpe of bits", "bpe")),
+        ("tokenizer=bpe tokenizer.shared=true", ("bpe", "bpe")),
+    ],
+)
+def test_each_side_has_its_own_kind_of_vocabulary(typed, sides):
+    assert config_from(typed.split()).tokenizer.sides == sides
 
 
 def test_a_damaged_run_is_left_out_and_named(tmp_path):

@@ -24,7 +24,7 @@ LINES = st.lists(
 @given(lines=LINES)
 @example(lines=[line.encode() for line in AWKWARD])
 def test_lines_survive_a_round_trip_and_a_save_and_load(kind, lines):
-    fitted = TokenizerPair.fit([(line, line) for line in lines], kind, 600, 600)
+    fitted = TokenizerPair(KINDS[kind].fit(lines, 600), KINDS[kind].fit(lines, 600))
     loaded = TokenizerPair.from_data(json.loads(json.dumps(fitted.to_data())))
     for line in lines:
         ids = fitted.target.encode(line)

@@ -34,7 +34,7 @@ from cipherseq.unknown_key.scores import readings_of, shares
 
 WORDS = ["the", "cat", "and", "a", "dog", "sat", "on", "one", "mat", "while", "rain", "fell", "over", "town"]
 SMALL = ["model.width=16", "model.heads=2", "model.feedforward=16", "model.encoder_layers=2"]
-BYTES = TokenizerPair.fit([], "bytes")
+BYTES = TokenizerPair.of_bytes()
 
 
 def prose(count, seed=0):

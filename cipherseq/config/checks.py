@@ -27,6 +27,10 @@ def check_config(config: Config) -> None:
         not recipe.monitors_decoding or config.callbacks.decode.validation_lines != 0,
         f"recipe.monitor={recipe.monitor} needs decoded lines. Raise callbacks.decode.validation_lines.",
     )
+    require(
+        tokenizer.source_unit != "bit" or tokenizer.kind == "bytes" or tokenizer.sides[0] == "bpe of bits",
+        "tokenizer.source_unit=bit needs tokenizer=bpe, a tokenizer.source_size and tokenizer.shared=false.",
+    )
     if recipe.crops:
         check_crops(config, recipe.crops)
     if keys := recipe.keys:
@@ -77,7 +81,8 @@ def keys_of(section: Checked, prefix: str = "") -> Iterator[tuple[str, bool]]:
     for name, value in section:
         key = prefix + name
         if name not in type(section).model_fields:
-            yield key, isinstance(section, TrainerSettings) or (isinstance(section, Callbacks) and is_component(value))
+            handed_on = isinstance(section, TrainerSettings) or is_component(section.model_extra)
+            yield key, handed_on or (isinstance(section, Callbacks) and is_component(value))
         elif isinstance(value, Checked):
             yield from keys_of(value, f"{key}.")
         elif isinstance(value, dict) and key != "code":

@@ -101,6 +101,13 @@ def check_trusted(node: Any, origin: object, trust_code: bool) -> None:
     )
 
 
+def imported(name: str) -> Any:
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise CipherseqError(f"Cannot import {name}: {error}. Is its package installed?") from error
+
+
 def instantiate(node: Any, *args: Any, **extra: Any) -> Any:
     """Hydra's `_target_` and `_partial_` on plain data. Unlike Hydra's own, it never evaluates `${...}`."""
     if not isinstance(node, dict):
@@ -108,10 +115,7 @@ def instantiate(node: Any, *args: Any, **extra: Any) -> Any:
     settings = {key: instantiate(value) for key, value in node.items() if key not in ("_target_", "_partial_")} | extra
     if "_target_" not in node:
         return settings
-    try:
-        target = resolve_name(node["_target_"])
-    except (ImportError, AttributeError, ValueError) as error:
-        raise CipherseqError(f"Cannot import {node['_target_']}: {error}. Is its package installed?") from error
+    target = imported(node["_target_"])
     try:
         signature = inspect.signature(target)
         (signature.bind_partial if node.get("_partial_") else signature.bind)(*args, **settings)

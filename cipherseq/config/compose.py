@@ -25,6 +25,7 @@ from cipherseq.config.values import Checked
 from cipherseq.errors import CipherseqError, require
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
+OmegaConf.register_new_resolver("if", lambda condition, then, other: then if condition else other, replace=True)
 
 
 def absolute(path: object) -> str:

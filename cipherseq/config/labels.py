@@ -50,9 +50,8 @@ def settings_of(config: Config) -> Settings:
     settings = flattened(config.learning_settings())
     if "origin" in settings:
         settings["init_from"] = settings.pop("origin")
-    unused = [
-        f"tokenizer.{key}" for key in config.tokenizer.known() if key != "kind" and config.tokenizer.kind == "bytes"
-    ]
+    unread = {"bytes": config.tokenizer.known().keys() - {"kind"}, "own": {"kind"}}
+    unused = [f"tokenizer.{key}" for key in unread.get(config.tokenizer.kind, ())]
     return {key: value for key, value in settings.items() if key not in (*READ_THROUGH_OTHERS, *unused)}
 
 

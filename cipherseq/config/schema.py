@@ -7,7 +7,7 @@ A fixed section is a class. A component is a dict, because its keys are the argu
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from cipherseq.config.components import is_component
@@ -147,11 +147,28 @@ class ScheduleSettings(Component, total=False):
 
 
 class TokenizerSettings(Checked):
-    kind: str
+    """With a `_target_`, it names a class of the user's own, whose `fit` gets any further keys."""
+
+    kind: Annotated[Literal["bytes", "bpe", "words", "own"], must_be("bytes, bpe or words")]
     source_size: CountOrNull = None
+    source_unit: Annotated[Literal["byte", "bit"] | None, must_be("byte or bit")] = "byte"
     target_size: CountOrNull = None
     shared: Switch = False
     sample_mb: PositiveOrNull = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def with_kind(cls, node: Any) -> Any:
+        return node | {"kind": "own"} if is_component(node) else node
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """The kind of the source's tokenizer and that of the target's, in words."""
+        target = self.kind if self.target_size else "bytes"
+        if self.shared:
+            return target, target
+        source = "bpe of bits" if (self.kind, self.source_unit) == ("bpe", "bit") else self.kind
+        return source if self.source_size else "bytes", target
 
 
 class Crops(Checked):

@@ -1,4 +1,4 @@
-"""The cache: downloads, and the store of large corpora.
+"""The cache: downloads, fitted tokenizers, and the store of large corpora.
 
 A stored corpus is an Arrow file that is mapped into memory, so that every process on a machine shares one copy of it.
 Whatever is worked out from its rows is stored beside them, and is worked out only once.
@@ -50,7 +50,7 @@ def digest_of(*key: object) -> str:
 
 
 def damaged(path: Path) -> CipherseqError:
-    return CipherseqError(f"{path} is missing or damaged. Delete its folder, and the corpus will be stored again.")
+    return CipherseqError(f"{path} is missing or damaged. Delete its folder, and it will be made again.")
 
 
 def make_once(path: Path, make: Callable[[], None]) -> None:
@@ -165,6 +165,15 @@ class MappedRows(Sequence[Any]):
 def derived(pairs: Sequence[Any], key: object, work: Work, doing: str) -> Sequence[Any]:
     """What `work` makes of these pairs: on disk if they are, and else in memory."""
     return pairs.derive(key, work, doing) if isinstance(pairs, MappedRows) else work(list(pairs))
+
+
+def cached(subject: str, key: object, compute: Callable[[], Value]) -> Value:
+    """Plain data that is worked out once, or every time where the cache cannot be written."""
+    path = cache_folder() / subject / f"{digest_of(key)}.json"
+    if not path.exists() and not os.access(next(filter(Path.exists, path.absolute().parents)), os.W_OK):
+        return compute()
+    make_once(path, lambda: write_file(path, json.dumps(compute())))
+    return read_json(path)
 
 
 def remembered(pairs: Sequence[Any], key: object, compute: Callable[[], Value]) -> Value:

@@ -17,6 +17,7 @@ from cipherseq.models.tagger import Tagger
 from cipherseq.nn.attention import ScaledDotProduct, attention_weights
 from cipherseq.nn.pattern import Pattern
 from cipherseq.protocol import pad_rows
+from cipherseq.tokenizers.cipher_bpe import BitBPE
 
 LONGEST_DRAWN = 3_000  # bytes; a map holds every pair of positions
 LONGEST_REACH = 200  # tokens
@@ -32,9 +33,11 @@ class AttentionMap:
 
 
 def spell(predictor: Predictor, side: str, groups: Groups) -> list[str]:
-    """Text as text, cipher bytes as hex, and a marker as a dot."""
+    """Text and bits as they are, cipher bytes as hex, and a marker as a dot."""
     pieces = getattr(predictor.tokenizers, side).pieces
     joined = [b"".join(pieces[token] for token in group) for group in groups]
+    if isinstance(getattr(predictor.tokenizers, side), BitBPE):
+        return [data.decode() or "•" for data in joined]
     if side == "source" and predictor.protocol.source_format != "text":
         return [data.hex() or "•" for data in joined]
     return [data.decode(errors="replace").replace(" ", "␣") or "•" for data in joined]

@@ -1,6 +1,6 @@
 """How a model expects its lines. It is stored with the weights."""
 
-from cipherseq.config.values import Checked, CountOrNull, Positive
+from cipherseq.config.values import Checked, CountOrNull, Positive, WholeOrNull
 
 
 class LineProtocol(Checked):
@@ -10,11 +10,12 @@ class LineProtocol(Checked):
     length_ratio: Positive  # output tokens allowed for each source byte
     aligned: bool  # every training target was as long as its source
     longest_key: CountOrNull = None  # every training line had a random key of its own, of up to this many bytes
+    longest_source: WholeOrNull = None  # in training, if the pairs were not aligned
 
     @property
     def longest_seen(self) -> int | None:
-        """In training, if lines were cut."""
-        return min(filter(None, (self.piece_length, self.cut_at)), default=None)
+        """In training, if lines were cut or were not aligned."""
+        return min(filter(None, (self.piece_length, self.cut_at, self.longest_source)), default=None)
 
     @property
     def reads_a_cipher(self) -> bool:

@@ -12,7 +12,7 @@ MESSAGES = {
     "unknown": "source symbols are not in the vocabulary, and were read as UNK.",
     "unscored": "symbols of the scored pairs are not in the vocabulary, and were scored as UNK.",
     "cut": f"outputs reached the length limit and are cut. {RAISE_THE_LIMIT}",
-    "long": "lines are longer than the {cut_at} bytes that this model was trained on.",
+    "long": "lines are longer than the {cut_at} bytes that this model was trained on. It may leave out parts of them.",
     "wrong_length": "outputs end early or late: this model was trained on targets as long as their sources.",
     "unfamiliar": "lines are unlike anything that this model was trained on, so their output cannot be trusted. "
     "They may be under another key, or hold characters that training did not, such as digits or punctuation.",

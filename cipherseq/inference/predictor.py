@@ -164,7 +164,7 @@ class Predictor:
         self.tally.add_line(
             {
                 "cut": output.cut,
-                "long": len(source) > (self.protocol.cut_at or math.inf),
+                "long": not self.protocol.piece_length and len(source) > (self.protocol.longest_seen or math.inf),
                 "wrong_length": output.wrong_length,
                 "unkeyed": longest_key is not None and len(key_between(source, output.data)) > longest_key,
                 "garbled" if longest_key else "unfamiliar": bool(fit.misfits),
@@ -210,7 +210,7 @@ class Predictor:
 
     def notices(self) -> list[str]:
         """What was unusual in all that has been decoded so far. Lines are numbered from 1, through all calls."""
-        notices = self.tally.notices(self.protocol.cut_at or self.protocol.piece_length)
+        notices = self.tally.notices(self.protocol.longest_seen)
         if self.tally.lines and self.protocol.reads_a_cipher and not self.familiarity:
             notices.append(UNCHECKED)
         return notices

@@ -56,7 +56,7 @@ class T5Bias(Positional):
             self.cross_table = self._new_table()
 
     def _look_up(self, table: Tensor, query_positions: Tensor, key_positions: Tensor, causal: bool) -> Tensor:
-        buckets = bucket_of(distances(query_positions, key_positions), self.buckets, self.longest, causal)
+        buckets = bucket_of(distances(query_positions, key_positions).long(), self.buckets, self.longest, causal)
         return F.embedding(buckets, table).permute(0, 3, 1, 2)
 
     def bias(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:

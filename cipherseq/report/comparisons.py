@@ -34,6 +34,8 @@ from cipherseq.study.sentences import sentence
 from cipherseq.study.tuning import Tuning
 from cipherseq.study.verdicts import Verdict, headline
 
+ONE_SEED = "No verdict is possible, because one seed says nothing about noise."
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -63,6 +65,23 @@ class Comparison:
     @property
     def answers(self) -> list[str]:
         return [sentence(other.label, self.variants[0].label, ladder, self.margin) for other, ladder in self.judged]
+
+    @property
+    def trained(self) -> list[Variant]:
+        return [variant for variant in self.variants if variant.runs]
+
+    @property
+    def decoded(self) -> list[Variant]:
+        return [variant.decoded for variant in self.variants if variant.decoded.runs]
+
+    @property
+    def predicted(self) -> list[Variant]:
+        return [variant for variant in self.decoded if variant.has_predictions]
+
+    @property
+    def has_seeds(self) -> bool:
+        """Whether a verdict is possible, now or as a study goes on."""
+        return bool(self.study) or any(found.seeds != 1 for found in self.verdicts)
 
     @property
     def cut_caveat(self) -> str:

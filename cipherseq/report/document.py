@@ -4,7 +4,7 @@ import base64
 import csv
 import html
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,20 +64,39 @@ class Plot:
 @dataclass(frozen=True)
 class Sample:
     label: str
-    prediction: str
-    spans: list[tuple[str, str]]  # (same, missing or wrong; the text)
+    source: str | None
+    reference: str
+    spans: list[tuple[str, str]]  # of the output: (same, missing or wrong; the text)
+
+    def rows(self, escape: Callable[[str], str]) -> list[tuple[str, str]]:
+        marked = "".join(TAGS[kind].format(escape(text)) for kind, text in self.spans)
+        source = [] if self.source is None else [("Source", escape(self.source))]
+        return [*source, ("Wanted", escape(self.reference)), ("Got", marked)]
 
 
 Block = Heading | Paragraph | Bullets | Table | Plot | Sample
 
 
+@dataclass(frozen=True)
+class Part:
+    """Of one comparison, or the opening. All the appendices stand together at the end."""
+
+    main: list[Block]
+    appendix: list[Block]
+
+
 TAGS = {"same": "{}", "missing": "<del>{}</del>", "wrong": "<ins>{}</ins>"}
-STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:76rem;margin:2rem auto;padding:0 1rem;color:#1c1c1c}
-table{border-collapse:collapse;display:block;overflow-x:auto;font-variant-numeric:tabular-nums;font-size:14px}
-th,td{padding:.25rem .6rem;border-bottom:1px solid #ddd;text-align:left}.number{text-align:right;white-space:nowrap}
-figure{margin:1.5rem 0}figcaption{color:#555}img{max-width:100%}samp{white-space:pre-wrap;overflow-wrap:anywhere}
-del{background:#d9ecff}ins{background:#ffd2c2;text-decoration:none}
-.sides{display:grid;grid-template-columns:1fr 1fr;gap:1.5rem;margin-top:0}table{margin:1rem 0}"""
+STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:70rem;margin:2rem auto;padding:0 1rem;color:#1c1c1c}
+.wide{overflow-x:auto;margin:1em 0}table{border-collapse:collapse;font-variant-numeric:tabular-nums;font-size:.93em}
+th,td{padding:.25em .6em;border-bottom:1px solid #ddd;text-align:left}th{vertical-align:bottom}
+.number{text-align:right}td.number{white-space:nowrap}td:not(.number){overflow-wrap:anywhere;min-width:6.5em}
+small{font-size:inherit;color:#555}figure{margin:1.2em 0}figcaption,dt{color:#555}img{max-width:100%}
+p,li,b,h2,h3{overflow-wrap:anywhere}samp{white-space:pre-wrap;overflow-wrap:anywhere;font:.92em/1.5 monospace}
+del{background:#d9ecff}ins{background:#ffd2c2}dl{display:grid;grid-template-columns:4.5em 1fr;margin:0 0 .8em}
+dd{margin:0}@page{size:A4;margin:15mm}
+@media print{body{font-size:9pt;line-height:1.35;max-width:none;margin:0;padding:0;print-color-adjust:exact}
+.wide{overflow:visible}table{font-size:7.5pt}th,td{padding:.2em .35em}td small{display:block}
+figure,tr,.sample{break-inside:avoid}h1,h2,h3{break-after:avoid}img{max-height:230mm}.appendix{break-before:page}}"""
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " "}
 LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
@@ -99,10 +118,16 @@ def to_markdown(block: Block) -> str:
             return markdown_table([header, *rows], numeric_columns(block))
         case Plot(name, caption):
             return f"![{markdown_text(caption)}]({name}.png)\n\n{markdown_text(caption)}"
-        case Sample(label, prediction, spans):
-            marked = "".join(TAGS[kind].format(markdown_text(text)) for kind, text in spans)
-            top = f"| {markdown_text(label)} | Marked against the reference |"
-            return f"{top}\n| --- | --- |\n| {markdown_text(prediction)} | {marked} |"
+        case Sample(label):
+            lines = "\n".join(f"| {name} | {text} |" for name, text in block.rows(markdown_text))
+            return f"| | {markdown_text(label)} |\n| --- | --- |\n{lines}"
+
+
+def cell_html(cell: Cell) -> str:
+    """On paper, a spread stands under its mean."""
+    if isinstance(cell, Number) and cell.spread is not None:
+        return f"{cell.mean:{cell.style}} <small>± {cell.spread:{cell.style}}</small>"
+    return html.escape(str(cell))
 
 
 def to_html(block: Block, files: Mapping[str, Any]) -> str:
@@ -118,19 +143,17 @@ def to_html(block: Block, files: Mapping[str, Any]) -> str:
 
             def line(tag: str, row: Sequence[Cell]) -> str:
                 cells = zip(classes, row, strict=True)
-                return (
-                    "<tr>" + "".join(f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in cells) + "</tr>"
-                )
+                return "<tr>" + "".join(f"<{tag}{kind}>{cell_html(cell)}</{tag}>" for kind, cell in cells) + "</tr>"
 
-            return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
+            body = "".join(line("td", row) for row in rows)
+            return f'<div class="wide"><table><thead>{line("th", header)}</thead><tbody>{body}</tbody></table></div>'
         case Plot(name, caption):
             source = f"data:image/png;base64,{base64.b64encode(files[f'{name}.png']).decode()}"
             caption = html.escape(caption)
             return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
-        case Sample(label, prediction, spans):
-            marked = "".join(TAGS[kind].format(html.escape(text)) for kind, text in spans)
-            sides = f"<samp>{html.escape(prediction)}</samp><samp>{marked}</samp>"
-            return f'<b>{html.escape(label)}</b><p class="sides">{sides}</p>'
+        case Sample(label):
+            lines = "".join(f"<dt>{name}</dt><dd><samp>{text}</samp></dd>" for name, text in block.rows(html.escape))
+            return f'<div class="sample"><b>{html.escape(label)}</b><dl>{lines}</dl></div>'
 
 
 def to_latex(table: Table) -> str:
@@ -168,24 +191,26 @@ def to_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def files_of(sections: list[list[Block]]) -> dict[str, bytes]:
-    """With several comparisons, each one's files are numbered."""
-    blocks = [
-        replace(block, name=f"{number}-{block.name}" if number else block.name)
-        if len(sections) > 2 and isinstance(block, Table | Plot)
-        else block
-        for number, section in enumerate(sections)
-        for block in section
-    ]
+def files_of(parts: list[Part]) -> dict[str, bytes]:
+    """The first part is the opening. With several comparisons, each one's files are numbered."""
+
+    def named(block: Block, number: int) -> Block:
+        if number and len(parts) > 2 and isinstance(block, Table | Plot):
+            return replace(block, name=f"{number}-{block.name}")
+        return block
+
+    main = [named(block, number) for number, part in enumerate(parts) for block in part.main]
+    appendix = [named(block, number) for number, part in enumerate(parts) for block in part.appendix]
     files: dict[str, str | bytes] = {}
-    for block in blocks:
+    for block in main + appendix:
         if isinstance(block, Plot):
             files |= {f"{block.name}.{form}": to_image(block.figure, form) for form in ("png", "pdf")}
         elif isinstance(block, Table):
             files |= {f"{block.name}.csv": to_csv(block), f"{block.name}.tex": to_latex(block)}
-    blocks = [block for block in blocks if not isinstance(block, Plot) or block.shown]
-    files["report.md"] = "\n\n".join(map(to_markdown, blocks)) + "\n"
+    main, appendix = ([one for one in half if not isinstance(one, Plot) or one.shown] for half in (main, appendix))
+    files["report.md"] = "\n\n".join(map(to_markdown, main + appendix)) + "\n"
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>cipherseq report</title>'
-    body = "\n".join(to_html(block, files) for block in blocks)
+    first, last = ("\n".join(to_html(block, files) for block in half) for half in (main, appendix))
+    body = f'{first}\n<div class="appendix">\n{last}\n</div>'
     files["report.html"] = f'<!doctype html>\n<html lang="en">{head}<style>{STYLE}</style>\n{body}\n</html>\n'
     return {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}

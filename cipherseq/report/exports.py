@@ -1,14 +1,16 @@
 """Exports one model, or one model for each config of a study or a sweep."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cipherseq.config.labels import changed_keys, shown
 from cipherseq.errors import require
 from cipherseq.markdown import markdown_text
-from cipherseq.report.comparisons import Comparison, findings_in
+from cipherseq.report.comparisons import ONE_SEED, Comparison, findings_in
+from cipherseq.report.document import to_markdown
 from cipherseq.report.runs import folders_with
-from cipherseq.report.tables import settings_used
+from cipherseq.report.tables import quality_table, settings_used
 from cipherseq.runs import records
 from cipherseq.runs.exports import Contents, check_empty, whole_or_nothing, write_export
 from cipherseq.runs.loading import Stored, read_stored, to_predictor
@@ -28,7 +30,8 @@ def place_in_study(comparison: Comparison, index: int) -> str:
         return f"{base.label} is the base of a comparison of {len(comparison.variants)} configs."
     ours = settings_used(variant)
     changes = ", ".join(f"{key}={shown(ours[key])}" for key in changed_keys(ours, settings_used(base)) if key in ours)
-    return f"{comparison.answers[index - 1]} Its own settings are {changes or 'those of the base'}."
+    said = comparison.answers[index - 1] if comparison.has_seeds else f"{variant.label} stands beside {base.label}."
+    return f"{said} Its own settings are {changes or 'those of the base'}."
 
 
 def export_study(folder: Path, output: Path, contents: Contents, trust_code: bool) -> list[str]:
@@ -41,6 +44,7 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
     models = {number: checked(runs[0].folder, trust_code) for number, runs in enumerate(kept) if runs}
     require(models, f"{folder} has no finished run that kept its model. Run the study again to go on.")
     private = [] if contents.with_data else [settings_used(variant) for variant in comparison.variants]
+    scores, caveat = [], "" if comparison.has_seeds or len(kept) == 1 else f" {ONE_SEED}"
     with whole_or_nothing(output) as draft:
         for number, variant in enumerate(comparison.variants):
             if number not in models:
@@ -49,9 +53,13 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
             texts = variant.label, place_in_study(comparison, number)
             title, about = (markdown_text(withheld_from(text, private)) for text in texts)
             name = variant.name if title == markdown_text(variant.label) else f"config-{number + 1}"
-            notices += write_export(models[number], draft / name, contents, f"{title}: ", f"{about}\n\n")
+            notices += write_export(models[number], draft / name, contents, f"{title}: ", f"{about}{caveat}\n\n")
             index.append(f"- [{title}](<{name}>): {about}\n")
-        write_file(draft / "README.md", f"# {markdown_text(comparison.title.capitalize())}\n\n{''.join(index)}")
+            if (first := kept[number][0]).metrics.decoded:
+                scores.append(replace(variant, label=withheld_from(variant.label, private), runs=[first]))
+        table = f"{to_markdown(quality_table(scores))}\n\n" if scores else ""
+        heading = f"# {markdown_text(comparison.title.capitalize())}\n\n"
+        write_file(draft / "README.md", f"{heading}{table}{''.join(index)}\n{caveat.strip()}".rstrip() + "\n")
     return list(dict.fromkeys(notices))
 
 

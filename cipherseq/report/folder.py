@@ -20,7 +20,7 @@ PAGES = ("report.html", "report.md", records.VERDICTS)
 TABLES = "across|verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps|unknown-keys"
 PLOTS = (
     "answer|atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
-    "bars-(bit_accuracy|levenshtein|bleu|memory|speed|epoch_time)"
+    "bars-(bit_accuracy|sequence_accuracy|levenshtein|bleu|arithmetic|memory|speed|epoch_time)"
 )
 TABLE_OR_PLOT = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")
 

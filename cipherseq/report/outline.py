@@ -3,38 +3,43 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rapidfuzz.distance import Levenshtein
-
 from cipherseq.metrics.summary import caveats_on
 from cipherseq.report import plots, tables
 from cipherseq.report.breakdowns import milestones
-from cipherseq.report.comparisons import Comparison
-from cipherseq.report.document import Block, Bullets, Heading, Paragraph, Plot, Sample
+from cipherseq.report.comparisons import ONE_SEED, Comparison
+from cipherseq.report.document import Block, Bullets, Heading, Paragraph, Part, Plot
 from cipherseq.report.runs import Variant
+from cipherseq.report.samples import samples
 from cipherseq.report.tables import setup
 from cipherseq.report.verdict_plots import answer_plot, forest_plot, heat_map, rate_plot, side_by_side
 from cipherseq.study.intervals import DIVERGED_BITS, ERROR_RATE
 from cipherseq.unknown_key.plots import unknown_keys
 
-SAMPLE_LINES = 2
-SAMPLE_CHARACTERS = 240
+LOSSES = "A loss is in nats a token, so only bits a character compare across tokenizers."
+ARITHMETIC = "GFLOP counts a step's matrix products in their written-out form, and is the same on every machine."
+PROCESSOR_TIME = (
+    "A step's time is the processor's, so waiting for a busy machine is left out. Its range holds eight in ten of the "
+    "steps, and times whose ranges overlap cannot be told apart. Epochs and speeds follow from the median step. "
+    "Decoding is timed by the clock."
+)
+CLOCK_TIME = (
+    "Times are by the clock, so they compare only if nothing else used the device. A step's range holds eight in ten "
+    "of the steps."
+)
+HELD_UP = "Times are left out for runs whose threads had to wait on a busy machine. With threads=1 they never are."
+UNCHECKED = "Times without a range are by the clock, and other work on the machine can have put them in any order."
+MEMORY = (
+    "Tensor memory is the weights, their gradients, the optimiser's state and what a step keeps for its backward pass. "
+    "Peak memory is all that torch allocated on a GPU, or the whole process on a CPU, which is mostly libraries."
+)
+FUSED = (
+    "Memory and time are those of torch's kernels, and not of the formulas. On a CPU, for one, its RMSNorm keeps more "
+    "than its LayerNorm. With model.fused=false they are those of the written-out forms."
+)
 HEAT_MAP = (
     "Each cell is a config's ratio to the base, and its verdict. Blue is better, and red is worse. A pale cell with a "
     "question mark is unresolved. The studies follow, one for each group of columns."
 )
-
-
-def marked(reference: str, prediction: str) -> list[tuple[str, str]]:
-    """The start of a prediction, in spans that are the same as the reference, missing from it, or wrong."""
-    spans, room = [], SAMPLE_CHARACTERS
-    for edit in Levenshtein.opcodes(reference, prediction):
-        wanted, got = reference[edit.src_start : edit.src_end], prediction[edit.dest_start : edit.dest_end]
-        parts = [("same", got)] if edit.tag == "equal" else [("missing", wanted), ("wrong", got)]
-        spans += [(kind, text[:room]) for kind, text in parts if text]
-        room -= max(len(wanted), len(got))
-        if room <= 0:
-            return [*spans, ("same", " …")]
-    return spans
 
 
 def method(comparison: Comparison) -> str:
@@ -61,126 +66,142 @@ def answer(comparison: Comparison) -> Iterator[Block]:
     yield Bullets(comparison.answers)
     if measured and not is_ladder:
         yield Plot("forest", "Each ratio and its interval.", forest_plot(comparison))
-    if measured:
-        yield tables.verdict_table(comparison)
-    yield Paragraph(method(comparison))
     if is_ladder and comparison.study:
         steps = comparison.study.design.steps_of(0, comparison.study.design.middle)
-        yield Paragraph(f"Apart from the rates, all that follows describes the middle budget, of {steps:,} steps.")
+        yield Paragraph(f"The scores, costs and samples below describe the middle budget, of {steps:,} steps.")
 
 
 def further(comparison: Comparison) -> Iterator[Block]:
     yield Heading("Further test sets", 3)
     said = "The rates and the checkpoints were not chosen for these lines."
-    if comparison.verdicts:
+    if comparison.verdicts and comparison.has_seeds:
         said += (
             f" The intervals share an error rate of {ERROR_RATE:.0%} of their own, for one look at the seeds there are."
         )
     yield from (Paragraph(said + comparison.cut_caveat), tables.further_table(comparison))
 
 
-def quality(variants: list[Variant]) -> Iterator[Block]:
-    """Of the runs that were decoded."""
-    yield Heading("Quality", 3)
-    yield Paragraph(
-        f"Greedy decoding of {variants[0].runs[0].metrics.test['lines']:,} test lines. Here and below, figures are the "
-        "mean ± the standard deviation over seeds."
-    )
-    yield tables.quality_table(variants)
-    yield Plot("quality", "Bars are means, and dots are seeds.", plots.reference_bars(variants, *plots.QUALITY_PLOTS))
-    yield from (Plot(f"bars-{name}", "", plots.reference_bars(variants, name), False) for name in plots.QUALITY_PLOTS)
-    if searched := [variant for variant in variants if variant.values("test_beam")]:
-        yield Heading("Greedy against beam", 3)
-        yield tables.search_table(searched)
-
-
-def learning(variants: list[Variant]) -> Iterator[Block]:
-    yield Heading("Learning", 3)
-    yield Paragraph("Losses are nats a token, so only bits a character compare across tokenizers.")
-    yield tables.loss_table(variants)
-    if losses := milestones(variants):
-        yield tables.steps_table(variants, losses)
-    yield Plot("curves", "Loss by step, as a mean over seeds.", plots.learning_curves(variants, "step"))
-    yield Plot("epochs", "Loss by epoch, as a mean over seeds.", plots.learning_curves(variants, "epoch"))
+def scores(trained: list[Variant], decoded: list[Variant]) -> Iterator[Block]:
+    """The losses take the place of the scores where nothing was decoded."""
+    yield Heading("Scores", 3)
+    several = any(len(variant.runs) > 1 for variant in decoded or trained)
+    spread = " A figure is the mean ± the standard deviation over seeds." if several else ""
+    if decoded:
+        lines = decoded[0].runs[0].metrics.test["lines"]
+        yield from (
+            Paragraph(f"Greedy decoding of {lines:,} test lines. {LOSSES}{spread}"),
+            tables.quality_table(decoded),
+        )
+    else:
+        yield from (Paragraph(LOSSES + spread), tables.loss_table(trained))
 
 
 def cost(variants: list[Variant]) -> Iterator[Block]:
-    yield Heading("Cost", 3)
-    yield Paragraph(
-        "Tensor memory is the weights, their gradients, the optimiser's state and what a step keeps for its backward "
-        "pass. Peak memory is all that torch allocated on a GPU, or the whole process on a CPU, which is mostly "
-        "libraries."
-    )
-    yield tables.cost_table(variants)
-    yield Plot("cost", "Memory, speed and epoch time of training.", plots.reference_bars(variants, *plots.COST_PLOTS))
-    yield from (Plot(f"bars-{name}", "", plots.reference_bars(variants, name), False) for name in plots.COST_PLOTS)
+    yield from (Heading("Cost", 3), tables.cost_table(variants))
+    runs = [run for variant in variants for run in variant.runs]
+    said = [ARITHMETIC] if any("step_gflop" in run.metrics.cost for run in runs) else []
+    if any("waiting_share" in run.metrics.cost and run.metrics.step_seconds for run in runs):
+        said.append(PROCESSOR_TIME)
+    elif any(run.metrics.step_seconds for run in runs):
+        said.append(CLOCK_TIME)
+    if any(run.metrics.was_held_up for run in runs):
+        said.append(HELD_UP)
+    if any("step_seconds" not in run.metrics.cost for run in runs):
+        said.append(UNCHECKED)
+    yield Paragraph(" ".join(said))
+    fused = any(variant.config.model.get("fused", True) for variant in variants)
+    yield Paragraph(f"{MEMORY} {FUSED}" if fused else MEMORY)
 
 
-def errors(variants: list[Variant], base: Variant) -> Iterator[Block]:
-    """Of the configs that have predictions."""
-    yield Heading("Errors", 3)
-    yield Plot("errors", "Error by position and by line length.", plots.error_plot(variants))
-    yield Plot("bleu", "BLEU by sentence length and by word rarity.", plots.bleu_plot(variants))
-    yield Heading("Samples", 3)
-    yield Paragraph(
-        "The first test lines, from each config's first seed. The prediction is on the left. On the right it is marked "
-        "against the reference: missing text is struck out, and wrong text is coloured."
-    )
-    for index in range(min(SAMPLE_LINES, len(variants[0].runs[0].predictions))):
-        for variant in variants:
-            reference, prediction = (variant.runs[0].predictions[index][key] for key in ("reference", "prediction"))
-            start = prediction[:SAMPLE_CHARACTERS] + (" …" if len(prediction) > SAMPLE_CHARACTERS else "")
-            yield Sample(f"Line {index + 1}, {variant.label}", start, marked(reference, prediction))
-    if variants[0].label == base.label and len(variants) > 1:
-        yield Heading(f"Other metrics against {base.label}", 3)
+def main_plots(trained: list[Variant], decoded: list[Variant]) -> Iterator[Block]:
+    yield Heading("Plots", 3)
+    for name, variants, names, caption in (
+        ("quality", decoded, plots.QUALITY_PLOTS, "Scores on the test lines."),
+        ("cost", trained, plots.cost_plots(trained), "The cost of training."),
+    ):
+        if variants:
+            yield Plot(name, f"{caption} Bars are means, and dots are seeds.", plots.reference_bars(variants, *names))
+            yield from (Plot(f"bars-{one}", "", plots.reference_bars(variants, one), False) for one in names)
+    yield Plot("curves", plots.curves_caption(trained, "step"), plots.learning_curves(trained, "step"))
+
+
+def main_part(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
+    trained, decoded, predicted = comparison.trained, comparison.decoded, comparison.predicted
+    if comparison.verdicts and comparison.has_seeds:
+        yield from answer(comparison)
+    if trained:
+        yield from scores(trained, decoded)
+    if comparison.verdicts and not comparison.has_seeds:
+        yield Paragraph(f"{ONE_SEED} Add seeds, or run a study.")
+    if warnings := [*warnings_on(comparison), *notes]:
+        yield from (Heading("Warnings", 3), Bullets(warnings))
+    if comparison.on_test_sets:
+        yield from further(comparison)
+    if decoded and all(run.metrics.readings for variant in decoded for run in variant.runs):
+        yield from unknown_keys(decoded)
+    if trained:
+        yield from (*cost(trained), *main_plots(trained, decoded))
+    if predicted:
+        yield Plot("errors", "Error by position and by line length.", plots.error_plot(predicted))
+        yield from (Heading("Samples", 3), *samples(predicted))
+
+
+def appendix(comparison: Comparison) -> Iterator[Block]:
+    trained, decoded, predicted = comparison.trained, comparison.decoded, comparison.predicted
+    if comparison.verdicts and comparison.has_seeds:
+        yield from (Heading("The verdicts in full", 3), Paragraph(method(comparison)))
+        if any(found.ratio for found in comparison.verdicts):
+            yield tables.verdict_table(comparison)
+    if comparison.study and any(tuning.scores for own in comparison.tunings for tuning in own.values()):
+        yield Heading("Learning rates", 3)
+        caption = "Rates are chosen on validation, with a seed of their own. A ring marks the choice."
+        yield Plot(
+            "rates", f"{caption} A rate that diverged has no point.", rate_plot(comparison, comparison.study.design)
+        )
+    if trained:
+        yield Heading("Learning", 3)
+        yield from [tables.loss_table(trained)] if decoded else []
+        if losses := milestones(trained):
+            yield tables.steps_table(trained, losses)
+        yield Plot("epochs", plots.curves_caption(trained, "epoch"), plots.learning_curves(trained, "epoch"))
+    if searched := [variant for variant in decoded if variant.values("test_beam")]:
+        yield from (Heading("Greedy against beam", 3), tables.search_table(searched))
+    if predicted:
+        yield Plot("bleu", "BLEU by sentence length and by word rarity.", plots.bleu_plot(predicted))
+    if comparison.has_seeds and len(predicted) > 1 and predicted[0].label == comparison.variants[0].label:
+        yield Heading(f"Other metrics against {predicted[0].label}", 3)
         yield Paragraph(
             "These describe the decoded seeds, and decide nothing. They are much noisier than the loss, and are not "
             "corrected for their number, so up to one in twenty can miss. Not distinguishable does not mean equal."
         )
-        yield tables.difference_table(variants[0], variants[1:])
+        yield tables.difference_table(predicted[0], predicted[1:])
+    if comparison.variants[0].runs:
+        yield from (Heading("Setup", 3), *setup(trained))
 
 
-def section(comparison: Comparison, notes: list[str]) -> Iterator[Block]:
-    trained = [variant for variant in comparison.variants if variant.runs]
-    decoded = [variant.decoded for variant in trained if variant.decoded.runs]
+def part_of(comparison: Comparison, notes: list[str], is_alone: bool) -> Part:
     where = f" on {comparison.corpus}" if comparison.study and comparison.corpus else ""
     if comparison.across and comparison.across != f"data={comparison.corpus}":
         where += f", with {comparison.across}"
-    yield Heading(comparison.title[0].upper() + comparison.title[1:] + where)
-    if comparison.verdicts:
-        yield from answer(comparison)
-    if comparison.on_test_sets:
-        yield from further(comparison)
-    if warnings := [*warnings_on(comparison), *notes]:
-        yield from (Heading("Warnings", 3), Bullets(warnings))
-    if comparison.variants[0].runs:
-        yield from (Heading("Setup", 3), *setup(trained))
-    if comparison.study and any(tuning.scores for own in comparison.tunings for tuning in own.values()):
-        yield Heading("Learning rates", 3)
-        yield Paragraph("Rates are chosen on the validation split, with a seed of their own.")
-        caption = "A ring marks the chosen rate. A rate that diverged has no point."
-        yield Plot("rates", caption, rate_plot(comparison, comparison.study.design))
-    if decoded:
-        yield from quality(decoded)
-    if decoded and all(run.metrics.readings for variant in decoded for run in variant.runs):
-        yield from unknown_keys(decoded)
-    if trained:
-        yield from (*learning(trained), *cost(trained))
-    if predicted := [variant for variant in decoded if variant.has_predictions]:
-        yield from errors(predicted, comparison.variants[0])
+    title = Heading(comparison.title[0].upper() + comparison.title[1:] + where)
+    last = Heading("Appendix" if is_alone else f"Appendix: {comparison.title}{where}")
+    return Part([title, *main_part(comparison, notes)], [last, *appendix(comparison)])
 
 
-def outline(comparisons: list[Comparison], notes: list[str]) -> list[list[Block]]:
-    """The opening, and then one list of blocks for each comparison. The notes go with the first one's warnings."""
-    opening: list[Block] = [Heading("cipherseq report", 1)]
+def outline(comparisons: list[Comparison], notes: list[str]) -> list[Part]:
+    """The opening, and then each comparison. The notes go with the first one's warnings."""
+    opening = Part([Heading("cipherseq report", 1)], [])
     if side_by_side(comparisons):
         caption = HEAT_MAP + "".join(comparison.cut_caveat for comparison in comparisons)
-        opening += [Plot("atlas", caption, heat_map(comparisons)), tables.across_table(comparisons)]
+        opening.main.extend([Plot("atlas", caption, heat_map(comparisons)), tables.across_table(comparisons)])
     elif len(comparisons) > 1:
-        opening.append(
+        opening.main.append(
             Paragraph("These runs differ in study, corpus, split or protocol, so each group stands by itself.")
         )
-    return [opening, *(list(section(one, notes if one is comparisons[0] else [])) for one in comparisons)]
+    return [
+        opening,
+        *(part_of(one, notes if one is comparisons[0] else [], len(comparisons) == 1) for one in comparisons),
+    ]
 
 
 def warnings_on(comparison: Comparison) -> Iterator[str]:

@@ -13,18 +13,19 @@ from cipherseq.report.figures import colour, literal, panels
 from cipherseq.report.runs import Curve, Variant
 from cipherseq.report.tables import COST, QUALITY, Columns
 
-QUALITY_PLOTS = ("bit_accuracy", "levenshtein", "bleu")
-COST_PLOTS = ("memory", "speed", "epoch_time")
+QUALITY_PLOTS = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
+VALIDATION, VALIDATION_START = "val/bits_per_char", "val_start/bits_per_char"
 
 
 def bars(variants: list[Variant], columns: Columns) -> Figure:
     """A bar for each config's mean, and a dot for each seed."""
     figure, axes = panels(
-        len(columns), height=1.1 + 0.45 * len(variants), width=3.8 if len(columns) > 1 else 5.5, share_y=True
+        len(columns), height=1.0 + 0.32 * len(variants), width=max(5.5, 2.5 * len(columns)) / len(columns), share_y=True
     )
     for axis, (keys, (title, style)) in zip(axes, columns.items(), strict=True):
         for row, variant in enumerate(variants):
-            values = variant.values(*keys)
+            if not (values := variant.values(*keys)):
+                continue
             axis.barh(row, fmean(values), color=colour(row), height=0.7)
             axis.plot(values, [row] * len(values), "o", color="black", markersize=3)
             axis.annotate(
@@ -35,25 +36,33 @@ def bars(variants: list[Variant], columns: Columns) -> Figure:
                 va="center",
             )
         axis.set_title(title)
-        axis.margins(x=0.25)
-        axis.locator_params(axis="x", nbins=4)
-    axes[0].set_yticks(range(len(variants)), [literal(fill(variant.label, 44)) for variant in variants])
+        axis.margins(x=0.4)
+        axis.set_xlim(left=0)
+        axis.locator_params(axis="x", nbins=3)
+    axes[0].set_yticks(range(len(variants)), [literal(fill(variant.label, 32)) for variant in variants])
     axes[0].invert_yaxis()
     return figure
 
 
 def reference_columns(variants: list[Variant]) -> dict[str, Columns]:
-    """The six plots of the reference report, by the names of their files."""
+    """The six plots of the reference report and two more, by the names of their files."""
     on_cpu = all(run.config.trainer.accelerator == "cpu" for variant in variants for run in variant.runs)
     counted = on_cpu and all(variant.values("cost", "tensor_memory_mb") for variant in variants)
     memory = ("tensor_memory_mb", "Tensor memory, MB") if counted else ("peak_memory_mb", "Peak memory, MB")
     costs = {
+        "arithmetic": ("step_gflop", "GFLOP a step"),
         "memory": memory,
         "speed": ("characters_per_second", "Characters a second"),
         "epoch_time": ("seconds_per_epoch", "Seconds an epoch"),
     }
     columns: dict[str, Columns] = {name: {("test", name): QUALITY[name]} for name in QUALITY_PLOTS}
     return columns | {name: {("cost", key): (title, COST["cost", key][1])} for name, (key, title) in costs.items()}
+
+
+def cost_plots(variants: list[Variant]) -> list[str]:
+    """Those for which some config has a figure."""
+    costs = {name: column for name, column in reference_columns(variants).items() if name not in QUALITY_PLOTS}
+    return [name for name, (keys,) in costs.items() if any(variant.values(*keys) for variant in variants)]
 
 
 def reference_bars(variants: list[Variant], *names: str) -> Figure:
@@ -63,15 +72,15 @@ def reference_bars(variants: list[Variant], *names: str) -> Figure:
         if name == "bit_accuracy":
             floor = variants[0].decoded.runs[0].metrics.baselines["spaces"]["bit_accuracy"]
             axis.axvline(floor, color="black", linestyle=":")
-            axis.set_xlabel(f"dotted: only spaces, {floor:.3f}")
+            axis.set_xlabel(f"dotted: spaces, {floor:.3f}")
         elif name == "levenshtein":
-            axis.set_xlabel("edits a line; lower is better")
+            axis.set_xlabel("edits a line")
     return figure
 
 
 def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Variant], Curve]]) -> Figure:
     """One panel for each x label in `curves`, with one line for each config."""
-    figure, axes = panels(len(curves), width=5.2, share_y=True)
+    figure, axes = panels(len(curves), height=3.0, width=5.0, share_y=True)
     for axis, (x_label, curve) in zip(axes, curves.items(), strict=True):
         for index, variant in enumerate(variants):
             label, width = literal(fill(variant.label, 44)), 1.5 if index else 4  # others often lie on the base's line
@@ -83,10 +92,20 @@ def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Var
     return figure
 
 
+def validation_curve(variants: list[Variant]) -> str:
+    """The key of the one with the most points, among those that every config has."""
+    return max((VALIDATION, VALIDATION_START), key=lambda key: min(len(mean_curve(one, key)[0]) for one in variants))
+
+
+def curves_caption(variants: list[Variant], along: str) -> str:
+    sampled = " Validation is on the first few lines of that split." if validation_curve(variants) != VALIDATION else ""
+    return f"Loss by {along}, as a mean over seeds.{sampled}"
+
+
 def learning_curves(variants: list[Variant], along: str) -> Figure:
     curves: dict[str, Callable[[Variant], Curve]] = {
         f"{along.title()} (training)": lambda variant: mean_curve(variant, TRAINING, along),
-        f"{along.title()} (validation)": lambda variant: mean_curve(variant, "val/bits_per_char", along),
+        f"{along.title()} (validation)": lambda variant: mean_curve(variant, validation_curve(variants), along),
     }
     figure = lines(variants, "Bits per character", curves)
     figure.axes[0].set_yscale("log")

@@ -31,7 +31,11 @@ class Run:
 
     @cached_property
     def figures(self) -> dict[str, Any]:
-        return self.metrics.model_dump(exclude_unset=True)
+        """Without the times that other programs may have swollen."""
+        figures = self.metrics.model_dump(exclude_unset=True)
+        if self.metrics.was_held_up:
+            figures["cost"] = {name: value for name, value in figures["cost"].items() if "second" not in name}
+        return figures
 
     @property
     def comparison_key(self) -> tuple[str, ...]:

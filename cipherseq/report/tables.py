@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import add
 from statistics import fmean, stdev
 
 import numpy as np
@@ -22,13 +23,13 @@ Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> he
 QUALITY = {name: (metric.label, metric.style) for name, metric in TEXT_METRICS.items()}
 COMPARED = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
 COST: Columns = {
+    ("cost", "step_gflop"): ("GFLOP/step", "#.3g"),
     ("cost", "seconds_per_epoch"): ("s/epoch", ",.1f"),
     ("cost", "tokens_per_second"): ("Tokens/s", ",.0f"),
     ("cost", "characters_per_second"): ("Characters/s", ",.0f"),
     ("cost", "tensor_memory_mb"): ("Tensor MB", ",.1f"),
     ("cost", "peak_memory_mb"): ("Peak MB", ",.0f"),
     ("cost", "decode_seconds"): ("Decode s", ",.1f"),
-    ("train_seconds",): ("Train s", ",.0f"),
 }
 LOSSES: Columns = {
     ("validation", "loss"): ("Validation loss", ".4f"),
@@ -38,7 +39,7 @@ LOSSES: Columns = {
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
 VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
-LADDER = ("Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step time", "Failed")
+LADDER = ("Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step arithmetic", "Failed")
 BASELINES = {
     "spaces": "Only spaces (floor)",
     "task_floor": "The task's own floor",
@@ -64,19 +65,23 @@ def over_seeds(name: str, variants: list[Variant], columns: Columns) -> Table:
 
 def quality_table(variants: list[Variant]) -> Table:
     columns: Columns = {("test", name): column for name, column in QUALITY.items()}
-    table = over_seeds("quality", variants, columns)
+    losses = {keys: LOSSES[keys] for keys in (("validation", "loss"), ("test", "bits_per_char"))}
+    table = over_seeds("quality", variants, columns | losses)
     for name, scores in variants[0].runs[0].metrics.baselines.items():
-        table.rows.append(
-            [BASELINES.get(name, name), "", *(Number(scores[key], None, style) for key, (_, style) in QUALITY.items())]
-        )
+        cells = [Number(scores[key], None, style) for key, (_, style) in QUALITY.items()]
+        table.rows.append([BASELINES.get(name, name), "", *cells, *[""] * len(losses)])
     return table
 
 
 def cost_table(variants: list[Variant]) -> Table:
     table = over_seeds("cost", variants, COST)
-    table.header.insert(2, "Parameters")
+    table.header[2:3] = ["Parameters", table.header[2], "ms/step", "From", "To"]
     for row, variant in zip(table.rows, variants, strict=True):
-        row.insert(2, Number(variant.values("parameters")[0], None, ",d"))
+        steps = zip((fmean, min, max), ("step_seconds", "step_seconds_low", "step_seconds_high"), strict=True)
+        times = [
+            Number(1e3 * of(own), None, ",.1f") if (own := variant.values("cost", key)) else "" for of, key in steps
+        ]
+        row[2:3] = [Number(variant.values("parameters")[0], None, ",d"), row[2], *times]
     return table
 
 
@@ -106,7 +111,7 @@ def verdict_rows(comparison: Comparison) -> Iterator[list[Cell]]:
     for variant, ladder in comparison.judged:
         for found in ladder:
             steps = Number(found.steps, None, ",d") if found.steps else ""
-            loss, cost = (Number(x, None, "#.3g") if x else "" for x in (found.loss_ratio, found.step_cost))
+            loss, cost = (Number(x, None, "#.3g") if x else "" for x in (found.loss_ratio, found.arithmetic))
             figure = "" if not found.ratio else "steps" if found.metric == "steps" else "loss"
             figure += ", a bound" if found.bound else ""
             yield [variant.label, steps, figure, *verdict_cells(found), loss, cost, Number(found.failed, None, "d")]
@@ -196,12 +201,12 @@ def sizes_table(variants: list[Variant]) -> Table:
     rows: list[list[Cell]] = []
     for variant in variants:
         metrics, settings = variant.runs[0].metrics, settings_used(variant)
-        vocabulary = " / ".join(f"{size:,}" for size in (metrics.vocabulary or {}).values())
+        sizes = [f" {size:,}" for size in (metrics.vocabulary or {}).values()] or ["", ""]
         rows.append(
             [
                 variant.label,
                 Number(metrics.parameters, None, ",d"),
-                f"{settings['tokenizer.kind']} {vocabulary}".strip(),
+                " / ".join(map(add, variant.config.tokenizer.sides, sizes)),
                 shown(settings.get("recipe.optimizer")),
                 Number(variant.rate, None, "g") if variant.rate else "",
                 Number(max(variant.values("steps")), None, ",d"),

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
 
-from cipherseq.config.components import instantiate
-from cipherseq.config.schema import Config, ModelSettings, Recipe
+from cipherseq.config.components import imported, instantiate
+from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
 from cipherseq.data.corpus import Corpus, Pair, count_seen, sample_of
 from cipherseq.data.files import files, with_test_sets
@@ -19,11 +20,16 @@ from cipherseq.metrics.summary import WHOLE_LINES
 from cipherseq.models.base import Model
 from cipherseq.runs import records
 from cipherseq.runs.folder import ELSEWHERE, advice_on_repeats, check_same_run, read_config, read_metrics
-from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.tokenizers.base import Tokenizer
+from cipherseq.tokenizers.bytes import ByteTokenizer
+from cipherseq.tokenizers.pair import OWN, TokenizerPair
 from cipherseq.unknown_key.keys import plain_text_of, with_held_out_keys
 
+MOSTLY_WHOLE = 0.1  # a cut that touches up to this share of the pairs only trims outliers
+UNEVEN = 1.5
 
-def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
+
+def build_corpus(config: Config, stored_format: str | None = None, is_new: bool = False) -> Corpus:
     """What a stored run has read as text stays text, though today's guess might be another format."""
     as_text = stored_format == "text" and config.data.get("source_format") == "auto"
     data: dict[str, Any] = dict(config.data)
@@ -44,7 +50,10 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
         "for a generated task.",
     )
     if recipe.cut_at:
-        long = [pair for pair in sample_of(corpus.train) if len(pair[0]) > recipe.cut_at]
+        sample = sample_of(corpus.train)
+        long = [pair for pair in sample if len(pair[0]) > recipe.cut_at]
+        if is_new and corpus.misaligned:
+            check_cut(sample, recipe.cut_at, corpus.source_format)
         ruined = long and not corpus.misaligned and (looks_reversed(long) or looks_unaligned(long))
         corpus = replace(corpus, unaligned_cut=bool(ruined)).cut(recipe.cut_at)
     if corpus.test_sets and recipe.piece_length:
@@ -59,6 +68,20 @@ def build_corpus(config: Config, stored_format: str | None = None) -> Corpus:
         seen = count_seen(corpus.test, corpus.train, length) + count_seen(further, corpus.train)
         corpus = replace(corpus, test_lines_in_training=seen)
     return with_held_out_keys(corpus, recipe.keys) if recipe.keys else corpus
+
+
+def check_cut(pairs: list[Pair], length: int, source_format: str) -> None:
+    """Where one side is far longer, the same number of bytes of each says different things."""
+    ratios = [len(source) / max(1, len(target)) for source, target in pairs if max(len(source), len(target)) > length]
+    ratio = median(ratios) if len(ratios) > MOSTLY_WHOLE * len(pairs) else 1
+    advice = (
+        "If the sources are cipher text, set data.source_format=auto. Else set" if source_format == "text" else "Set"
+    )
+    require(
+        1 / UNEVEN < ratio < UNEVEN,
+        f"recipe.cut_at cuts both sides to {length:,} bytes, but a source has {ratio:.2g} times the bytes of its "
+        f"target, so what is left of the two would not match. {advice} recipe.cut_at=null.",
+    )
 
 
 def cuts_ruin(pairs: list[Pair], recipe: Recipe, refuse: bool) -> bool:
@@ -93,11 +116,24 @@ def has_finished_as(config: Config, folder: Path) -> bool:
     return records.is_finished(folder)
 
 
+def own_tokenizer(settings: TokenizerSettings) -> type[Tokenizer] | None:
+    """The user's class, if the config names one."""
+    if settings.kind != OWN:
+        return None
+    name = (settings.model_extra or {}).get("_target_")
+    found = imported(name) if name else None
+    require(
+        isinstance(found, type) and issubclass(found, Tokenizer),
+        "tokenizer._target_ must name a subclass of cipherseq.tokenizers.base.Tokenizer.",
+    )
+    return found
+
+
 def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
     settings = {key: value for key, value in node.items() if key not in ("fused", "cache")}
     model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
     require(
-        not model.needs_bytes or tokenizers.source.kind == tokenizers.target.kind == "bytes",
+        not model.needs_bytes or type(tokenizers.source) is type(tokenizers.target) is ByteTokenizer,
         "The BLT and the tagger read bytes on both sides. Use tokenizer=bytes.",
     )
     model.caches = model.caches and node.get("cache", True)

@@ -114,7 +114,7 @@ def evaluate(
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
         *map(str, caveats_on(scores, diagnostics)),
-        *predictor.tally.notices(protocol.cut_at, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
+        *predictor.tally.notices(protocol.longest_seen, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
     ]
     floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
     readings = []

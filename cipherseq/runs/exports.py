@@ -70,14 +70,16 @@ tags: [cipherseq, seq2seq]
 
 # {title}{markdown_text(model)} trained on {markdown_text(corpus.name)}
 
-{about}Trained with cipherseq's {markdown_text(recipe.name)} recipe and seed {config.seed}, \
-on {corpus.lines["train"]:,} lines (fingerprint {markdown_text(corpus.fingerprint)}). \
-It reads {markdown_text(description.protocol.source_format)}.{leakage} \
-The corpus's own terms of use still apply.
-
 ## Scores
 
 {scores}
+
+{about}## How it was trained
+
+It was trained with cipherseq's {markdown_text(recipe.name)} recipe and seed {config.seed}, \
+on {corpus.lines["train"]:,} lines (fingerprint {markdown_text(corpus.fingerprint)}). \
+It reads {markdown_text(description.protocol.source_format)}.{leakage} \
+The corpus's own terms of use still apply.
 
 ## What it can give away
 
@@ -154,8 +156,11 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
             secret = None if contents.with_data else {"recovered_key"}
             records.write_record(draft / records.METRICS, metrics.model_dump(exclude_unset=True, exclude=secret))
             copied = {records.CURVES: migrations.curves_in(scored), records.LINE_LOSSES: scored / records.LINE_LOSSES}
-            if contents.with_predictions:
-                copied[records.PREDICTIONS] = scored / records.PREDICTIONS
+            if contents.with_predictions and (scored / records.PREDICTIONS).exists():
+                rows = records.read_predictions(scored / records.PREDICTIONS)
+                for row in [] if contents.with_data else rows:
+                    row.pop("source", None)  # beside its reference, it would give the key away
+                records.write_predictions(draft / records.PREDICTIONS, rows)
             for name, path in copied.items():
                 if path.exists():
                     write_file(draft / name, path.read_bytes())

@@ -18,6 +18,7 @@ from cipherseq.runs import migrations, records
 from cipherseq.unknown_key.scores import Reading
 
 NEAR_THE_FLOOR = 0.9  # of its edit distance
+BUSY = 0.05  # the share of its time that a run waited for a core
 
 
 class CorpusFacts(Checked):
@@ -99,6 +100,15 @@ class Metrics(RunFacts):
         if self.at_floor:
             return "has not learnt the task"
         return "ignores its source" if ignores_source(self.test, self.diagnostics) else None
+
+    @property
+    def was_held_up(self) -> bool:
+        """A thread spins while it waits for another one, so on a busy machine even the processor's time swells."""
+        return self.cost.get("waiting_share", 0) > BUSY and self.hardware.threads > 1
+
+    @property
+    def step_seconds(self) -> float | None:
+        return None if self.was_held_up else self.cost.get("step_seconds")
 
     def missing(self) -> list[str]:
         """The figures that every run of its kind records, and that this record lacks."""

@@ -21,7 +21,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.runs import migrations, records
-from cipherseq.runs.build import build_corpus, build_model
+from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
 from cipherseq.runs.folder import Description, read_config
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -112,8 +112,8 @@ DOWNLOADED = ("cipherseq.data.brown.brown", "cipherseq.data.multi30k.multi30k")
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
     description = stored.description
     try:
-        check_trusted(description.config.model, stored.path, trust_code)
-        tokenizers = TokenizerPair.from_data(description.tokenizers)
+        check_trusted(description.config.model_dump(include={"model", "tokenizer"}), stored.path, trust_code)
+        tokenizers = TokenizerPair.from_data(description.tokenizers, own_tokenizer(description.config.tokenizer))
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
             model = build_model(description.config.model, tokenizers)
         model.load_state_dict(stored.weights)

@@ -49,6 +49,7 @@ ADDED: dict[str, Record] = {
     "cipherseq.data.builtin.builtin": {"letters_only": True},
     "cipherseq.data.builtin.brown_or_builtin": {"letters_only": True},
 }
+CIPHER_RECIPES = ("local", "study", "reference")
 # A checkpoint holds these in the optimiser's own state too, so a run that resumes still has them.
 REMOVED = {"cipherseq.training.muon.Muon": ("eps", "amsgrad", "foreach")}
 # The parts of the BLT that are now within its LocalDecoder.
@@ -72,6 +73,9 @@ def with_todays_keys(node: Any, path: str = "") -> Any:
     node = {key: with_todays_keys(child, f"{path}.{key}".lstrip(".")) for key, child in kept.items()}
     if path == "data" and node:  # an export may have none
         node["keep_repeats"] = True
+    with suppress(LookupError, TypeError):  # what is damaged is named when it is parsed
+        if path == "" and node["tokenizer"]["source_size"] and node["recipe"]["name"] in CIPHER_RECIPES:
+            node["tokenizer"]["source_unit"] = None  # cipher text was split into words, as text is
     return node | {key: value for key, value in ADDED.get(kind, {}).items() if key not in node}
 
 

@@ -29,6 +29,7 @@ class Score:
     by_line: Sequence[float] | None = None  # each line's loss, in any unit
     step_seconds: float | None = None
     unlearnt: str | None = None  # how it shows that it has not learnt the task, if it does
+    step_gflop: float | None = None
 
 
 Pair = tuple[Score, Score]  # the config's run and the base's, under one seed
@@ -151,3 +152,12 @@ def difference(
     weights = np.random.default_rng(0).multinomial(lines, np.full(lines, 1 / lines), resamples).astype(float)
     centre, seed_error = trimmed_mean(by_seed)
     return Estimate(centre, seeds, seed_error, float(gaps(weights).mean(0).std(ddof=1)), max(1, lines - 1))
+
+
+def typical_ratio(ratios: Sequence[float]) -> Sequence[float | None]:
+    """The low end of its 95% interval over seeds, the ratio, and the high end. One seed gives none of them."""
+    if len(ratios) < 2:
+        return None, None, None
+    centre, error = trimmed_mean(list(map(math.log, ratios)))
+    low, high = Estimate(centre, len(ratios), error).interval(ERROR_RATE)
+    return math.exp(low), math.exp(centre), math.exp(high)

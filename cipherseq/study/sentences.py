@@ -1,7 +1,6 @@
 """A config's verdicts in words: what it saves at each budget, whether that lasts, and what a step of it costs."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 from cipherseq.study.verdicts import FAR_OFF, Verdict
 
@@ -77,6 +76,21 @@ def lasting(ladder: Sequence[Verdict]) -> str:
     return ", so its lead shrinks" if shrinks else ""
 
 
+def step_cost(found: Verdict) -> Iterator[str]:
+    """A time is called another than the base's only if its interval says so."""
+    parts = [f"{found.arithmetic:.2f} times the arithmetic"] if found.arithmetic else []
+    if found.step_cost and found.step_cost_low and found.step_cost_high:
+        ends = f"{found.step_cost_low:.2f} to {found.step_cost_high:.2f}"
+        unclear = found.step_cost_low <= 1 <= found.step_cost_high
+        parts.append(
+            f"no clear difference in time ({ends} times)"
+            if unclear
+            else f"{found.step_cost:.2f} times the time ({ends})"
+        )
+    if parts:
+        yield f"A step has {listed(parts)}."
+
+
 def remarks(ladder: Sequence[Verdict]) -> Iterator[str]:
     def where(some: Sequence[Verdict]) -> str:
         return f" at {listed([found.steps for found in some])} steps" if len(some) < len(ladder) else ""
@@ -85,8 +99,7 @@ def remarks(ladder: Sequence[Verdict]) -> Iterator[str]:
         for reason in dict.fromkeys(filter(None, reasons)):
             yield where([found for found, own in zip(ladder, reasons, strict=True) if own == reason]), reason
 
-    if costs := [found.step_cost for found in ladder if found.step_cost]:
-        yield f"A step takes {median(costs):.2f} times as long."
+    yield from step_cost(max(ladder, key=lambda found: found.seeds))
     rates = [(found.rate, found.base_rate) for found in ladder]
     apart = [f"{a:g}, against the base's {b:g}" if a and b and a != b else None for a, b in rates]
     if said := [f"{at} is {reason}" for at, reason in by_reason(apart)]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from cipherseq.study.curves import Curve
 from cipherseq.study.design import MARGIN
-from cipherseq.study.intervals import TRIM_ONE_IN, Estimate, Pair, Score, log_ratio, loss_gap
+from cipherseq.study.intervals import TRIM_ONE_IN, Estimate, Pair, Score, log_ratio, loss_gap, typical_ratio
 
 FAR_OFF = 3  # a run whose loss is this many times that of its like has failed
 FEWEST_FOR_EQUIVALENCE = 5  # fewer seeds can too easily miss a config's bad runs
@@ -45,6 +45,9 @@ class Verdict:
     rate: float | None = None
     base_rate: float | None = None
     step_cost: float | None = None  # the time of a step, over that of the base's
+    step_cost_low: float | None = None  # the ends of its 95% interval
+    step_cost_high: float | None = None
+    arithmetic: float | None = None  # that of a step, over that of the base's
 
     @property
     def label(self) -> str:
@@ -180,7 +183,9 @@ def judge(
 
     outcome, centre = outcome_at(seeds), evidence.gap.centre
     enough = (count for count in levels if count > seeds and outcome_at(count) != "unresolved")
-    costs = [ours.step_seconds / base.step_seconds for ours, base in pairs if ours.step_seconds and base.step_seconds]
+    times = [(ours.step_seconds, base.step_seconds) for ours, base in pairs]
+    cost_low, cost, cost_high = typical_ratio([ours / base for ours, base in times if ours and base])
+    sums = [ours.step_gflop / base.step_gflop for ours, base in pairs if ours.step_gflop and base.step_gflop]
     return replace(
         ruler.written(*ruler.read(evidence.interval(alpha, levels.__getitem__))),
         verdict=outcome,
@@ -193,7 +198,10 @@ def judge(
         if seeds >= TRIM_ONE_IN
         else 0,
         not_equivalent=not_equivalent,
-        step_cost=median(costs) if costs else None,
+        step_cost=cost,
+        step_cost_low=cost_low,
+        step_cost_high=cost_high,
+        arithmetic=fmean(sums) if sums else None,
     )
 
 

@@ -9,7 +9,7 @@ REPLACEMENT = "\ufffd".encode()
 
 
 class Tokenizer:
-    kind: str
+    kind = ""
 
     def __init__(self, pieces: Sequence[bytes]) -> None:
         self.pieces = [b""] * SPECIALS + list(pieces)
@@ -20,7 +20,7 @@ class Tokenizer:
         return len(self.pieces)
 
     @property
-    def widths(self) -> list[int]:
+    def widths(self) -> Sequence[float]:
         """The bytes that each id covers. A special id counts as one."""
         return [1] * SPECIALS + [len(piece) for piece in self.pieces[SPECIALS:]]
 

@@ -13,10 +13,11 @@ from typing import Any, Self
 
 from cipherseq.errors import CipherseqError
 from cipherseq.markers import SPECIALS, UNK
+from cipherseq.terminal import progress
 from cipherseq.tokenizers.base import Tokenizer
 
 Pair = tuple[bytes, bytes]
-# Cipher text may hold no space at all. The cap keeps the work for each word bounded.
+# Some scripts have no spaces. The cap keeps the work for each word bounded.
 WORD = re.compile(rb"[^ ]{1,48} ?| ")
 CACHED_WORDS = 200_000
 
@@ -32,6 +33,15 @@ def merge(symbols: list[bytes], pair: Pair) -> list[bytes]:
 
 def single_bytes(word: bytes) -> list[bytes]:
     return [word[i : i + 1] for i in range(len(word))]
+
+
+def room_for_merges(size: int | None, alphabet: int) -> int:
+    if size is None or size < SPECIALS + alphabet:
+        raise CipherseqError(
+            f"A BPE vocabulary of {size} cannot hold the {alphabet} distinct symbols of the training text and "
+            f"{SPECIALS} special ids. Set tokenizer.target_size (or source_size) to at least {SPECIALS + alphabet}."
+        )
+    return size - SPECIALS - alphabet
 
 
 def learn_merges(word_counts: Counter[bytes], new_pieces: int) -> list[Pair]:
@@ -52,20 +62,23 @@ def learn_merges(word_counts: Counter[bytes], new_pieces: int) -> list[Pair]:
     queue = sorted((-count, pair) for pair, count in counts.items())
     merges: dict[Pair, None] = {}
     pieces: set[bytes] = set()
-    while queue and len(pieces) < new_pieces:
-        negative_count, best = heapq.heappop(queue)
-        if -negative_count != counts[best]:  # the count has changed since this entry was queued
-            continue
-        merges[best] = None
-        pieces.add(b"".join(best))
-        changed: set[Pair] = set()
-        for index in list(homes[best]):
-            changed.update(tally(index, -1))
-            words[index] = merge(words[index], best)
-            changed.update(tally(index, +1))
-        for pair in changed:
-            if counts[pair] > 0:
-                heapq.heappush(queue, (-counts[pair], pair))
+    for learnt in progress(range(new_pieces), "Learning merges"):
+        while queue and len(pieces) == learnt:
+            negative_count, best = heapq.heappop(queue)
+            if -negative_count != counts[best]:  # the count has changed since this entry was queued
+                continue
+            merges[best] = None
+            pieces.add(b"".join(best))
+            changed: set[Pair] = set()
+            for index in list(homes[best]):
+                changed.update(tally(index, -1))
+                words[index] = merge(words[index], best)
+                changed.update(tally(index, +1))
+            for pair in changed:
+                if counts[pair] > 0:
+                    heapq.heappush(queue, (-counts[pair], pair))
+        if not queue:
+            break
     return list(merges)
 
 
@@ -81,14 +94,7 @@ class BPETokenizer(Tokenizer):
     def fit(cls, lines: Iterable[bytes], size: int | None) -> Self:
         words = Counter(word for line in lines for word in WORD.findall(line))
         alphabet = single_bytes(bytes(sorted(set(b"".join(words)))))
-        smallest = SPECIALS + len(alphabet)
-        if size is None or size < smallest:
-            raise CipherseqError(
-                f"A BPE vocabulary of {size} cannot hold the {len(alphabet)} distinct bytes of the training "
-                f"text and {SPECIALS} special ids. Set tokenizer.target_size (or source_size) to at least "
-                f"{smallest}."
-            )
-        merges = learn_merges(words, size - smallest)
+        merges = learn_merges(words, room_for_merges(size, len(alphabet)))
         return cls(alphabet + list(dict.fromkeys(left + right for left, right in merges)), merges)
 
     def encode(self, line: bytes) -> list[int]:

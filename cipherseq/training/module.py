@@ -1,7 +1,8 @@
 """The LightningModule around a model: the training step and its loss, clipping, the rate, and the curves."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -36,6 +37,17 @@ def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tup
         return nats, nats
     uniform = -(log_probabilities.sum(-1) * (expected != PAD)).sum() / logits.shape[-1]
     return torch.lerp(nats, uniform, label_smoothing), nats
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """For a look at the model that leaves training as it was."""
+    modes = {part: part.training for part in model.modules()}
+    model.eval()
+    with torch.no_grad():
+        yield
+    for part, mode in modes.items():
+        part.training = mode
 
 
 class Seq2SeqModule(LightningModule):

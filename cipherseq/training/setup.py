@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 
-from cipherseq.config.schema import Config, TokenizerSettings
+from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus, Pair, all_pieces, references_of, sample_of
 from cipherseq.data.crops import CropSampler
 from cipherseq.data.familiarity import Familiarity
@@ -18,10 +17,11 @@ from cipherseq.errors import require
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.inference.predictor import SPARE_STEPS, Predictor
 from cipherseq.metrics.words import bleu_tokenizer_for
-from cipherseq.runs.build import build_corpus, build_model
+from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
 from cipherseq.runs.folder import Description
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.training.machine import within_memory
+from cipherseq.training.vocabularies import fit_tokenizers, notices_on_sizes
 from cipherseq.training.weights import build_paired, inherit_weights, notices_on, read_origin
 from cipherseq.unknown_key.keys import FreshKeys, under_own_keys
 
@@ -41,7 +41,7 @@ class Setup:
 def build(config: Config, earlier: Description | None = None) -> Setup:
     """A resumed run keeps its `earlier` tokenizers."""
     recipe, seed = config.recipe, config.seed
-    corpus = build_corpus(config, earlier.protocol.source_format if earlier else None)
+    corpus = build_corpus(config, earlier.protocol.source_format if earlier else None, is_new=not earlier)
     notices = list(corpus.notices)
     sample = list(corpus.train) if earlier and not earlier.sampled else sample_of(corpus.train)
     if len(sample) < len(corpus.train):
@@ -49,9 +49,9 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
 
     origin = read_origin(config) if config.origin and not earlier else None
     if earlier:
-        tokenizers = TokenizerPair.from_data(earlier.tokenizers)
+        tokenizers = TokenizerPair.from_data(earlier.tokenizers, own_tokenizer(config.tokenizer))
     elif origin:
-        tokenizers = TokenizerPair.from_data(origin.description.tokenizers)
+        tokenizers = TokenizerPair.from_data(origin.description.tokenizers, own_tokenizer(config.tokenizer))
         notices += notices_on(origin, sample, tokenizers)
     else:
         tokenizers = fit_tokenizers(config.tokenizer, corpus, sample)
@@ -63,6 +63,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         not (model.needs_alignment and corpus.misaligned),
         f"The tagger gives one byte for each byte of the source, but {corpus.misaligned}. Use another model.",
     )
+    notices += notices_on_sizes(config.tokenizer, model.needs_bytes)
     keys = recipe.keys
     pairs = all_pieces(under_own_keys(sample, keys) if keys else sample, recipe.piece_length)
     if origin:
@@ -89,6 +90,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         length_ratio=ratio,
         aligned=not corpus.misaligned,
         longest_key=keys.longest if keys else None,
+        longest_source=max(len(source) for source, _ in sample) if corpus.misaligned else None,
     )
     fit_familiarity = Familiarity.fit_to_targets if keys else Familiarity.fit
     predictor = Predictor(model, tokenizers, protocol, fit_familiarity(replace(corpus, train=sample)))
@@ -106,15 +108,6 @@ def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[floa
         for index in np.flatnonzero(odd)[:1]
     ]
     return 1.5 * float(ratios[~odd].max()), notices
-
-
-def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair]) -> TokenizerPair:
-    def fit() -> dict[str, Any]:
-        pairs = sample_of(corpus.train, settings.sample_mb) if settings.sample_mb else sample
-        sizes = settings.source_size, settings.target_size
-        return TokenizerPair.fit(pairs, settings.kind, *sizes, settings.shared).to_data()
-
-    return TokenizerPair.from_data(remembered(corpus.train, ("tokenizers", settings.known()), fit))
 
 
 def build_sampler(config: Config, corpus: Corpus, sample: Sequence[Pair], tokenizers: TokenizerPair) -> Sampler:

@@ -22,8 +22,9 @@ from cipherseq.data.corpus import references_of
 from cipherseq.data.samplers import Sampler
 from cipherseq.errors import CipherseqError
 from cipherseq.metrics.text import unscorable
-from cipherseq.training.callbacks import Cost, DecodeMetrics, TrainingProgress
+from cipherseq.training.callbacks import DecodeMetrics, TrainingProgress, ValidationCurve
 from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
+from cipherseq.training.cost import Cost
 from cipherseq.training.datamodule import InputNoise
 from cipherseq.training.module import Optimisation
 from cipherseq.training.ranks import is_first_rank
@@ -100,7 +101,9 @@ def build_callbacks(config: Config, setup: Setup, folder: Path, length: Length) 
     if is_first_rank():
         yield TrainingProgress(length.recipe_steps, bool(config.trainer.enable_progress_bar))
     yield DecodeMetrics(settings.decode)
-    yield Cost(settings.cost.sample_every)
+    yield (cost := Cost(setup.sampler, settings.cost.sample_every))
+    if config.keep_model:
+        yield ValidationCurve(setup.corpus.validation, cost)
     yield from (instantiate(node) for _, node in settings if is_component(node))
     yield Checkpoints(folder, monitor_for(config, setup), recipe.patience, settings.checkpoint)
 

@@ -7,4 +7,4 @@ model:
   decoder_layers: 4
   dropout: 0.1
   attention_dropout: 0.1
-  position_unit: token
+  position_unit: ${if:${tokenizer.source_size},character,token}  # subwords on both sides would drift apart
