@@ -25,7 +25,6 @@ def parse_arguments() -> argparse.Namespace:
     )
     add(
         "--target",
-        "--references",
         type=Path,
         metavar="F",
         help="references: report BLEU before, after and for the oracle",

@@ -10,6 +10,7 @@ import numpy as np
 from cipherseq.study.design import BUDGETS, MARGIN, Design
 from cipherseq.study.intervals import Score
 from cipherseq.study.planner import plan
+from cipherseq.study.verdicts import headline
 
 CURVES = {  # the loss at a multiple of the steps
     "steep": lambda steps: 0.03 * steps**-3,
@@ -32,6 +33,7 @@ class World:
     best_rates: tuple = (1, 1, 1, 1)  # the base's is 1
     skewed: bool = False  # the noise of every config but the base
     failures: float = 0.0  # the share of runs that diverge or end ten times too high
+    base_fails: bool = True  # as often as the others
     rare_lines: str = ""  # "all" or "others": the configs that have half of their loss on one line in 250
 
     def design(self, budgets=BUDGETS, tuned=True):
@@ -46,7 +48,7 @@ class World:
         own = rng.exponential() - 0.83 if self.skewed and config else rng.normal()  # its trimmed mean is 0
         bits = CURVES[self.curve](budget / factor)
         bits *= math.exp(self.noise * (luck + own) + self.bowl * math.log2(rate / best) ** 2)
-        if rng.random() < self.failures:
+        if rng.random() < self.failures and (config or self.base_fails):
             bits *= rng.choice([10, math.inf])
         if not self.rare_lines or bits == math.inf:
             return Score(bits)
@@ -77,7 +79,7 @@ class Trained(dict):
 
 
 def simulate(world, studies, **design):
-    """Shares: of studies with a false verdict, of verdicts that are decided, and of intervals that miss."""
+    """Shares: of studies with a false verdict, of verdicts that are decided, of misses, and of equivalent configs."""
     counts = Counter()
     for study in range(studies):
         results = Trained(lambda trial, study=study: world.score(trial, study))
@@ -87,6 +89,7 @@ def simulate(world, studies, **design):
         counts["decided"] += np.mean([found.decided for found, _ in judged])
         missed = (f.metric == "steps" and not (f.low or 0) <= factor <= (f.high or math.inf) for f, factor in judged)
         counts["missed"] += any(missed)
+        counts["equivalent"] += np.mean([headline(ladder).verdict == "equivalent" for ladder in ladders])
         counts["cost"] += sum(trial.budget for trial in results)
     return {name: total / studies for name, total in counts.items()}
 
@@ -112,6 +115,7 @@ WORLDS = {
 }
 
 if __name__ == "__main__":
-    for name, world in WORLDS.items():
+    unreliable = {f"Only the configs fail, {n:.0%} of runs": World(failures=n, base_fails=False) for n in (0.1, 0.2)}
+    for name, world in (WORLDS | unreliable).items():
         shares = simulate(world, int(sys.argv[1]))
         print(f"{name}:", ", ".join(f"{key} {value:.3f}" for key, value in shares.items()), flush=True)

@@ -12,6 +12,7 @@ from helpers import QUIET, ROOT, TINY, bits_of, finish, made_up_lines, start, wr
 from packaging.requirements import Requirement
 
 from cipherseq import evaluate, export
+from cipherseq.runs.privacy import WITHHELD, without_paths
 from cipherseq.train import run
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "trainer.max_steps=2", "data.test_size=2"]
@@ -131,3 +132,11 @@ def test_no_accepted_torch_runs_code_from_a_checkpoint():
     needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     (torch,) = (need.specifier for need in needs if need.name == "torch")
     assert "2.10.0" in torch and "2.9.1" not in torch
+
+
+def test_a_relative_path_is_withheld_and_a_setting_that_only_resembles_one_is_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("thesis/chapter1", "local"):
+        (tmp_path / name).mkdir(parents=True)
+    kept = ["local", "val/loss", "torch.optim.SGD", "cipherseq.data.brown.brown"]
+    assert without_paths(["client_names.txt", "thesis/chapter1", *kept]) == [WITHHELD, WITHHELD, *kept]

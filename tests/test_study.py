@@ -4,6 +4,7 @@ import json
 import signal
 import time
 from collections import Counter
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -21,7 +22,7 @@ from cipherseq.storage import sole_writer
 from cipherseq.study import tuning
 from cipherseq.study.configs import Flags, Request, plan_study, steps_of, trial_config
 from cipherseq.study.design import Trial
-from cipherseq.study.folder import open_study
+from cipherseq.study.folder import open_study, score_of
 from cipherseq.train import run
 from cipherseq.training.setup import build
 from cipherseq.training.weights import build_paired
@@ -107,6 +108,7 @@ def test_a_run_that_keeps_no_model_scores_the_same_without_validating(corpus, tm
 @pytest.mark.parametrize("number, failure", [("SIGTERM", Interrupted), ("spoil", Diverged)])
 def test_such_a_run_still_saves_when_stopped_and_notices_divergence(number, failure, corpus, tmp_path, monkeypatch):
     settings = [*corpus, *QUIET, *LSTM, "score_test=loss", "keep_model=false", *mishap(9, number)]
+    settings.append("recipe.averaging=0.9")
     with pytest.raises(failure):
         run(settings, tmp_path / "run")
     monkeypatch.setenv("MISHAP_OVER", "1")
@@ -125,8 +127,20 @@ def test_each_budget_is_a_whole_run_and_only_the_first_seeds_are_decoded(corpus,
     assert doubled.recipe.schedule["after_epochs"] == 2 * own.recipe.schedule["after_epochs"]
     assert steps_of(doubled) == pytest.approx(study.design.steps_of(1, 2.0), abs=1)
     trials = {(1, 1.0, 1): ("none", False), (1, 1.0, 4): ("all", True), (1, 1.0, 5): ("loss", False)}
-    trials |= {(1, 2.0, 2): ("loss", False), (0, 2.0, 2): ("all", True)}
+    trials |= {(1, 2.0, 2): ("loss", False), (0, 2.0, 2): ("all", False), (0, 1.0, 2): ("all", True)}
     assert {trial: (config_of(*trial).score_test, config_of(*trial).keep_model) for trial in trials} == trials
+    study = open_study(plan_study(request, Flags([1, 2, 4])), tmp_path)
+    assert {trial: (config_of(*trial).score_test, config_of(*trial).keep_model) for trial in trials} == trials
+
+
+def test_a_study_across_rates_keeps_them(corpus):
+    request = replace(Request.parse([*corpus, *LSTM, "model.layers=1,2"], None), across="recipe.optimizer.lr=0.1")
+    assert not plan_study(request, Flags()).tuned and plan_study(replace(request, across="seed=3"), Flags()).tuned
+
+
+def test_a_base_that_ignores_its_source_says_so_in_its_score(corpus, tmp_path):
+    folder = run([*corpus, *QUIET, *LSTM, "recipe.optimizer.lr=1e-9", "trainer.max_steps=1"], tmp_path / "run")
+    assert score_of(folder, read_metrics(folder)).unlearnt == "ignores its source"
 
 
 @pytest.mark.slow

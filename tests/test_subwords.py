@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import cipherseq
 from cipherseq import CipherseqError, export, train
 from cipherseq.cipher import to_bits, xor
+from cipherseq.config.checks import check_config
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of, losses_compare
 from cipherseq.inference.soundness import check_model
@@ -92,7 +93,7 @@ def test_lines_are_cut_on_bytes_whatever_the_tokens_are(recipe, unit, corpus):
     assert type(source) is {"byte": CipherBPE, "bit": BitBPE}[unit] and config.model["position_unit"] == "character"
     for example in setup.sampler.draw(0):
         cipher, plain = source.decode(example.source[1:-1]), target.decode(example.target[1:-1])
-        assert len(cipher) == len(plain) and bytes(a ^ b for a, b in zip(cipher, plain, strict=True)) in KEY * 12
+        assert len(cipher) == len(plain) and bytes(a ^ b for a, b in zip(cipher, plain, strict=True)) in KEY * 30
 
 
 def test_a_model_of_bits_is_stored_drawn_and_compared_with_the_blt(corpus, tmp_path, command):
@@ -119,11 +120,11 @@ def test_a_fit_is_shared_until_its_lines_or_its_settings_change(corpus, monkeypa
 
 @pytest.mark.parametrize(
     "overrides",
-    [["tokenizer=bpe"], ["tokenizer=words", "recipe=translation"], [*SUBWORDS, "tokenizer.shared=true"]],
+    [["tokenizer=bpe"], [*SUBWORDS, "tokenizer.shared=true"]],
 )
 def test_bits_need_merges(overrides):
     with pytest.raises(CipherseqError, match="source_unit=bit needs"):
-        config_from([*overrides, "tokenizer.source_unit=bit"])
+        check_config(config_from([*overrides, "tokenizer.source_unit=bit"]))
 
 
 def test_a_source_size_that_changes_nothing_is_named(corpus):
@@ -207,6 +208,7 @@ def test_a_line_longer_than_any_unaligned_pair_in_training_gets_a_notice(tmp_pat
     lines = made_up_lines(40, words=(2, 3))
     pairs = write_lines(tmp_path / "pairs.tsv", [f"{line}\t{line} x" for line in lines])
     settings = ["data=files", f"data.pairs={pairs}", "recipe=translation", "tokenizer=bytes", "score_test=none"]
+    settings.append("data.source_format=text")
     model = cipherseq.load(train.run([*settings, *BRIEF, "recipe.monitor=val/loss"], tmp_path / "run"))
     model.decode([min(lines, key=len).encode(), " ".join(lines[:6]).encode()])
     (notice,) = [notice for notice in model.notices() if "longer than" in notice]

@@ -144,6 +144,13 @@ def test_a_configs_own_steps_count():
     assert standing.verdicts[0][1].ratio == pytest.approx(1.5, rel=0.02)
 
 
+@pytest.mark.parametrize("steps, factor", [((1600, 400), 4), ((400, 1600), 0.25)])
+def test_a_bound_decides_nothing_that_lies_beyond_it(steps, factor):
+    standing = plan(replace(QUIET.design(), steps=steps), Trained(replace(QUIET, factors=(factor,)).score))
+    assert any(one.bound for one in standing.verdicts[0]) and not {"better", "worse"} & set(outcomes(standing)[0])
+    assert ("over 0.500 times" if factor > 1 else "under 2.00 times") in said_of(standing)
+
+
 @pytest.mark.parametrize("slope", [0, 0.1])
 def test_where_the_loss_does_not_fall_the_verdict_rests_on_it_and_is_never_equivalent(slope):
     flat = replace(QUIET, factors=(1, 1), curve="flat")

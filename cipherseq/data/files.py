@@ -16,7 +16,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from cipherseq.data.corpus import Corpus, Pair, split_pairs
 from cipherseq.data.formats import DOUBTFUL
 from cipherseq.data.sides import (
-    Findings,
+    FileFacts,
     Opened,
     Parallel,
     Parser,
@@ -64,13 +64,13 @@ def contents_of(paths: Sequence[Path]) -> str:
     return digest_of(*digests)
 
 
-def checked_block(parser: Parser, sides: Sides) -> tuple[pa.RecordBatch, Findings, int]:
+def checked_block(parser: Parser, sides: Sides) -> tuple[pa.RecordBatch, FileFacts, int]:
     pairs, findings = without_blanks(parser.parse(*sides))
     return as_block(pairs, PAIRS), findings, len(sides[0].lines)
 
 
-def checked_blocks(opened: Opened) -> Generator[pa.RecordBatch, None, Findings]:
-    found: Findings | None = None
+def checked_blocks(opened: Opened) -> Generator[pa.RecordBatch, None, FileFacts]:
+    found: FileFacts | None = None
     columns = "Checking and storing the corpus", BarColumn(), "{task.completed:,} pairs", TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True)) as progress:
         task, work = progress.add_task("", total=None), partial(checked_block, opened.parser)
@@ -82,7 +82,7 @@ def checked_blocks(opened: Opened) -> Generator[pa.RecordBatch, None, Findings]:
     return found
 
 
-def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple[MappedRows, Findings]:
+def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple[MappedRows, FileFacts]:
     """A store is named by the files' contents and by what is read from them, however the user has spelt either."""
     parser, contents, names = opened.parser, contents_of(paths), list(map(str, paths))
     sides = [(side.column, side.lines) for side in opened.first]
@@ -97,7 +97,7 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
 
     make_once(path, lambda: write_blocks(path, PAIRS, blocks()))
     stored = read_json(record)
-    found, called = Findings(**stored["findings"]), dict(zip(stored["files"], names, strict=True))
+    found, called = FileFacts(**stored["findings"]), dict(zip(stored["files"], names, strict=True))
     earlier = "|".join(map(re.escape, sorted(called, key=len, reverse=True)))
     unequal = found.unequal and re.sub(earlier, lambda name: called[name[0]], found.unequal)
     return MappedRows(path), replace(found, file=names[0], unequal=unequal, notices=opened.notices)
@@ -164,7 +164,7 @@ class Reader:
         parallel = opened.parser.parse(*opened.first)
         return replace(parallel, findings=replace(parallel.findings, notices=opened.notices))
 
-    def read_to_train(self, paths: Sequence[Path]) -> tuple[Sequence[Pair], Findings]:
+    def read_to_train(self, paths: Sequence[Path]) -> tuple[Sequence[Pair], FileFacts]:
         """Without the pairs that have a blank side, and on disk if the files are large."""
         if are_large(paths):
             return stored_pairs(paths, self.layout, self.open(paths, BLOCK_LINES))

@@ -33,7 +33,7 @@ Sides = tuple[Side, Side]  # the source and the target
 
 
 @dataclass(frozen=True)
-class Findings:
+class FileFacts:
     """What reading some pairs has shown."""
 
     file: str  # of the source
@@ -57,7 +57,7 @@ class Findings:
 class Parallel:
     pairs: list[Pair]
     numbers: Sequence[int]  # where each pair stands in the source's file
-    findings: Findings
+    findings: FileFacts
 
 
 def corpus_lines(path: Path) -> Iterator[str]:
@@ -137,7 +137,7 @@ class Parser:
             for number, (left, right) in zip(source.numbers, pairs, strict=True)
             if len(left) != len(right) and (left or right.strip())
         )
-        findings = Findings(source.file, self.form, [source.heading, target.heading], next(unequal, None))
+        findings = FileFacts(source.file, self.form, [source.heading, target.heading], next(unequal, None))
         return Parallel(pairs, source.numbers, findings)
 
 
@@ -151,7 +151,7 @@ class Opened:
     notices: list[str]
 
 
-def without_blanks(parallel: Parallel) -> tuple[list[Pair], Findings]:
+def without_blanks(parallel: Parallel) -> tuple[list[Pair], FileFacts]:
     whole = [bool(source and target.strip()) for source, target in parallel.pairs]
     blank = [number for number, kept in zip(parallel.numbers, whole, strict=True) if not kept]
     findings = replace(parallel.findings, blanks=len(blank), first_blank=min(blank, default=None))

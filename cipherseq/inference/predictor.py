@@ -179,7 +179,7 @@ class Predictor:
     def _search(
         self, pieces: Sequence[bytes], searcher: Searcher, stepwise: bool, max_length: int | None
     ) -> list[list[Output]]:
-        ratio, target = self.protocol.length_ratio, self.tokenizers.target
+        ratio, widths = self.protocol.length_ratio, list(map(int, self.tokenizers.target.widths))
         lines = [
             Line(self.tokenizers.source_ids(p), len(p), max_length or math.ceil(ratio * (len(p) + SPARE_STEPS)))
             for p in pieces
@@ -187,7 +187,7 @@ class Predictor:
         self.tally.counts["unknown"] += sum(line.ids.count(UNK) for line in lines)
         # A line's pieces already take their steps side by side, so passes would only add work.
         guessable = self.protocol.aligned and not self.protocol.piece_length and not stepwise
-        results = searcher.in_parallel(lines, target.widths) if guessable else searcher.stepwise(lines)
+        results = searcher.in_parallel(lines, widths) if guessable else searcher.stepwise(lines)
         finite = all(found and math.isfinite(found[0].log_probability) for found in results)
         require(finite, "The model gives no finite scores. Its weights are damaged.")
         return [[self._output(one, line) for one in found] for found, line in zip(results, lines, strict=True)]

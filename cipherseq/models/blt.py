@@ -144,8 +144,8 @@ class ByteLatentTransformer(Model):
 
     def __init__(
         self,
-        source_widths: Sequence[int],
-        target_widths: Sequence[int],
+        source_widths: Sequence[float],
+        target_widths: Sequence[float],
         *,
         # The global transformer, on patches.
         width: int,

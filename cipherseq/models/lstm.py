@@ -24,8 +24,8 @@ def mirrored_places(source: Tensor) -> Tensor:
 class LSTMSeq2Seq(Model):
     def __init__(
         self,
-        source_widths: Sequence[int],
-        target_widths: Sequence[int],
+        source_widths: Sequence[float],
+        target_widths: Sequence[float],
         *,
         width: int,
         cells: int,

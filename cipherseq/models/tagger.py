@@ -41,8 +41,8 @@ class Tagger(Model):
 
     def __init__(
         self,
-        source_widths: Sequence[int],
-        target_widths: Sequence[int],
+        source_widths: Sequence[float],
+        target_widths: Sequence[float],
         *,
         positional: Callable[..., Any],
         attention: Callable[..., Any],

@@ -10,7 +10,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from cipherseq.metrics.text import LineMetric
-from cipherseq.report.runs import Curve, Run, Variant
+from cipherseq.report.runs import Points, Run, Variant
 
 BINS = 8
 
@@ -21,7 +21,7 @@ def line_statistics(variant: Variant, metric: LineMetric) -> np.ndarray:
     return np.array(rows, dtype=float)
 
 
-def error_by_position(variant: Variant) -> Curve:
+def error_by_position(variant: Variant) -> Points:
     """Edits for each reference character, in bins of position that hold equally many characters."""
     rows = [row for run in variant.runs for row in run.predictions if row["reference"]]
     if not rows:
@@ -43,7 +43,7 @@ def quantile_bins(keys: Sequence[float]) -> list[np.ndarray]:
     return np.array_split(np.argsort(keys, kind="stable"), min(BINS, len(keys)))
 
 
-def error_by_length(variant: Variant) -> Curve:
+def error_by_length(variant: Variant) -> Points:
     lengths = np.array([len(row["reference"]) for row in variant.runs[0].predictions])
     edits = np.mean(
         [
@@ -58,7 +58,7 @@ def error_by_length(variant: Variant) -> Curve:
     ]
 
 
-def score_by(variant: Variant, metric: LineMetric, keys: Sequence[float]) -> Curve:
+def score_by(variant: Variant, metric: LineMetric, keys: Sequence[float]) -> Points:
     """The metric, as a mean over seeds, on equally large groups of lines sorted by `keys`."""
     statistics, bins = line_statistics(variant, metric), quantile_bins(keys)
     return (
@@ -71,7 +71,7 @@ TRAINING = "train/bits_per_char"
 ROUND_LOSSES = [digit * 10.0**power for power in range(0, -6, -1) for digit in (5, 2, 1)]
 
 
-def mean_curve(variant: Variant, name: str, along: str = "step") -> Curve:
+def mean_curve(variant: Variant, name: str, along: str = "step") -> Points:
     values = defaultdict(list)
     for point in (point for run in variant.runs for point in run.curves if name in point):
         values[point[along]].append(point[name])

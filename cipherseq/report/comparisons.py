@@ -16,8 +16,8 @@ from cipherseq.config.overrides import choices_of, job_name, key_of
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.report.runs import (
-    Curve,
     Found,
+    Points,
     Run,
     Variant,
     find_runs,
@@ -40,7 +40,7 @@ ONE_SEED = "No verdict is possible, because one seed says nothing about noise."
 @dataclass(frozen=True)
 class Comparison:
     title: str
-    variants: list[Variant]  # the base first; in a study, with the runs of the middle budget
+    variants: list[Variant]  # the base first; in a study, with the runs of the budget that it shows
     ladders: list[list[Verdict]]  # on each of the others, at each budget
     on_test_sets: dict[str, list[Verdict]]  # for each further test set, on each of the others
     margin: float = MARGIN
@@ -48,7 +48,7 @@ class Comparison:
     # Only a study has these.
     study: Study | None = None
     tunings: list[dict[float, Tuning]] = field(default_factory=list)  # of each config, by budget
-    losses: list[Curve] = field(default_factory=list)  # of each config: its steps, and its test bits a character
+    losses: list[Points] = field(default_factory=list)  # of each config: its steps, and its test bits a character
 
     @property
     def across(self) -> str | None:
@@ -104,7 +104,7 @@ def further_verdicts(variants: list[Variant]) -> dict[str, list[Verdict]]:
     return {name: [verdict_on(other, base, alpha, name) for other in others] for name in names}
 
 
-def loss_curve(study: Study, trials: Sequence[Trial], results: Results) -> Curve:
+def loss_curve(study: Study, trials: Sequence[Trial], results: Results) -> Points:
     """Of one config's trials: the typical loss at each budget, among the runs that did not diverge."""
     logs = defaultdict(list)
     for trial in trials:
@@ -115,7 +115,7 @@ def loss_curve(study: Study, trials: Sequence[Trial], results: Results) -> Curve
 
 
 def comparison_of(study: Study) -> Comparison:
-    middle, results, variants, losses = study.design.middle, {}, [], []
+    shown, results, variants, losses = study.design.shown, {}, [], []
     notes: list[str] = []
     for trial in study.trials():
         with left_out_if_damaged(study.folder_of(trial), notes):
@@ -124,8 +124,8 @@ def comparison_of(study: Study) -> Comparison:
     standing = study.standing(results)
     for index, (label, (name, config)) in enumerate(zip(study.labels, study.record.configs.items(), strict=True)):
         tunings, trials = standing.tunings[index], sorted(trial for trial in standing.counted if trial.config == index)
-        variant = Variant(label, config, name=name, rate=tunings[middle].rate)
-        for trial in [trial for trial in trials if trial.budget == middle]:
+        variant = Variant(label, config, name=name, rate=tunings[shown].rate)
+        for trial in [trial for trial in trials if trial.budget == shown]:
             if records.is_finished(study.folder_of(trial)):
                 with left_out_if_damaged(study.folder_of(trial), notes):  # of the tables; its score is whole
                     variant.runs.append(read_run(study.folder_of(trial)))

@@ -48,7 +48,7 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
     with whole_or_nothing(output) as draft:
         for number, variant in enumerate(comparison.variants):
             if number not in models:
-                notices.append(f"{variant.label} has no finished run, and is left out.")
+                notices.append(f"{variant.label} has no finished run that kept its model, and is left out.")
                 continue
             texts = variant.label, place_in_study(comparison, number)
             title, about = (markdown_text(withheld_from(text, private)) for text in texts)

@@ -67,8 +67,8 @@ def answer(comparison: Comparison) -> Iterator[Block]:
     if measured and not is_ladder:
         yield Plot("forest", "Each ratio and its interval.", forest_plot(comparison))
     if is_ladder and comparison.study:
-        steps = comparison.study.design.steps_of(0, comparison.study.design.middle)
-        yield Paragraph(f"The scores, costs and samples below describe the middle budget, of {steps:,} steps.")
+        steps = comparison.study.design.steps_of(0, comparison.study.design.shown)
+        yield Paragraph(f"The scores, costs and samples below describe the runs of {steps:,} steps.")
 
 
 def further(comparison: Comparison) -> Iterator[Block]:
@@ -160,7 +160,8 @@ def appendix(comparison: Comparison) -> Iterator[Block]:
         )
     if trained:
         yield Heading("Learning", 3)
-        yield from [tables.loss_table(trained)] if decoded else []
+        if decoded:
+            yield tables.loss_table(trained)
         if losses := milestones(trained):
             yield tables.steps_table(trained, losses)
         yield Plot("epochs", plots.curves_caption(trained, "epoch"), plots.learning_curves(trained, "epoch"))

@@ -10,7 +10,7 @@ from cipherseq.metrics.text import BLEU
 from cipherseq.metrics.words import words
 from cipherseq.report.breakdowns import TRAINING, error_by_length, error_by_position, mean_curve, score_by
 from cipherseq.report.figures import colour, literal, panels
-from cipherseq.report.runs import Curve, Variant
+from cipherseq.report.runs import Points, Variant
 from cipherseq.report.tables import COST, QUALITY, Columns
 
 QUALITY_PLOTS = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
@@ -78,7 +78,7 @@ def reference_bars(variants: list[Variant], *names: str) -> Figure:
     return figure
 
 
-def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Variant], Curve]]) -> Figure:
+def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Variant], Points]]) -> Figure:
     """One panel for each x label in `curves`, with one line for each config."""
     figure, axes = panels(len(curves), height=3.0, width=5.0, share_y=True)
     for axis, (x_label, curve) in zip(axes, curves.items(), strict=True):
@@ -103,7 +103,7 @@ def curves_caption(variants: list[Variant], along: str) -> str:
 
 
 def learning_curves(variants: list[Variant], along: str) -> Figure:
-    curves: dict[str, Callable[[Variant], Curve]] = {
+    curves: dict[str, Callable[[Variant], Points]] = {
         f"{along.title()} (training)": lambda variant: mean_curve(variant, TRAINING, along),
         f"{along.title()} (validation)": lambda variant: mean_curve(variant, validation_curve(variants), along),
     }
@@ -114,7 +114,7 @@ def learning_curves(variants: list[Variant], along: str) -> Figure:
 
 
 def error_plot(variants: list[Variant]) -> Figure:
-    curves: dict[str, Callable[[Variant], Curve]] = {
+    curves: dict[str, Callable[[Variant], Points]] = {
         "Position in the line (characters)": error_by_position,
         "Line length (characters)": error_by_length,
     }
@@ -128,7 +128,7 @@ def bleu_plot(variants: list[Variant]) -> Figure:
     rows, tokenizer = variants[0].runs[0].predictions, variants[0].runs[0].metrics.protocol.bleu_tokenizer
     split = words if tokenizer in ("zh", "char") else str.split
     lengths, ranks = [len(split(row["reference"])) for row in rows], [row["word_rank"] for row in rows]
-    curves: dict[str, Callable[[Variant], Curve]] = {
+    curves: dict[str, Callable[[Variant], Points]] = {
         "Reference length (words)": lambda variant: score_by(variant, BLEU(tokenizer), lengths),
         "Word rarity (mean frequency rank)": lambda variant: score_by(variant, BLEU(tokenizer), ranks),
     }

@@ -132,7 +132,7 @@ def find_runs(roots: Sequence[Path]) -> Found:
 
 
 Value = TypeVar("Value")
-Curve = tuple[Sequence[float], Sequence[float]]
+Points = tuple[Sequence[float], Sequence[float]]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def marked(reference: str, prediction: str, start: int, stop: int) -> list[tuple
             continue
         skipped = max(0, start - edit.src_start)
         wanted = reference[edit.src_start + skipped : min(edit.src_end, stop)]
-        got = prediction[edit.dest_start + skipped : edit.dest_end][: len(wanted) or stop - start]
+        got = prediction[edit.dest_start + skipped : edit.dest_end][: len(wanted) or TEXT_SHOWN]
         parts = [("same", got)] if edit.tag == "equal" else [("missing", wanted), ("wrong", got)]
         spans += [(kind, text) for kind, text in parts if text]
     return spans
@@ -32,7 +32,7 @@ def sample(label: str, run: Run, index: int) -> Sample:
     first = next((edit.src_pos for edit in Levenshtein.editops(reference, prediction)), 0)
     start = max(0, min(first - shown // 3, len(reference) - shown))
     stop = min(start + shown, len(reference))
-    if source is not None and protocol.reads_a_cipher and protocol.aligned:
+    if source is not None and protocol.reads_a_cipher and len(source) == 2 * len(reference.encode()):
         source = source[2 * len(reference[:start].encode()) : 2 * len(reference[:stop].encode())]
     elif source is not None and len(source) > 2 * TEXT_SHOWN:
         source = f"{source[: 2 * TEXT_SHOWN]} …"

@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from cipherseq.config.labels import RATE, Settings, changed_keys, settings_of, shown
+from cipherseq.config.labels import RATE, Settings, as_typed, changed_keys, settings_of, shown
 from cipherseq.metrics.summary import TEXT_METRICS, Metric
 from cipherseq.metrics.text import text_metrics
 from cipherseq.report.breakdowns import line_statistics, steps_to
@@ -77,10 +77,10 @@ def cost_table(variants: list[Variant]) -> Table:
     table = over_seeds("cost", variants, COST)
     table.header[2:3] = ["Parameters", table.header[2], "ms/step", "From", "To"]
     for row, variant in zip(table.rows, variants, strict=True):
-        steps = zip((fmean, min, max), ("step_seconds", "step_seconds_low", "step_seconds_high"), strict=True)
-        times = [
-            Number(1e3 * of(own), None, ",.1f") if (own := variant.values("cost", key)) else "" for of, key in steps
-        ]
+        medians, lows, highs = (variant.values("cost", f"step_seconds{end}") for end in ("", "_low", "_high"))
+        times: list[Cell] = [""] * 3
+        if medians:
+            times = [Number(1e3 * time, None, ",.1f") for time in (fmean(medians), min(lows), max(highs))]
         row[2:3] = [Number(variant.values("parameters")[0], None, ",d"), row[2], *times]
     return table
 
@@ -184,7 +184,7 @@ def difference_table(base: Variant, others: list[Variant]) -> Table:
 
 
 def settings_used(variant: Variant) -> Settings:
-    return settings_of(variant.config) | ({RATE: variant.rate} if variant.rate else {})
+    return as_typed(variant.config, settings_of(variant.config)) | ({RATE: variant.rate} if variant.rate else {})
 
 
 def changes_table(variants: list[Variant]) -> Table:

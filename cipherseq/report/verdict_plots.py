@@ -18,6 +18,7 @@ from cipherseq.study.verdicts import Metric, Verdict
 
 WIDEST = 3  # an interval is cut off at this many times the outermost ratio
 PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
+SIGNS = {"under": "<", "over": ">"}
 UNITS = {"steps": "Steps to the same loss", "bits_per_char": "Test bits a character"}
 
 
@@ -56,7 +57,7 @@ def draw_intervals(axis: Axes, comparison: Comparison) -> None:
     axis.axvline(1, color="0.3", linewidth=1)
     for row, (index, found) in rows.items():
         if found.ratio and found.metric == metric:
-            marker = "o" if not found.bound else "<" if found.ratio < 1 else ">"
+            marker = SIGNS.get(found.side, "o")
             axis.plot([found.ratio], [row], marker, color=colour(index + 1))
             if found.seeds > 1:  # an end that is not known runs off the axis
                 line = [found.low or left / 2, found.high or right * 2]
@@ -130,10 +131,10 @@ def name_of(comparison: Comparison) -> str:
 
 def side_by_side(comparisons: Sequence[Comparison]) -> bool:
     """Whether they are studies of the same configs, which one table and one heat map can hold."""
-    labels = {tuple(variant.label for variant in comparison.variants) for comparison in comparisons}
+    configs = {tuple(variant.name for variant in comparison.variants) for comparison in comparisons}
     named = {name_of(comparison) for comparison in comparisons if comparison.corpus}
     several = len(named) > 1 or any(comparison.across and comparison.on_test_sets for comparison in comparisons)
-    return all(comparison.study for comparison in comparisons) and len(labels) == 1 and several
+    return all(comparison.study for comparison in comparisons) and len(configs) == 1 and several
 
 
 def columns_of(comparison: Comparison) -> dict[str, Sequence[Verdict]]:
@@ -148,7 +149,7 @@ def written(found: Verdict) -> str:
     if not found.ratio:
         return ""
     ratio = format(found.ratio, ",.0f" if found.ratio >= 10 else ".2f" if found.ratio >= 0.1 else ".2g")
-    bound = "" if not found.bound else "<" if found.ratio < 1 else ">"
+    bound = SIGNS.get(found.side, "")
     return f"{bound}{ratio}{'' if found.metric == 'steps' else '*'}\n{found.verdict if found.decided else '?'}"
 
 

@@ -158,8 +158,8 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
             copied = {records.CURVES: migrations.curves_in(scored), records.LINE_LOSSES: scored / records.LINE_LOSSES}
             if contents.with_predictions and (scored / records.PREDICTIONS).exists():
                 rows = records.read_predictions(scored / records.PREDICTIONS)
-                for row in [] if contents.with_data else rows:
-                    row.pop("source", None)  # beside its reference, it would give the key away
+                if not contents.with_data:  # beside its reference, a source would give the key away
+                    rows = [{key: value for key, value in row.items() if key != "source"} for row in rows]
                 records.write_predictions(draft / records.PREDICTIONS, rows)
             for name, path in copied.items():
                 if path.exists():

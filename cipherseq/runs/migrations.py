@@ -1,4 +1,4 @@
-"""Brings what an earlier release stored up to date, as it is read. Nothing else in the package knows an old format.
+"""Brings what an earlier release stored up to date, as it is read. Elsewhere, an old format only lacks some figures.
 
 Format 1 was written by versions 0.1 and 0.2, and the second has keys that the first lacks. Format 2 began with 0.3.
 """

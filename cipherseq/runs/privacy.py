@@ -1,5 +1,7 @@
 """A model's description without what its owner may not want to publish: the key, and anything about their machine."""
 
+import os
+import re
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import PureWindowsPath
@@ -19,10 +21,17 @@ PUBLIC_CORPORA = (
 )
 
 
+FILE_SUFFIX = re.compile(r"\.(txt|[ct]sv|jsonl?|ya?ml|parquet|gz|zip|pth?|ckpt|safetensors|np[yz]|pkl)", re.IGNORECASE)
+
+
 def is_path(text: str) -> bool:
-    """A relative one is known by its start, or by a suffix after a separator."""
+    """A relative one is known by its start or its suffix, or by being there. A single plain word never counts."""
     windows = PureWindowsPath(text)  # it takes either separator
-    return bool(windows.anchor or text.startswith(("~", "./", "../")) or (len(windows.parts) > 1 and windows.suffix))
+    if windows.anchor or text.startswith(("~", "./", "../")) or FILE_SUFFIX.fullmatch(windows.suffix):
+        return True
+    in_folder = len(windows.parts) > 1
+    exists = os.path.exists(text)  # noqa: PTH110 (Path.exists raises on a text too long to be a name)
+    return bool((in_folder and windows.suffix) or ((in_folder or windows.suffix) and exists))
 
 
 def without_paths(node: Any) -> Any:

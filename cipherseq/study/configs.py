@@ -169,7 +169,7 @@ def plan_study(request: Request, flags: Flags) -> StudyRecord:
         steps=list(map(steps_of, configs.values())),
         across=request.across,
         budgets=sorted(map(float, set(flags.budgets or BUDGETS))),
-        tuned=flags.tuning and not rates_differ,
+        tuned=flags.tuning and not rates_differ and key_of(request.across or "") != RATE,
         margin=flags.margin or MARGIN,
     )
 
@@ -193,9 +193,9 @@ def wanted_of(study: Study, trial: Trial) -> tuple[str, bool]:
     planned, number = study.configs[trial.config], trial.seed - study.design.tuning_seed
     if number == 0:
         return "none", False
+    is_shown = trial.budget == study.design.shown and number <= LOOKS[0]
     if (trial.config, number) == (0, 1):  # whether the base has learnt the task at all
-        return "all", planned.keep_model
-    is_shown = trial.budget == study.design.middle and number <= LOOKS[0]
+        return "all", planned.keep_model and is_shown
     decoded = is_shown and planned.score_test == "all"
     return "all" if decoded else "loss", planned.keep_model and (decoded or (is_shown and number == 1))
 

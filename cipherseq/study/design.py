@@ -38,6 +38,11 @@ class Design:
         return min(both, key=lambda budget: abs(math.log(budget)))
 
     @property
+    def shown(self) -> float:
+        """The budget whose runs are decoded, kept and shown in the tables."""
+        return min(self.budgets, key=lambda budget: abs(math.log(budget)))
+
+    @property
     def outwards(self) -> list[float]:
         """The budgets in the order in which they are decided: the middle, the cheaper ones, the dearer ones."""
         middle = self.budgets.index(self.middle)

@@ -30,7 +30,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Request:
+class MoreRuns:
     """One more look at a budget, or one more seed for a rate that lost in tuning there."""
 
     budget: float
@@ -46,7 +46,7 @@ class Replay:
     results: Results
     tunings: list[dict[float, Tuning]]
     seeds: dict[float, int] = field(default_factory=dict)  # at each budget that has been reached
-    retries: Counter[Request] = field(default_factory=Counter)  # the further seeds of each rival
+    retries: Counter[MoreRuns] = field(default_factory=Counter)  # the further seeds of each rival
     evidence: dict[float, Evidence] = field(default_factory=dict)
     curves: list[Curve] = field(default_factory=list)  # the config's and the base's, through those budgets
     settled: set[float] = field(default_factory=set)  # the budgets that need no runs, until any gets more seeds
@@ -65,7 +65,7 @@ class Replay:
         for stage in range(len(order)):
             # The first verdict needs a slope, and so the next budget too.
             unopened = [budget for budget in order[: max(2, stage + 1)] if budget not in self.seeds]
-            requests = list(map(Request, unopened))
+            requests = list(map(MoreRuns, unopened))
             while requests := requests or self.requests(order[: stage + 1]):
                 if not all(self.rate(side, one.budget) for one in requests for side in (self.config, 0)):
                     return stage, []
@@ -90,12 +90,12 @@ class Replay:
     def next_look(self, budget: float) -> int:
         return next(look for look in LOOKS if look > self.seeds.get(budget, 0))
 
-    def trials(self, request: Request) -> list[Trial]:
+    def trials(self, request: MoreRuns) -> list[Trial]:
         if request.rival:
             return [self.trial(request.rival[0], request.budget, self.retries[request], request.rival[1])]
         return self.paired(request.budget, self.next_look(request.budget))
 
-    def grant(self, request: Request) -> None:
+    def grant(self, request: MoreRuns) -> None:
         budget = request.budget
         if request.rival:
             self.retries[request] += 1
@@ -115,7 +115,7 @@ class Replay:
         """A rival's later seeds are scored on the test split. They can widen an interval, and never change a rate."""
         scores, chosen, found = self.tunings[side][budget].scores, self.rate(side, budget), {}
         for rate in [rate for rate in scores if rate != chosen]:
-            later = range(self.retries[Request(budget, (side, rate))])
+            later = range(self.retries[MoreRuns(budget, (side, rate))])
             pairs = [[self.results[self.trial(side, budget, n, one)] for one in (rate, chosen)] for n in later]
             found[rate] = [log_ratio(*pair) for pair in [[scores[rate], scores[chosen]], *pairs]]
         return found
@@ -160,7 +160,7 @@ class Replay:
         rate, base_rate = (self.tunings[side][budget].rate for side in (self.config, 0))
         return replace(found, steps=self.design.steps_of(0, budget), rate=rate, base_rate=base_rate)
 
-    def requests(self, budgets: Sequence[float]) -> list[Request]:
+    def requests(self, budgets: Sequence[float]) -> list[MoreRuns]:
         """For the first of these budgets that can use more runs."""
         for budget in budgets:
             if budget not in self.settled and (request := self.request_at(budget)):
@@ -168,15 +168,15 @@ class Replay:
             self.settled.add(budget)
         return []
 
-    def request_at(self, budget: float) -> Request | None:
+    def request_at(self, budget: float) -> MoreRuns | None:
         """Runs go to whichever of seeds, tuning and slope widens the interval most."""
         evidence, found, seeds = self.evidence[budget], self.verdict(budget, forecast=False), self.seeds[budget]
         if found.withheld:
             return None
-        doubts: dict[Request, float] = {}
+        doubts: dict[MoreRuns, float] = {}
         for side, config in enumerate((self.config, 0)):
             for rate, (_, doubt) in evidence.regrets(side).items():
-                request, gaps = Request(budget, (config, rate)), evidence.rivals[side][rate]
+                request, gaps = MoreRuns(budget, (config, rate)), evidence.rivals[side][rate]
                 is_next = rate / self.rate(config, budget) in (0.5, 2)
                 if is_next and len(gaps) == 1 and gaps[0] >= math.log(FAR_OFF):
                     return request  # the run may have failed by chance, at the better rate
@@ -185,16 +185,16 @@ class Replay:
         for curve, index in self.deciding_segments(budget):
             segment, scarcer = curve.segments[index], min(curve.budgets[index : index + 2], key=self.seeds.__getitem__)
             if segment.trend == "unclear" and self.seeds[scarcer] < PATIENCE:
-                return Request(scarcer)
+                return MoreRuns(scarcer)
             rough = segment.trend != "flat" and segment.error > ROUGH_SLOPE * abs(segment.fall)
             if rough and not found.decided and self.seeds[scarcer] < seeds:
-                return Request(scarcer)
+                return MoreRuns(scarcer)
         if found.decided or seeds == LOOKS[-1]:
             return None
         by_seeds = evidence.gap.by_seeds(levels_of_looks(self.alpha)[seeds])
         if doubts and max(doubts.values()) > by_seeds:
             return max(doubts, key=doubts.__getitem__)
-        return None if seeds >= PATIENCE and self.is_futile(budget, found, by_seeds) else Request(budget)
+        return None if seeds >= PATIENCE and self.is_futile(budget, found, by_seeds) else MoreRuns(budget)
 
     def is_futile(self, budget: float, found: Verdict, by_seeds: float) -> bool:
         """More seeds would hardly narrow the interval, or the two are close and yet cannot be called equivalent."""

@@ -45,8 +45,8 @@ def figure(found: Verdict, at: str, margin: float) -> tuple[str, str]:
         return "needs", f"{small}{percent(ratio)}% more steps{at} ({percent(low)} to {percent(high)}%, {seeds})"
     if found.verdict == "equivalent":
         return "saves", f"nothing clear{at} ({interval_text(found)} times the steps, {seeds})"
-    size = "" if not found.bound else "over " if ratio > 1 else "under "
-    return "needs", f"{size}{ratio_text(ratio)} times the steps{at} ({interval_text(found)}, {seeds})"
+    size = f"{found.side} {ratio_text(ratio)}".lstrip()
+    return "needs", f"{size} times the steps{at} ({interval_text(found)}, {seeds})"
 
 
 def opening(config: str, base: str, ladder: Sequence[Verdict], margin: float) -> str:

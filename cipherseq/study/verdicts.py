@@ -54,6 +54,11 @@ class Verdict:
         return "not tested" if self.seeds == 1 else self.verdict
 
     @property
+    def side(self) -> str:
+        """Of a bound: whether the true ratio is over or under it."""
+        return "" if not self.bound else "over" if (self.loss_ratio or 1) > 1 else "under"
+
+    @property
     def decided(self) -> bool:
         return self.verdict != "unresolved"
 
@@ -133,6 +138,9 @@ class Ruler:
 
     def read(self, gaps: tuple[float, float, float]) -> tuple[float, float, float]:
         low, centre, high = self.curve.steps_for(self.index, gaps) if self.curve else gaps
+        if self.curve:  # an interval that lies out of reach is known only to begin there
+            least, most = self.curve.reach(self.index)
+            low, high = min(low, most), max(high, least)
         slack = GRID_SLACK[self.metric] if self.tuned else 0.0
         return self.offset + low - slack, self.offset + centre, self.offset + high + slack
 

@@ -67,8 +67,8 @@ class CipherBPE(Tokenizer):
         start = cls(sorted({unit for byte in set(b"".join(lines)) for unit in cls.units(byte)}))
         text, pieces = LINE_END.join(map(start.unmerged, lines)), list(start.pieces)
         merges = learn_merges(text, range(len(start), len(start) + room_for_merges(size, len(start) - SPECIALS)))
-        for left, right in merges:
-            pieces.append(pieces[ord(left)] + pieces[ord(right)])
+        for pair in merges:
+            pieces.append(pieces[ord(pair[0])] + pieces[ord(pair[1])])
         return cls(pieces[SPECIALS:], merges)
 
     def encode(self, line: bytes) -> list[int]:

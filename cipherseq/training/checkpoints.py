@@ -38,7 +38,7 @@ class Checkpoints(Callback):
         self.folder, self.monitor, self.patience, self.settings = folder, monitor, patience, settings
         self.state = dict.fromkeys(("best", "best_loss", "latest", "latest_loss"), math.inf)
         self.state |= {"best_step": 0, "validated_step": 0, "stale": 0}
-        self.signal_number = 0
+        self.signal_number, self.has_trained = 0, False
         self.saved_at = time.monotonic()
         self.handlers: dict[signal.Signals, Any] = {}
 
@@ -56,6 +56,7 @@ class Checkpoints(Callback):
         self._stop_if_stale(trainer)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.has_trained = True
         if threading.current_thread() is threading.main_thread():
             self.handlers = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
 
@@ -134,11 +135,11 @@ class Checkpoints(Callback):
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Test the best weights, or the last if none were validated. Only the first rank is sure to see the folder."""
-        if not self.state["best_step"]:
+        if not self.state["best_step"] and self.has_trained:  # else it resumed after its last step, without the average
             return
         weights = None
         if trainer.is_global_zero:
-            weights = read_checkpoint(self.folder / records.BEST).weights
+            weights = read_checkpoint(self.folder / (records.BEST if self.state["best_step"] else records.LAST)).weights
         cast(Seq2SeqModule, pl_module).model.load_state_dict(cast(dict[str, Any], trainer.strategy.broadcast(weights)))
 
     def _keep(self, trainer: Trainer, module: Seq2SeqModule) -> None:

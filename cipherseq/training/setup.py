@@ -102,12 +102,11 @@ def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[floa
     """The output tokens to allow for each source byte, and a notice of the pairs that were too odd to count."""
     ratios = np.array([len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs])
     odd = ratios > OUTLIER_FACTOR * np.quantile(ratios, 0.95, method="lower")
-    notices = [
+    notice = (
         f"The length limit ignores {odd.sum():,} of the training pairs as outliers: their targets are far too long for "
-        f"their sources. The source of one begins {pairs[index][0][:40].decode(errors='replace')!r}."
-        for index in np.flatnonzero(odd)[:1]
-    ]
-    return 1.5 * float(ratios[~odd].max()), notices
+        f"their sources. The source of one begins {pairs[odd.argmax()][0][:40].decode(errors='replace')!r}."
+    )
+    return 1.5 * float(ratios[~odd].max()), [notice] if odd.any() else []
 
 
 def build_sampler(config: Config, corpus: Corpus, sample: Sequence[Pair], tokenizers: TokenizerPair) -> Sampler:
