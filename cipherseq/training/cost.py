@@ -1,5 +1,6 @@
 """What a training step costs: its arithmetic, its time and its memory."""
 
+import math
 import time
 from contextlib import ExitStack
 from statistics import fmean
@@ -18,21 +19,21 @@ from cipherseq.training.datamodule import Batch
 from cipherseq.training.module import Seq2SeqModule, evaluating
 
 TIMED_STEPS = 10  # are timed together, since some systems count processor time in hundredths of a second
-COUNTED_BATCHES = 4
+COUNTED_BATCHES = 4  # or one for every hundred steps of a shorter run
 MOST_SCORES = 2**25  # of one head: written-out attention on longer lines may not fit in memory
 PASSES = 3  # the backward pass has two matrix products for each one of the forward pass
 
 
 def batch_arithmetic(module: Seq2SeqModule, sampler: Sampler) -> float | None:
     """The operations in a batch's matrix products, padding included. Under the counter, the written-out forms run."""
-    counts = []
-    for number in range(COUNTED_BATCHES):
+    counts, weights = [], {name: weight.detach() for name, weight in module.model.named_parameters()}
+    for number in range(min(COUNTED_BATCHES, math.ceil(module.trainer.max_steps / 100))):
         sources, targets, _ = zip(*sampler.draw(number), strict=True)
         source, target = (pad_rows(list(side), module.device) for side in (sources, targets))
         if len(source) * max(source.shape[1], target.shape[1]) ** 2 > MOST_SCORES:
             return None
         with evaluating(module.model), FlopCounterMode(display=False) as counter:
-            module.model(source, target[:, :-1])
+            torch.func.functional_call(module.model, weights, (source, target[:, :-1]))
         counts.append(PASSES * counter.get_total_flops())
     return fmean(counts)
 
