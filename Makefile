@@ -8,7 +8,7 @@ PYTEST := $(RUN) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist w
 ARGS ?=
 JOBS ?=
 NAME ?= ablation
-MINUTES ?= 60
+MINUTES ?= 180
 
 .PHONY: install test test-slow lint demo ablation atlas bench
 

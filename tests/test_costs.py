@@ -55,8 +55,12 @@ def test_waiting_for_a_busy_machine_is_no_cost_of_a_config(threads, corpus, tmp_
     metrics = records.read_record(run / records.METRICS)
     assert metrics["train_seconds"] > 30 and metrics["cost"]["step_seconds"] < 10
     _, table, *said = cost(findings_in([run]).comparisons[0].variants)
-    shown = dict(zip(table.header, table.rows[0], strict=True))
-    assert bool(shown["s/epoch"]) == bool(shown["ms/step"]) == ("left out for runs" not in str(said)) == (threads == 1)
+    assert (
+        ("s/epoch" in table.header)
+        == ("ms/step" in table.header)
+        == ("left out for runs" not in str(said))
+        == (threads == 1)
+    )
 
 
 @pytest.mark.parametrize(

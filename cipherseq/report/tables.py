@@ -63,6 +63,12 @@ def over_seeds(name: str, variants: list[Variant], columns: Columns) -> Table:
     return Table(name, ["Config", "Seeds", *(label for label, _ in columns.values())], rows)
 
 
+def without_empty_columns(table: Table) -> Table:
+    kept = [column for column in range(len(table.header)) if any(row[column] != "" for row in table.rows)]
+    header, *rows = ([row[column] for column in kept] for row in (table.header, *table.rows))
+    return Table(table.name, list(map(str, header)), [list(row) for row in rows])
+
+
 def quality_table(variants: list[Variant]) -> Table:
     columns: Columns = {("test", name): column for name, column in QUALITY.items()}
     losses = {keys: LOSSES[keys] for keys in (("validation", "loss"), ("test", "bits_per_char"))}
@@ -82,7 +88,7 @@ def cost_table(variants: list[Variant]) -> Table:
         if medians:
             times = [Number(1e3 * time, None, ",.1f") for time in (fmean(medians), min(lows), max(highs))]
         row[2:3] = [Number(variant.values("parameters")[0], None, ",d"), row[2], *times]
-    return table
+    return without_empty_columns(table)
 
 
 def loss_table(variants: list[Variant]) -> Table:
