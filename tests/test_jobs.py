@@ -52,6 +52,7 @@ def test_the_workers_that_store_a_corpus_end_with_a_killed_parent(tmp_path):
     process.communicate(timeout=20)  # a pipe to `tail` would hang as long as any of them lives
 
 
+@pytest.mark.slow
 def test_a_killed_job_goes_on_once_and_a_fault_in_the_users_code_is_named(corpus, tmp_path):
     common = [*corpus, *SHORT, "trainer.max_steps=4", "callbacks.checkpoint.every_seconds=0"]
     mishaps = {"once": mishap(2, "SIGKILL"), "always": mishap(0, "SIGKILL"), "faulty": mishap(0, "SIGNONE")}

@@ -55,7 +55,9 @@ def in_double(model):
     return gradients(model.double())
 
 
-@pytest.mark.parametrize("use", [gradients, second_derivatives, functional_gradients, flops, in_double])
+@pytest.mark.parametrize(
+    "use", [gradients, second_derivatives, functional_gradients, pytest.param(flops, marks=pytest.mark.slow), in_double]
+)
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_fused_model_is_a_drop_in_for_the_plain_one(name, use, every_kernel):
     plain, fast = (tiny_model(name, fused=fused).train() for fused in (False, True))

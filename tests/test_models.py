@@ -16,7 +16,7 @@ every_model = pytest.mark.parametrize("name", MODELS)
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}
 
 
-@pytest.fixture(params=["plain", "fused", "every kernel"])
+@pytest.fixture(params=["plain", "fused", pytest.param("every kernel", marks=pytest.mark.slow)])
 def fused(request):
     if request.param == "every kernel":
         request.getfixturevalue("every_kernel")

@@ -73,6 +73,7 @@ def test_the_command_of_a_run_with_repeats_is_told_what_to_add(folder, tmp_path)
     assert run([*overrides, "data.keep_repeats=true"], copy) == copy
 
 
+@pytest.mark.slow
 @stored("reference", "sutskever")
 def test_the_fixed_recipes_train_as_they_did_and_pool_with_stored_runs(folder, tmp_path):
     overrides = read_config(folder).overrides
@@ -94,6 +95,7 @@ def comparisons_in(folder):
     return json.loads((folder / "verdicts.json").read_text())["comparisons"]
 
 
+@pytest.mark.slow
 @stored("study*")
 def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_path, command, no_drawing):
     copy, (before,) = shutil.copytree(folder, tmp_path / "study"), comparisons_in(folder)

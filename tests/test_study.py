@@ -182,6 +182,7 @@ def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command, mo
     assert len(cipherseq.load(exported).predict([bits_of("a")])) == 1
 
 
+@pytest.mark.slow
 def test_a_study_runs_across_a_setting_at_the_given_rate(corpus, tmp_path, command, no_drawing):
     settings = [*corpus, *LSTM, "recipe.optimizer.lr=0.05", "trainer.max_steps=30,1", "--output", tmp_path / "out"]
     done = command("study", *settings, "--no-tuning", "--budgets=1", "--across", "model.layers=1,2")
@@ -213,6 +214,7 @@ def test_workers_save_and_end_with_the_study(number, corpus, tmp_path):
         pass
 
 
+@pytest.mark.slow
 def test_divergence_is_a_result_and_any_other_failure_is_an_error(corpus, tmp_path, command, no_drawing):
     wild = ["recipe/optimizer=sgd", "recipe.optimizer.lr=1e-6,1e38", "trainer.gradient_clip_val=null"]
     done = command("study", *corpus, *SMALL, *TINY["transformer"], *wild, "--budgets=1", "--output", tmp_path / "a")

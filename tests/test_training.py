@@ -27,8 +27,10 @@ def metrics_of(folder):
     "model_name, extra",
     [
         ("transformer", "trainer.max_steps=200"),
-        ("transformer", "trainer.max_steps=300 tokenizer=bpe tokenizer.target_size=13"),
-        ("blt", "trainer.max_steps=300"),
+        pytest.param(
+            "transformer", "trainer.max_steps=300 tokenizer=bpe tokenizer.target_size=13", marks=pytest.mark.slow
+        ),
+        pytest.param("blt", "trainer.max_steps=300", marks=pytest.mark.slow),
         ("lstm", "trainer.max_steps=400 recipe.piece_length=3 recipe.batch_size=64 model.init_range=0.4"),
     ],
 )
