@@ -23,6 +23,7 @@ from cipherseq.errors import CipherseqError
 from cipherseq.markers import EOS, SPECIALS
 from cipherseq.models.tagger import Tagger
 from cipherseq.nn.embedding import BitEmbedding
+from cipherseq.nn.key_guess import Guess, KeyGuesser
 from cipherseq.nn.periods import PeriodPooling
 from cipherseq.protocol import pad_rows
 from cipherseq.runs.build import build_model
@@ -103,6 +104,20 @@ def test_a_byte_is_embedded_by_its_bits():
 )
 def test_the_tagger_passes_the_checks_of_any_model(overrides, fused):
     cipherseq.check([*overrides, *SMALL, f"model.fused={fused}"])
+
+
+@torch.no_grad()
+def test_each_block_is_shown_the_guess_that_all_earlier_blocks_have_added_to():
+    guesser, source = KeyGuesser(6, 2, torch.nn.Identity, 1, 3), random_ids([9], vocabulary=260)
+    for parameter in guesser.parameters():
+        parameter.normal_()
+    guess, scores = Guess(guesser, source), guesser.letter_scores.expand(1, source.shape[1], -1)
+    first, second, last = torch.randn(3, 1, source.shape[1], 6)
+    for block, (states, following) in enumerate(((first, second), (second, last))):
+        shown = guesser.pooling(scores, source - SPECIALS) @ guesser.guess_embeddings[block]
+        assert_close(guess.shown_to(block, states), states + shown)
+        scores = scores + following @ guesser.scorers[block].head.weight.T
+    assert_close(guess.logits(last).exp()[..., SPECIALS:], guesser.pooling(scores, source - SPECIALS))
 
 
 @torch.no_grad()
