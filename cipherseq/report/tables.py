@@ -65,8 +65,7 @@ def over_seeds(name: str, variants: list[Variant], columns: Columns) -> Table:
 
 def without_empty_columns(table: Table) -> Table:
     kept = [column for column in range(len(table.header)) if any(row[column] != "" for row in table.rows)]
-    header, *rows = ([row[column] for column in kept] for row in (table.header, *table.rows))
-    return Table(table.name, list(map(str, header)), [list(row) for row in rows])
+    return Table(table.name, [table.header[n] for n in kept], [[row[n] for n in kept] for row in table.rows])
 
 
 def quality_table(variants: list[Variant]) -> Table:
