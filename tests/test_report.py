@@ -206,6 +206,7 @@ def labels_in(folder, base=None):
         (["experiment=c1", "experiment=c1 model/ffn=relu"], ["C1 base", "ffn=relu"]),
         (["experiment=c1", "experiment=c1 tokenizer=bytes"], ["C1 base", "C1 base, tokenizer.kind=bytes"]),
         ([f"experiment=c1 model.dropout={n}" for n in (0.3, 0.0)], ["C1 base, dropout=0.3", "C1 base, dropout=0.0"]),
+        ([f"experiment=c{n} tokenizer.source_size=99" for n in (1, 5)], ["C1 base", "C5 BLT"]),
         (["model.window=8", "model.window=null"], ["window=8", "window=null"]),
         (["model/attention=mha", "model/attention=gqa"], ["attention=mha", "attention=gqa"]),
         (

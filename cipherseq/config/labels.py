@@ -29,7 +29,7 @@ SHORT_NAMES = {
 }
 READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base", "recipe.kv_heads")
 MOST_IN_A_LABEL = 3
-RATE = "recipe.optimizer.lr"
+RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"
 
 
 def flattened(node: Any, path: str = "") -> Settings:
@@ -166,6 +166,9 @@ def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
         keys[0] = [key for key in every if any(f"{key}.".startswith(f"{start}.") for start in typed)]
     labels: list[str] = []
     for config, (name, components), own, values in zip(configs, named, keys, settings, strict=True):
-        label = label_from(name, [key for key in own if key not in components], as_typed(config, values))
+        implied = set(components)
+        if "model" in own and POSITIONS not in map(key_of, config.overrides):  # each model's preset has its own
+            implied.add(POSITIONS)
+        label = label_from(name, [key for key in own if key not in implied], as_typed(config, values))
         labels.append(label if label not in labels else f"{label} ({len(labels) + 1})")
     return labels
