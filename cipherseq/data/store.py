@@ -167,19 +167,21 @@ def derived(pairs: Sequence[Any], key: object, work: Work, doing: str) -> Sequen
     return pairs.derive(key, work, doing) if isinstance(pairs, MappedRows) else work(list(pairs))
 
 
+def computed_once(path: Path, compute: Callable[[], Value]) -> Value:
+    make_once(path, lambda: write_file(path, json.dumps(compute())))
+    return read_json(path)
+
+
 def cached(subject: str, key: object, compute: Callable[[], Value]) -> Value:
     """Plain data that is worked out once, or every time where the cache cannot be written."""
     path = cache_folder() / subject / f"{digest_of(key)}.json"
     if not path.exists() and not os.access(next(filter(Path.exists, path.absolute().parents)), os.W_OK):
         return compute()
-    make_once(path, lambda: write_file(path, json.dumps(compute())))
-    return read_json(path)
+    return computed_once(path, compute)
 
 
 def remembered(pairs: Sequence[Any], key: object, compute: Callable[[], Value]) -> Value:
     """A fact about these pairs, as plain data. The `key` must hold all else that it depends on."""
     if not isinstance(pairs, MappedRows):
         return compute()
-    path = pairs.beside(key, ".json")
-    make_once(path, lambda: write_file(path, json.dumps(compute())))
-    return read_json(path)
+    return computed_once(pairs.beside(key, ".json"), compute)

@@ -29,15 +29,15 @@ def sample(label: str, run: Run, index: int) -> Sample:
     row, protocol = run.predictions[index], run.metrics.protocol
     source, reference, prediction = row.get("source"), row["reference"], row["prediction"]
     shown = CIPHER_SHOWN if protocol.reads_a_cipher else TEXT_SHOWN
-    first = next((edit.src_pos for edit in Levenshtein.editops(reference, prediction)), 0)
+    edits = Levenshtein.editops(reference, prediction)
+    first = next((edit.src_pos for edit in edits), 0)
     start = max(0, min(first - shown // 3, len(reference) - shown))
     stop = min(start + shown, len(reference))
     if source is not None and protocol.reads_a_cipher and len(source) == 2 * len(reference.encode()):
         source = source[2 * len(reference[:start].encode()) : 2 * len(reference[:stop].encode())]
     elif source is not None and len(source) > 2 * TEXT_SHOWN:
         source = f"{source[: 2 * TEXT_SHOWN]} …"
-    edits = Levenshtein.distance(reference, prediction)
-    about = f"line {index + 1:,}, with {edits:,} edit{'' if edits == 1 else 's'}"
+    about = f"line {index + 1:,}, with {len(edits):,} edit{'' if len(edits) == 1 else 's'}"
     if stop - start < len(reference):
         about += f", characters {start + 1:,} to {stop:,} of {len(reference):,}"
     return Sample(f"{label}: {about}", source, reference[start:stop], marked(reference, prediction, start, stop))

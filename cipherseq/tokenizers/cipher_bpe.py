@@ -82,7 +82,7 @@ class CipherBPE(Tokenizer):
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        pieces = [piece.encode("latin-1") for piece in data["pieces"]]
+        pieces = Tokenizer.from_data(data).pieces[SPECIALS:]
         return cls(pieces, [chr(left) + chr(right) for left, right in data["merges"]])
 
 

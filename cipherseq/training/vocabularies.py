@@ -21,6 +21,10 @@ from cipherseq.tokenizers.pair import KINDS, TokenizerPair
 CIPHER_SAMPLE_MB = 2  # each merge goes through all of it, and it settles the counts of a few thousand pairs
 
 
+def lines_of(pairs: Sequence[Pair], sides: Sequence[int]) -> list[bytes]:
+    return [pair[side] for side in sides for pair in pairs]
+
+
 def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair]) -> TokenizerPair:
     """A side without a size reads bytes."""
     own = own_tokenizer(settings)
@@ -35,20 +39,16 @@ def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence
         def pairs() -> Sequence[Pair]:
             return sample_of(corpus.train, megabytes) if megabytes else sample
 
-        def lines() -> list[bytes]:
-            drawn = pairs()
-            return [pair[side] for side in sides for pair in drawn]
-
         if own:  # it may depend on anything, so it is never taken from the cache
-            return fit_own(own, settings.model_extra or {}, lines(), size, evenly_spaced(pairs()), sides)
+            return fit_own(own, settings.model_extra or {}, pairs(), size, sides)
         key = code, corpus.fingerprint, len(sample), megabytes, kind.kind, size, sides
-        return kind.from_data(cached("tokenizers", key, lambda: kind.fit(lines(), size).to_data()))
+        return kind.from_data(cached("tokenizers", key, lambda: kind.fit(lines_of(pairs(), sides), size).to_data()))
 
     kind = source_kind = own or KINDS[settings.kind]
     if settings.shared:
         joint = fit(kind, settings.target_size, 0, 1)
         return TokenizerPair(joint, joint)
-    if settings.kind == "bpe" and settings.source_unit == "bit":
+    if settings.sides[0] == BitBPE.kind:
         source_kind = BitBPE
     elif settings.kind == "bpe" and settings.source_unit and corpus.source_format != "text":
         source_kind = CipherBPE
@@ -56,14 +56,14 @@ def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence
 
 
 def fit_own(
-    kind: type[Tokenizer], node: dict[str, Any], lines: list[bytes], size: int, tried: list[Pair], sides: Sequence[int]
+    kind: type[Tokenizer], node: dict[str, Any], pairs: Sequence[Pair], size: int, sides: Sequence[int]
 ) -> Tokenizer:
     """A target that is not spelt in full would flatter the loss, and a lost setting would ruin a stored model."""
     name = node["_target_"]
-    fitted = instantiate(node | {"_target_": f"{name}.fit", "_partial_": False}, lines, size)
+    fitted = instantiate(node | {"_target_": f"{name}.fit", "_partial_": False}, lines_of(pairs, sides), size)
     require(isinstance(fitted, kind), f"{name}.fit must return the tokenizer.")
     loaded = kind.from_data(json.loads(json.dumps(fitted.to_data())))
-    for side, line in ((side, pair[side]) for side in sides for pair in tried):
+    for side, line in ((side, pair[side]) for side in sides for pair in evenly_spaced(pairs)):
         ids, shown = fitted.encode(line), f"the training line that begins {line[:40]!r}"
         require(
             isinstance(ids, list) and all(UNK <= token < len(fitted) for token in ids),
