@@ -13,6 +13,7 @@ COMMANDS = {
     "study": "compare configs until each has a verdict",
     "atlas": "compare every component with the base on every task",
     "predict": "decode a file or standard input",
+    "generate": "continue a prompt with a language model",
     "evaluate": "score a model on its test split or on a pair of files",
     "report": "compare runs in tables and plots",
     "prepare": "write a corpus as cipher and plain files",

@@ -9,7 +9,7 @@ from cipherseq.errors import NOTHING_IS_LOST, require
 
 MINUTES = 58
 STEPS = 200  # half of the synthetic recipe's, so that an hour has room for several seeds
-TASKS = "copy,reverse,recall"
+TASKS = "prose,copy,reverse,mqar"
 CHANGES = (
     "model/positional=none,rope,alibi,t5",
     "model/attention=gqa",
@@ -17,14 +17,18 @@ CHANGES = (
     "model/ffn=relu,swiglu",
     "model/residual=post",
     "model.qk_norm=true",
+    "model.convolution=4",
+    "model/mixer=delta,hybrid",
 )
 
 
 def defaults_for(task: str, config_dir: Path | None) -> list[str]:
-    """C1, under recipe=synthetic for a generated task and under its own recipe for any other."""
+    """C1, under recipe=synthetic for a generated task. Prose gets C1's parts in a language model."""
     from cipherseq.config.compose import compose_quoted
     from cipherseq.config.overrides import quoted
 
+    if task == "prose":
+        return ["experiment=prose"]
     if compose_quoted([f"data={task}"], config_dir).data.get("_target_") != "cipherseq.data.generated.generated":
         return ["experiment=c1"]
     return ["experiment=c1", "recipe=synthetic", f"trainer.max_steps={STEPS}", f"++data.name={quoted(task)}"]

@@ -22,13 +22,13 @@ File = str | PathLike[str]
 
 
 def conflict(source: object, target: object, pairs: object, layout: Layout, test_set: object) -> str:
-    if (source is None) != (target is None):
+    if source and not target:
         return "--source and --target go together"
-    if pairs and source:
+    if pairs and target:
         return "give --pairs, or --source and --target, but not both"
     if not pairs and layout != Layout(flags=True):
         return "--columns, --header, --delimiter and --quoted describe the file of --pairs"
-    if test_set and (pairs or source):
+    if test_set and (pairs or target):
         return "--test-set names one of the run's own test sets, so it takes no files"
     return ""
 
@@ -71,9 +71,8 @@ def run(
         all(isinstance(one, str | PathLike) for one in runs), "Name each run by its path, as in run(first, second)."
     )
     require(bleu_tokenizer in (None, *BLEU_TOKENIZERS), f"bleu_tokenizer is one of {', '.join(BLEU_TOKENIZERS)}.")
-    lines = Lines(
-        [Path(path).expanduser() for path in (pairs, source, target) if path], layout, source_format, test_set, whole
-    )
+    pairs, source, target = (Path(path).expanduser() if path else None for path in (pairs, source, target))
+    lines = Lines(pairs, source, target, layout, source_format, test_set, whole)
     search = Search(beam, length_penalty, batch_size, stepwise, max_length)
     found = evaluate(list(map(Path, runs)), lines, search, Bleu(bleu_tokenizer, moses_bleu), device, trust_code)
     notify(*found.notices)
@@ -108,7 +107,9 @@ def main() -> None:
     from cipherseq.terminal import show_table
     from cipherseq.unknown_key.scores import show_readings
 
-    lines = Lines(paths, options.layout_from(args), args.source_format, args.test_set, args.whole)
+    lines = Lines(
+        args.pairs, args.source, args.target, options.layout_from(args), args.source_format, args.test_set, args.whole
+    )
     search = Search(beam, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
     found = evaluate(args.runs, lines, search, Bleu(args.bleu_tokenizer, args.moses_bleu), args.device, args.trust_code)
     notify(*found.notices)
@@ -116,11 +117,13 @@ def main() -> None:
         print(json.dumps(as_record(found, beam), indent=2))
     else:
         title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
-        columns = {f"Beam {beam}" if beam > 1 else "Greedy": found.scores} | found.floor
+        search_name = f"Beam {beam}" if beam > 1 else "Greedy" if found.signatures else "Teacher-forced"
+        columns = {search_name: found.scores} | found.floor
         show_table(title, ["", *columns], score_rows(columns))
         if found.readings:
             show_readings(found.readings)
-        print(f"BLEU signature: {found.signatures['bleu_signature']}")
+        if found.signatures:
+            print(f"BLEU signature: {found.signatures['bleu_signature']}")
         if args.moses_bleu:
             print(f"Lower-cased and tokenised: {found.signatures['moses_bleu_signature']}")
 

@@ -5,6 +5,7 @@ from cipherseq.errors import require
 MAX_LINE_BYTES = 100_000
 MAX_OUTPUT_TOKENS = MAX_LINE_BYTES + 1
 MAX_GENERATED_BYTES = 100_000_000
+MAX_SAMPLED_CHARACTERS = 100_000
 MAX_BEAM = 1_000
 MAX_KEY_BYTES = 32  # of a random key
 MAX_CROP_TOKENS = 2**24
@@ -16,6 +17,7 @@ MAX_MODEL_SIZES = (
     dict.fromkeys(("width", "local_width", "cells"), 16_384)
     | dict.fromkeys(("feedforward", "local_feedforward"), 131_072)
     | dict.fromkeys(("layers", "encoder_layers", "decoder_layers", "local_layers", "source_layers"), 256)
+    | {"convolution": 64}
 )
 BLEU_TOKENIZERS = ("auto", "13a", "intl", "zh", "char", "none")  # those of sacreBLEU that need nothing else
 RAISE_THE_LIMIT = "--max-length raises it, or callbacks.decode.max_length in training."

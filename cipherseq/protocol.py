@@ -9,7 +9,8 @@ from torch import Tensor
 
 from cipherseq.markers import PAD
 
-# All that a model keeps between steps: a nest of lists, tuples and dataclasses, with one row for each hypothesis.
+# All that a model keeps between steps: a nest of lists, tuples, dicts and dataclasses. A tensor has a row for each
+# hypothesis.
 DecodeState = Any
 Tree = TypeVar("Tree")
 
@@ -23,6 +24,8 @@ def select_rows(tree: Tree, rows: Tensor) -> Tree:
         return cast(Tree, tree.index_select(0, rows))
     if isinstance(tree, list | tuple):
         return cast(Tree, type(tree)(select_rows(branch, rows) for branch in tree))
+    if isinstance(tree, dict):
+        return cast(Tree, {key: select_rows(branch, rows) for key, branch in tree.items()})
     if hasattr(tree, "select_rows"):
         return tree.select_rows(rows)
     if is_dataclass(tree):

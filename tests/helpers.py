@@ -19,11 +19,14 @@ from cipherseq.cipher import to_bits, xor
 from cipherseq.kernels import fuse
 from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.blt import ByteLatentTransformer
+from cipherseq.models.decoder import Decoder
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.transformer import Transformer
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
+from cipherseq.nn.delta import GatedDeltaRule
 from cipherseq.nn.feedforward import ReLU, SwiGLU
+from cipherseq.nn.mixers import hybrid
 from cipherseq.nn.norm import LayerNorm, RMSNorm
 from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
 from cipherseq.nn.relative import ALiBi, T5Bias
@@ -43,7 +46,21 @@ BASE = {"positional": Sinusoidal, "attention": MultiHeadAttention, "norm": Layer
 SWAPPED = {"positional": RoPE, "attention": partial(GroupedQueryAttention, kv_heads=2), "norm": RMSNorm}
 STACK = {"width": 16, "heads": 4, "feedforward": 24, "encoder_layers": 1, "decoder_layers": 2}
 LOCAL = STACK | {"local_width": 8, "local_heads": 2, "local_feedforward": 12, "local_layers": 1}
+ALONE = {key: value for key, value in STACK.items() if key != "encoder_layers"}
+HYBRID = {"mixer": partial(hybrid, other=GatedDeltaRule), "convolution": 4}
 ARCHITECTURES = {
+    "decoder": partial(Decoder, **BASE, **ALONE),
+    "decoder-delta": partial(Decoder, **BASE | {"positional": ALiBi}, **ALONE, mixer=GatedDeltaRule),
+    "decoder-hybrid": partial(Decoder, **SWAPPED, **ALONE, **HYBRID, window=5, tie_embeddings="input"),
+    "transformer-hybrid": partial(Transformer, **SWAPPED, **STACK, **HYBRID, window=5),
+    "blt-hybrid": partial(
+        ByteLatentTransformer,
+        **SWAPPED,
+        **LOCAL | {"local_layers": 2},
+        **HYBRID,
+        patcher=partial(EntropyPatcher, "global", 2.5, 4),
+        window=5,
+    ),
     "transformer": partial(Transformer, **BASE, **STACK, position_unit="token"),
     "transformer-swapped": partial(Transformer, **SWAPPED, **STACK),
     "transformer-local": partial(Transformer, **SWAPPED, **STACK, window=5, tie_embeddings="all"),

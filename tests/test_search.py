@@ -9,7 +9,7 @@ from helpers import MODELS, random_ids, random_rows, tiny_model
 from cipherseq.markers import BOS, EOS, PAD, UNK
 from cipherseq.protocol import pad_rows
 from cipherseq.search.beam import beam_search
-from cipherseq.search.forced import forced_log_probability
+from cipherseq.search.forced import forced_scores
 from cipherseq.search.greedy import greedy_search
 
 every_model = pytest.mark.parametrize("name", MODELS)
@@ -29,9 +29,7 @@ class Scripted:
 
 
 def forced(model, source, outputs):
-    return forced_log_probability(
-        model, source.expand(len(outputs), -1), pad_rows([[BOS, *o] for o in outputs])
-    ).tolist()
+    return forced_scores(model, source.expand(len(outputs), -1), pad_rows([[BOS, *o] for o in outputs]))[0].tolist()
 
 
 def emitted(hypothesis):

@@ -21,6 +21,7 @@ from cipherseq.cipher import key_between, xor
 from cipherseq.config.compose import config_from
 from cipherseq.errors import CipherseqError
 from cipherseq.markers import EOS, SPECIALS
+from cipherseq.metrics import ngrams
 from cipherseq.models.tagger import Tagger
 from cipherseq.nn.embedding import BitEmbedding
 from cipherseq.nn.key_guess import Guess, KeyGuesser
@@ -221,8 +222,8 @@ def test_a_model_is_fitted_on_sources_that_are_cipher_text(tmp_path, monkeypatch
 
 
 def test_the_attacks_learn_from_all_parts_of_a_long_text(monkeypatch):
-    monkeypatch.setattr(attacks, "MOST_TEXT", 500)
-    first, last = attacks.NgramModel([b"aaaa"] * 500 + [b"zzzz"] * 500).log_probability(np.array([[*b"a"], [*b"z"]]))
+    monkeypatch.setattr(ngrams, "MOST_TEXT", 500)
+    first, last = ngrams.NgramModel([b"aaaa"] * 500 + [b"zzzz"] * 500, 4).log_probability(np.array([[*b"a"], [*b"z"]]))
     assert first == pytest.approx(last, abs=0.05)
 
 
@@ -249,7 +250,7 @@ def test_a_run_goes_on_to_longer_keys_and_whole_undoes_the_cut(run, tmp_path):
 
 def test_the_ngram_model_is_witten_bell():
     text = " ".join(prose(5)).encode()
-    model = attacks.NgramModel([text])
+    model = ngrams.NgramModel([text], 4)
 
     def probability(context, byte):
         after = Counter(text[i] for i in range(len(context), len(text)) if text[i - len(context) : i] == context)
@@ -265,7 +266,7 @@ def test_the_ngram_model_is_witten_bell():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_attacks_find_what_brute_force_finds(seed):
-    rng, model = random.Random(seed), attacks.NgramModel([line.encode() for line in prose(50)])
+    rng, model = random.Random(seed), ngrams.NgramModel([line.encode() for line in prose(50)], 4)
     line = xor(prose(1, seed + 1)[0].encode()[: rng.randint(4, 9)], rng.randbytes(2))
     keys = [bytes(key) for period in (1, 2) for key in itertools.product(range(256), repeat=period)]
     texts, costs = np.array([list(xor(line, key)) for key in keys]), np.array(list(map(len, keys))) * math.log(256)

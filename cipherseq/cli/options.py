@@ -61,7 +61,11 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         metavar="A",
         help="a score is the log-probability divided by length to this power (default 1)",
     )
-    add("--device", default="cpu", help="cpu (default) or cuda")
+    add_device(parser)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     add_trust(parser)
 
 

@@ -19,9 +19,14 @@ def check_config(config: Config) -> None:
     require(not config.resume, "To resume, run: python -m cipherseq.train resume=RUN")
     require(trainer.max_steps or trainer.max_epochs, "Set trainer.max_steps or trainer.max_epochs.")
     require(recipe.batch_size or recipe.batch_tokens, "Set recipe.batch_size or recipe.batch_tokens.")
+    tied = config.model.get("tie_embeddings")
     require(
-        config.model.get("tie_embeddings") != "all" or tokenizer.shared or tokenizer.kind == "bytes",
-        "model.tie_embeddings=all needs one vocabulary. Set tokenizer.shared=true or model.tie_embeddings=output.",
+        tied not in ("input", "all") or tokenizer.shared or tokenizer.kind == "bytes",
+        f"model.tie_embeddings={tied} needs one vocabulary. Set tokenizer.shared=true or model.tie_embeddings=output.",
+    )
+    require(
+        not (recipe.monitors_decoding and (recipe.running_text or config.data.get("scored"))),
+        f"recipe.monitor={recipe.monitor} needs decoded lines, and this task has none. Use recipe.monitor=val/loss.",
     )
     require(
         not recipe.monitors_decoding or config.callbacks.decode.validation_lines != 0,
@@ -31,6 +36,13 @@ def check_config(config: Config) -> None:
         tokenizer.source_unit != "bit" or tokenizer.kind == "bytes" or tokenizer.sides[0] == "bpe of bits",
         "tokenizer.source_unit=bit needs tokenizer=bpe, a tokenizer.source_size and tokenizer.shared=false.",
     )
+    require(
+        not config.data.get("scored") or tokenizer.sides[1] == "bytes",
+        "data.scored counts single symbols, so the target must be read as bytes. Use recipe=synthetic.",
+    )
+    if recipe.running_text:
+        require(not (recipe.keys or config.data.get("scored")), "Running text takes no recipe.keys or data.scored.")
+        require(tokenizer.kind != "words", "Running text is cut through words. Use tokenizer=bpe or tokenizer=bytes.")
     if recipe.crops:
         check_crops(config, recipe.crops)
     if keys := recipe.keys:

@@ -21,6 +21,7 @@ SHORT_NAMES = {
     "LSTMSeq2Seq": "lstm",
     "FixedPatcher": "fixed",
     "EntropyPatcher": "entropy",
+    "GatedDeltaRule": "delta",
     "Positional": "none",
     "T5Bias": "t5",
     "PreNorm": "pre",
@@ -28,6 +29,7 @@ SHORT_NAMES = {
     "warmup_cosine": "cosine",
 }
 READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base", "recipe.kv_heads")
+SWITCHES = ("qk_norm", "convolution")  # components that are settings
 MOST_IN_A_LABEL = 3
 RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"
 
@@ -102,8 +104,8 @@ def experiments() -> dict[str, tuple[str, Settings]]:
     for file in Path(config_folder(), "experiment").glob("*.yaml"):
         experiment, chosen = read(f"experiment/{file.stem}")
         model, groups = read(f"model/{chosen['override /model']}")
-        components = {"model": chosen["override /model"], "model.qk_norm": model["qk_norm"]}
-        for group in ("positional", "attention", "norm", "ffn", "residual"):
+        components = {"model": chosen["override /model"]} | {f"model.{key}": model[key] for key in SWITCHES}
+        for group in ("positional", "attention", "norm", "ffn", "residual", "mixer"):
             components[f"model.{group}"] = chosen.get(f"override /model/{group}", groups[group])
         if kind := groups.get("override /tokenizer@_global_.tokenizer"):
             components["tokenizer.kind"] = kind

@@ -67,6 +67,8 @@ class ModelSettings(Component, total=False):
     norm: Component
     ffn: Component
     residual: Component
+    mixer: Component
+    convolution: CountOrNull
     qk_norm: Switch
     cache: Switch
     patcher: PatcherSettings
@@ -126,6 +128,7 @@ class DataSettings(Component, total=False):
     shortest: Count
     longest: Count
     longer: Sizes
+    scored: TextOrNull
     test_sets: Annotated[
         dict[str, str | Annotated[list[str], Field(min_length=2, max_length=2)]] | None,
         must_be("names with their files, as in +data.test_sets.NAME=FILE or +data.test_sets.NAME=[SOURCE,TARGET]"),
@@ -196,6 +199,7 @@ class Recipe(Checked):
     kv_heads: Any = None
     crops: Crops | None
     keys: Keys | None
+    running_text: Switch
     piece_length: CountOrNull
     cut_at: CountOrNull
     batch_size: CountOrNull

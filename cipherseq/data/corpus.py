@@ -12,6 +12,7 @@ from cipherseq.data.store import MappedRows, derived, remembered
 from cipherseq.errors import require
 
 Pair = tuple[bytes, bytes]  # source, target
+Cut = Callable[[Pair, int | None], list[Pair]]  # a pair and a length -> its pieces
 MOST_HELD_OUT = 1_000
 
 
@@ -26,7 +27,8 @@ class Corpus:
     misaligned: str | None = None  # names the first pair whose sides differ in length
     in_order: Sequence[Pair] = field(default_factory=list)  # all pairs as they stood before splitting
     test_sets: dict[str, list[Pair]] = field(default_factory=dict)  # further ones, by name
-    floor: Callable[[str], str] | None = None  # answers a source without the skill that the task is about
+    floor: Callable[..., str] | None = None  # answers a source without the skill that the task is about
+    scored: str | None = None  # the symbols of a target that count, if only some do
     unaligned_cut: bool = False  # its lines are cut short, and their sides do not seem to align
     repeats_left_out: int = 0  # of training, because they are also held out
     test_lines_in_training: int = 0  # of all test sets
@@ -35,7 +37,7 @@ class Corpus:
     def fingerprint(self) -> str:
         """Changes with any byte of any line, and with the split."""
         held_out = [self.validation, self.test, *self.test_sets.values()]
-        names = ",".join(self.test_sets)
+        names = ",".join(self.test_sets) + (self.scored or "")
         key = "fingerprint", fingerprint_of(held_out, names)
         return remembered(self.train, key, lambda: fingerprint_of([self.train, *held_out], names))
 
@@ -210,5 +212,5 @@ def paired_pieces(pair: Pair, length: int | None) -> list[Pair]:
     ]
 
 
-def all_pieces(pairs: Sequence[Pair], length: int | None) -> list[Pair]:
-    return [piece for pair in pairs for piece in paired_pieces(pair, length)]
+def all_pieces(pairs: Sequence[Pair], length: int | None, cut: Cut = paired_pieces) -> list[Pair]:
+    return [piece for pair in pairs for piece in cut(pair, length)]

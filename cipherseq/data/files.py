@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import pyarrow as pa
 from rich.console import Console
@@ -15,6 +16,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from cipherseq.data.corpus import Corpus, Pair, split_pairs
 from cipherseq.data.formats import DOUBTFUL
+from cipherseq.data.language import PASSAGE_BYTES
 from cipherseq.data.sides import (
     FileFacts,
     Opened,
@@ -86,7 +88,8 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
     """A store is named by the files' contents and by what is read from them, however the user has spelt either."""
     parser, contents, names = opened.parser, contents_of(paths), list(map(str, paths))
     sides = [(side.column, side.lines) for side in opened.first]
-    key = digest_of(contents, sides, layout.quoted, parser.form, parser.guessed and parser.form in DOUBTFUL)
+    doubtful = parser.guessed and parser.form in DOUBTFUL
+    key = digest_of(contents, sides, layout.quoted, parser.form, doubtful, parser.joins_lines)
     folder = cache_folder() / f"corpora-{STORE_FORMAT}" / key
     path, record = folder / "pairs.arrow", folder / "findings.json"
 
@@ -103,6 +106,7 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
     return MappedRows(path), replace(found, file=names[0], unequal=unequal, notices=opened.notices)
 
 
+Alone = Literal["lines", "passages"] | None  # how a file of plain text is read
 BLOCK_LINES = 8_192
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
@@ -123,7 +127,7 @@ class Reader:
     form: str = "auto"  # of the source
     allow_text: bool = True
     trusting: bool = False  # the user has said that the source is text, so it is taken as it is
-    one_sided: bool = False  # only the target is wanted, and it stands in for the source
+    alone: Alone = None  # there is only a target, which stands in for the source
 
     @property
     def format_setting(self) -> str:
@@ -138,10 +142,11 @@ class Reader:
             first = next(rest)
             notices = (
                 doubts_on_plain(paths[1], first[1].lines)
-                if self.one_sided
+                if self.alone
                 else self.check_two_files(paths[0], paths[1], first)
             )
-        return Opened(first, rest, Parser.for_sides(*first, self.form, self.format_setting, self.allow_text), notices)
+        parser = Parser.for_sides(*first, self.form, self.format_setting, self.allow_text)
+        return Opened(first, rest, replace(parser, joins_lines=self.alone == "passages"), notices)
 
     def check_two_files(self, source: Path, target: Path, sides: Sides) -> list[str]:
         intended, same = f"or set {self.format_setting} to text if this is intended", source.samefile(target)
@@ -200,10 +205,10 @@ def files(
     header: bool | None = None,
     delimiter: str | None = None,
     quoted: bool | None = None,
-    sources_needed: bool = True,
+    alone: Alone = None,
 ) -> Corpus:
-    """A split that has no files of its own is drawn from the main ones."""
-    alone = not sources_needed and bool(target) and not source
+    """A split that has no files of its own is drawn from the main ones. `alone` is for a recipe with no sources."""
+    alone = alone if target and not source else None
     if alone:  # each file of targets is read as both sides
         source, validation_source, test_source, source_format = target, validation_target, test_target, "text"
     layout = Layout(columns, header, delimiter, quoted)
@@ -211,7 +216,7 @@ def files(
         pairs or validation_pairs or test_pairs or layout == Layout(),
         "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",
     )
-    reader = Reader(layout, source_format, trusting=source_format == "text", one_sided=alone)
+    reader = Reader(layout, source_format, trusting=source_format == "text", alone=alone)
     kept, main = reader.read_to_train(paths_of("", pairs, source, target))
     reader = replace(reader, form="text" if main.source_format == "text" else source_format, allow_text=False)
     held_out = {
@@ -231,6 +236,9 @@ def files(
         notices.append(
             f"Left out {main.blanks:,} pairs with a blank side, the first at line {main.first_blank} of {main.file}."
         )
+    if alone == "passages":
+        notices.append(f"{main.file} is read as {len(kept):,} passages: whole lines, {PASSAGE_BYTES} bytes or more.")
+        require(len(kept) >= 10 or own or test_size, f"{notices[-1]} That is too few to split. Supply at least 10.")
     train, validation, test = split_pairs(
         kept, seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size
     )
@@ -247,16 +255,16 @@ def files(
 
 
 def with_test_sets(
-    corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str, plain: bool = False
+    corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str, alone: Alone = None
 ) -> Corpus:
-    """Each name has one file of pairs, or a source file and a target file. `plain` makes it one file of targets."""
-    reader = Reader(layout, "text" if corpus.source_format == "text" or plain else form, False, one_sided=plain)
+    """Each name has one file of pairs, or a source file and a target file. `alone` makes it one file of targets."""
+    reader = Reader(layout, "text" if corpus.source_format == "text" or alone else form, False, alone=alone)
     for name, given in files.items():
         require(
             name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."
         )
         paths = [Path(path) for path in ([given] if isinstance(given, str) else given)]
-        read = reader.read([paths[-1]] * 2 if plain else paths)
+        read = reader.read([paths[-1]] * 2 if alone else paths)
         corpus = replace(
             corpus,
             test_sets=corpus.test_sets | {name: read.pairs},

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import chain
 from random import Random
 
 from cipherseq.data.corpus import MOST_HELD_OUT, Corpus, Pair
@@ -33,13 +34,21 @@ def new_pairs(task: Task, rng: Random, lengths: range, count: int, seen: set[byt
     return pairs
 
 
+def require_arguments(function: Callable[..., object], arguments: Sequence[object], rule: str) -> None:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError as error:
+        raise CipherseqError(f"{rule}: {error}.") from error
+
+
 def generated(
     task: Task,
     shortest: int,
     longest: int,
     lines: int,
     longer: Sequence[int] = (),
-    floor: Callable[[str], str] | None = None,
+    floor: Callable[..., str] | None = None,
+    scored: str | None = None,
     seed: int = 0,
     validation_size: int | None = None,
     test_size: int | None = None,
@@ -47,10 +56,7 @@ def generated(
 ) -> Corpus:
     """`lines` are for training. Each factor in `longer` makes a test set, which is named as in `2x`."""
     require(callable(task) and (floor is None or callable(floor)), "data.task and data.floor need _partial_: true.")
-    try:
-        inspect.signature(task).bind(Random(), shortest)
-    except TypeError as error:
-        raise CipherseqError(f"data.task must take two arguments, (rng, length): {error}.") from error
+    require_arguments(task, (Random(), shortest), "data.task must take two arguments, (rng, length)")
     require(lines, "A generated corpus has no end, so data.lines needs a number.")
     require(shortest <= longest, "data.shortest must not exceed data.longest.")
     require(all(factor >= 2 for factor in longer), "data.longer holds factors of 2 or more, as in [2,4].")
@@ -73,8 +79,17 @@ def generated(
     test, validation = draw("test", test_size), draw("validation", validation_size)
     test_sets = {f"{factor}x": draw(f"{factor}x", test_size, factor) for factor in sorted(set(longer))}
     train = draw("train", lines)
-    require(not floor or isinstance(floor(test[0][0].decode()), str), "data.floor must return a string.")
+    if scored is not None:
+        require(scored.isascii(), f"data.scored must list ASCII symbols, not {scored!r}.")
+        for _, target in chain(test, validation, train, *test_sets.values()):
+            require(set(target) & set(scored.encode()), f"data.scored names no symbol of {target.decode()!r:.80}.")
+    if floor:
+        asked = (test[0][0].decode(), "") if scored else (test[0][0].decode(),)
+        require_arguments(floor, asked, f"data.floor must take {'(source, so_far)' if scored else '(source)'}")
+        require(isinstance(floor(*asked), str), "data.floor must return a string.")
     name = name or getattr(getattr(task, "func", task), "__name__", "generated")
     unequal = any(len(source) != len(target) for source, target in train + validation + test)
     misaligned = f"the targets of {name} are not as long as their sources" if unequal else None
-    return Corpus(name, "text", train, validation, test, [], misaligned, test_sets=test_sets, floor=floor)
+    return Corpus(
+        name, "text", train, validation, test, [], misaligned, test_sets=test_sets, floor=floor, scored=scored
+    )

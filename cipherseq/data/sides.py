@@ -9,6 +9,7 @@ from typing import Self
 
 from cipherseq.data.corpus import Pair
 from cipherseq.data.formats import detect_format, parse_lines
+from cipherseq.data.language import passages
 from cipherseq.data.reader import read_lines
 from cipherseq.errors import CipherseqError, require
 
@@ -115,6 +116,7 @@ class Parser:
     form: str  # of the source
     setting: str  # what the user would set that with
     guessed: bool
+    joins_lines: bool = False  # into passages of running text
 
     @classmethod
     def for_sides(cls, source: Side, target: Side, form: str, setting: str, allow_text: bool) -> Self:
@@ -131,6 +133,10 @@ class Parser:
     def parse(self, source: Side, target: Side) -> Parallel:
         sources = parse_lines(source.lines, self.form, source.file, self.setting, source.numbers, self.guessed)
         pairs = list(zip(sources, parse_lines(target.lines, "text", target.file, "", target.numbers), strict=True))
+        if self.joins_lines:
+            runs = list(passages(sources))
+            pairs = [(text, text) for text in (b"\n".join(sources[run]) for run in runs)]
+            source = replace(source, numbers=[source.numbers[run.start] for run in runs])
         other = "its target" if target.column else f"that line of {target}"
         unequal = (
             f"{source.file}, line {number} holds {len(left)} bytes and {other} holds {len(right)}"

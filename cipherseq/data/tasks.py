@@ -36,6 +36,13 @@ def recall(rng: Random, length: int) -> tuple[str, str]:
     return "".join(key + value for key, value in table), "".join(dict(table)[key] for key in ASKED)
 
 
+def mqar(rng: Random, length: int) -> tuple[str, str]:
+    """b7x3c0 -> x3c0b7. Multi-query recall (Arora et al., 2024): the keys are new on every line, and all are asked."""
+    require(length <= len(ascii_lowercase), "A line of mqar has at most 26 keys. Lower data.longest or data.longer.")
+    table = [key + rng.choice(digits) for key in rng.sample(ascii_lowercase, length)]
+    return "".join(table), "".join(rng.sample(table, length))
+
+
 def shuffled(source: str) -> str:
     """The floor of copy and reverse: the right letters in a random order."""
     return "".join(Random(source).sample(source, len(source)))
@@ -44,3 +51,8 @@ def shuffled(source: str) -> str:
 def commonest_value(source: str) -> str:
     """The floor of recall: the best single digit, which ignores the keys."""
     return Counter(source[1::2]).most_common(1)[0][0] * len(ASKED)
+
+
+def commonest_unused_value(source: str, so_far: str) -> str:
+    """The floor of mqar: the likeliest next digit, if the keys are ignored."""
+    return (Counter(source[1::2]) - Counter(so_far[1::2])).most_common(1)[0][0]

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cipherseq.data.corpus import Pair, references_of
-from cipherseq.data.samplers import count_characters
+from cipherseq.data.corpus import Corpus, Pair, references_of
+from cipherseq.errors import require
 from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
 from cipherseq.markers import UNK
+from cipherseq.metrics.ngrams import ngram_floor
 from cipherseq.metrics.summary import Diagnostics
-from cipherseq.metrics.text import BitsPerCharacter, score_text, unscorable
+from cipherseq.metrics.text import BitsPerCharacter, answers_floor, baselines, score_text, unscorable
 
 # Applies a function to a list of items and returns its results in order. It may share the work among ranks.
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
@@ -26,7 +27,7 @@ class Evaluator:
     max_length: int | None = None
 
     def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
-        """The teacher-forced loss in nats a token, EOS included, and the same in bits a character."""
+        """The teacher-forced loss in nats a scored token, and the same in bits a character."""
         return self.loss_of(pairs, self.force(pairs))
 
     def force(self, pairs: Sequence[Pair]) -> list[Output]:
@@ -35,11 +36,20 @@ class Evaluator:
     def loss_of(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
         nats = sum(-output.log_probability for output in outputs)
         bits = BitsPerCharacter(sync_on_compute=False)
-        bits.update(nats, sum(count_characters(target) for _, target in pairs))
-        return {
-            "loss": nats / sum(output.steps for output in outputs),
-            "bits_per_char": float(bits.compute()),
-        }
+        protocol, steps = self.predictor.protocol, sum(output.steps for output in outputs)
+        require(steps, f"No target has any of the scored symbols, {protocol.scored}.")
+        bits.update(nats, sum(protocol.scored_characters(target) for _, target in pairs))
+        scores = {"loss": nats / steps, "bits_per_char": float(bits.compute())}
+        return scores | ({"accuracy": sum(output.right for output in outputs) / steps} if protocol.scored else {})
+
+    def floors(self, corpus: Corpus, train: Sequence[Pair]) -> dict[str, dict[str, float]]:
+        """The scores of answers to its test lines that take no model. Some are learnt from `train`."""
+        protocol = self.predictor.protocol
+        if protocol.running_text:
+            return {"trigrams": ngram_floor(train, corpus.test)} if train else {}
+        if protocol.scored:
+            return {"task_floor": answers_floor(corpus.floor, corpus.test, protocol.scored)} if corpus.floor else {}
+        return baselines(train, corpus.test, self.bleu_tokenizer, corpus.floor)
 
     def shuffled_loss(self, pairs: Sequence[Pair]) -> float:
         """The loss when each target gets another line's source. A model that ignores its source does not mind.

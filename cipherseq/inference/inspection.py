@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cipherseq.data.corpus import pieces_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.models.blt import ByteLatentTransformer, LocalEncoder
+from cipherseq.models.decoder import Decoder
 from cipherseq.models.lstm import LSTMSeq2Seq, mirrored_places
 from cipherseq.models.tagger import Tagger
 from cipherseq.nn.attention import ScaledDotProduct, attention_weights
@@ -45,17 +45,19 @@ def spell(predictor: Predictor, side: str, groups: Groups) -> list[str]:
 
 def decoded_ids(predictor: Predictor, line: str, piece: int) -> dict[str, list[int]]:
     """The ids that the two sides read while the model decodes one piece of this line."""
-    pieces = pieces_of(predictor.parse([line])[0], predictor.protocol.piece_length)
+    protocol, (parsed,) = predictor.protocol, predictor.parse([line])
+    pieces = protocol.cut((parsed, parsed), protocol.piece_length)
     require(
         0 <= piece < len(pieces),
         f"This line has {len(pieces)} pieces, counted from 0, so there is no piece {piece}.",
     )
-    source = pieces[piece]
+    source, target = pieces[piece]
     require(
-        0 < len(source) <= LONGEST_DRAWN,
-        f"A line of 1 to {LONGEST_DRAWN:,} bytes can be drawn, not {len(source):,}.",
+        0 < len(target) <= LONGEST_DRAWN,
+        f"A line of 1 to {LONGEST_DRAWN:,} bytes can be drawn, not {len(target):,}.",
     )
-    target = predictor.decode([source])[0][0].data
+    if not protocol.running_text:  # a language model is shown the line itself
+        target = predictor.decode([source])[0][0].data
     return {
         "source": predictor.tokenizers.source_ids(source),
         "target": predictor.tokenizers.target_ids(target)[:-1],
@@ -88,8 +90,11 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
     layers = {name.removesuffix(".product"): m for name, m in over_lines if isinstance(m, ScaledDotProduct)}
     crossing = [name for name in layers if name.startswith("decoder.") and name.endswith("cross_attention")]
     recurrent = isinstance(model, LSTMSeq2Seq)
-    crossing = list(layers) if recurrent or isinstance(model, Tagger) else crossing
-    require(crossing, "Only a single transformer, BLT, tagger or LSTM with model.attends=true has attention to draw.")
+    crossing = list(layers) if recurrent or isinstance(model, Tagger | Decoder) else crossing
+    require(
+        crossing,
+        "Only a single model with attention can be drawn. An LSTM needs model.attends=true.",
+    )
     layer = layer or crossing[-1]
     require(layer in layers, f"There is no layer {layer}. Choose from: {', '.join(layers)}")
     ids, found = decoded_ids(predictor, line, piece), []
@@ -103,6 +108,11 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
         model(pad_rows([ids["source"]], predictor.device), pad_rows([ids["target"]], predictor.device))
 
     def labels(side: str) -> list[str]:
+        if isinstance(model, Decoder):
+            return [
+                *spell(predictor, "source", [[token] for token in ids["source"][:-1]]),
+                *spell(predictor, "target", [[token] for token in ids["target"]]),
+            ]
         if isinstance(model, ByteLatentTransformer) and layer.startswith(("encoder.", "decoder.")):
             return spell(predictor, side, patch_groups(getattr(model, side), ids[side], predictor.device))
         return spell(predictor, side, [[token] for token in ids[side]])

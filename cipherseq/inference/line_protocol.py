@@ -1,6 +1,11 @@
 """How a model expects its lines. It is stored with the weights."""
 
 from cipherseq.config.values import Checked, CountOrNull, Positive, WholeOrNull
+from cipherseq.data.corpus import Cut, paired_pieces
+from cipherseq.data.language import running_pieces
+from cipherseq.data.samplers import count_characters
+from cipherseq.markers import EOS, SPECIALS
+from cipherseq.tokenizers.base import Tokenizer
 
 
 class LineProtocol(Checked):
@@ -11,6 +16,27 @@ class LineProtocol(Checked):
     aligned: bool  # every training target was as long as its source
     longest_key: CountOrNull = None  # every training line had a random key of its own, of up to this many bytes
     longest_source: WholeOrNull = None  # in training, if the pairs were not aligned
+    running_text: bool = False  # it is a language model
+    several_lines: bool = False  # a passage of that text goes on after a line break
+    scored: str | None = None  # the symbols of a target that count, if only some do
+
+    @property
+    def decodes(self) -> bool:
+        """False if the model has never learnt to write a whole target, with its end."""
+        return not (self.running_text or self.scored)
+
+    @property
+    def cut(self) -> Cut:
+        return running_pieces if self.running_text else paired_pieces
+
+    def unscored(self, tokenizer: Tokenizer) -> frozenset[int]:
+        """The target ids that the model reads, and is not asked to predict."""
+        if self.scored:
+            return frozenset({EOS, *range(SPECIALS, len(tokenizer))}.difference(tokenizer.encode(self.scored.encode())))
+        return frozenset([EOS] if self.running_text else [])
+
+    def scored_characters(self, target: bytes) -> int:
+        return sum(map(self.scored.encode().__contains__, target)) if self.scored else count_characters(target)
 
     @property
     def longest_seen(self) -> int | None:

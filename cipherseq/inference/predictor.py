@@ -9,19 +9,20 @@ from itertools import islice
 import torch
 
 from cipherseq.cipher import key_between
-from cipherseq.data.corpus import Pair, paired_pieces, pieces_of
+from cipherseq.data.corpus import Pair, pieces_of
 from cipherseq.data.familiarity import Familiarity, Fit
 from cipherseq.data.formats import detect_format, parse_lines, to_text
 from cipherseq.data.samplers import within_budget
 from cipherseq.errors import CipherseqWarning, require
+from cipherseq.inference.generation import Writer
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, unreadable_offsets
 from cipherseq.inference.searching import Line, Searcher
-from cipherseq.limits import check_search
+from cipherseq.limits import MAX_SAMPLED_CHARACTERS, check_search
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
-from cipherseq.search.forced import forced_log_probability
+from cipherseq.search.forced import forced_scores
 from cipherseq.search.hypothesis import Hypothesis
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -39,6 +40,7 @@ class Output:
     cut: bool = False  # decoding reached the length limit before EOS
     wrong_length: bool = False  # it should be as long as its source, and is not
     unreadable: Sequence[int] = ()  # the offsets that the model knows that it cannot read
+    right: int = 0  # of a forced output's steps, those at which the model ranks its token first
 
     @property
     def text(self) -> str:
@@ -54,7 +56,7 @@ class Output:
     def __add__(self, other: "Output") -> "Output":
         total = self.log_probability + other.log_probability
         flags = self.cut or other.cut, self.wrong_length or other.wrong_length
-        return Output(self.data + other.data, total, self.steps + other.steps, *flags)
+        return Output(self.data + other.data, total, self.steps + other.steps, *flags, right=self.right + other.right)
 
 
 @dataclass
@@ -104,6 +106,14 @@ class Predictor:
             warnings.warn(notice, CipherseqWarning, stacklevel=2)
         return [best.text for (best,) in found]
 
+    def generate(self, prompt: str = "", length: int = 300, temperature: float = 1.0, seed: int = 1) -> str:
+        """The `length` characters that a language model writes after the prompt."""
+        require(self.protocol.running_text, "generate needs a run of recipe=language. For this model, use predict.")
+        require(0 < length <= MAX_SAMPLED_CHARACTERS, f"The length must be from 1 to {MAX_SAMPLED_CHARACTERS:,}.")
+        require(0 <= temperature < math.inf, f"The temperature must be 0 or more, not {temperature}.")
+        writer = Writer(self.model, self.tokenizers, self.protocol, temperature, torch.Generator().manual_seed(seed))
+        return "".join(islice(writer.characters_after(prompt), length))
+
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
         """A model of text reads text. A model of cipher text reads bits, hex or base64, whichever it is given."""
         if asked != "auto":
@@ -133,6 +143,8 @@ class Predictor:
         `max_length`, in tokens, takes the place of the limit that follows from the training pairs.
         To `mark` is to find what cannot be read. The model is then not shown it, or its neighbours would suffer.
         """
+        require(not self.protocol.running_text, "A language model has no source to decode. Use generate or evaluate.")
+        require(not self.protocol.scored, "This model has learnt only the scored part of a target. Use evaluate.")
         check_search(beam, n_best, max_length)
         require(0 <= length_penalty <= 10, f"The length penalty must be between 0 and 10, not {length_penalty}.")
         mark, longest_key = mark and self.protocol.reads_a_cipher, self.protocol.longest_key
@@ -194,17 +206,18 @@ class Predictor:
 
     def force(self, pairs: Sequence[Pair]) -> list[Output]:
         """Each target as an output, with the log-probability that the model gives it."""
-        cut_up = [paired_pieces(pair, self.protocol.piece_length) for pair in pairs]
+        cut_up = [self.protocol.cut(pair, self.protocol.piece_length) for pair in pairs]
         pieces = [piece for line in cut_up for piece in line]
         sources = [self.tokenizers.source_ids(source) for source, _ in pieces]
         targets = [self.tokenizers.target_ids(target) for _, target in pieces]
         self.tally.counts["unscored"] += sum(row.count(UNK) for row in sources + targets)
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
-        scored = [Output()] * len(pieces)
+        scored, unscored = [Output()] * len(pieces), self.protocol.unscored(self.tokenizers.target)
         for batch in within_budget(sorted(range(len(pieces)), key=lengths.__getitem__), lengths, None, FORCED_TOKENS):
             source, target = (pad_rows([side[index] for index in batch], self.device) for side in (sources, targets))
-            for index, total in zip(batch, forced_log_probability(self.model, source, target).tolist(), strict=True):
-                scored[index] = Output(pieces[index][1], total, len(targets[index]) - 1)
+            columns = (column.tolist() for column in forced_scores(self.model, source, target, unscored))
+            for index, total, steps, right in zip(batch, *columns, strict=True):
+                scored[index] = Output(pieces[index][1], total, steps, right=right)
         remaining = iter(scored)
         return [sum(islice(remaining, len(line)), Output()) for line in cut_up]
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from torch import nn
 
 from cipherseq.kernels.attention import FusedDotProduct
+from cipherseq.kernels.delta import ChunkedDeltaRule
 from cipherseq.kernels.dropout import FastDropout
 from cipherseq.kernels.linear import FastLinear
 from cipherseq.kernels.norm import FusedLayerNorm, FusedRMSNorm
@@ -16,7 +17,16 @@ from cipherseq.kernels.recurrent import FusedRNN
 from cipherseq.kernels.stack import FastStack
 from cipherseq.models.base import Model
 
-FAST_FORMS = (FastLinear, FastDropout, FusedLayerNorm, FusedRMSNorm, FusedDotProduct, FastStack, FusedRNN)
+FAST_FORMS = (
+    FastLinear,
+    FastDropout,
+    FusedLayerNorm,
+    FusedRMSNorm,
+    FusedDotProduct,
+    FastStack,
+    FusedRNN,
+    ChunkedDeltaRule,
+)
 Module = TypeVar("Module", bound=nn.Module)
 
 

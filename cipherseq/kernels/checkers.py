@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
+from cipherseq.kernels.guards import only_attends
 from cipherseq.models.base import Model
 from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.ensemble import Ensemble, mean_probability
@@ -23,7 +24,8 @@ from cipherseq.search.parallel import GuessChecker
 
 def start_for(first: int, *stacks: Stack) -> int:
     """The earliest column that can affect column `first`, through these stacks in turn."""
-    return max(0, first - sum(first if stack.window is None else stack.window * len(stack.blocks) for stack in stacks))
+    reaches = (stack.window * len(stack.blocks) if stack.window and only_attends(stack) else first for stack in stacks)
+    return max(0, first - sum(reaches))
 
 
 @dataclass

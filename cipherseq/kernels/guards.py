@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
+from cipherseq.nn.stack import Stack
+
 
 def is_transformed() -> bool:
     """True while a tool rewrites or watches torch's operators: torch.compile, torch.func, a FLOP counter."""
@@ -29,6 +32,17 @@ def is_watched(module: nn.Module) -> bool:
         return bool(everywhere or module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
     except AttributeError:
         return True
+
+
+def has_our_attention(stack: Stack) -> bool:
+    """Someone else's may read its keys, its values and its pattern in any way."""
+    layers = (getattr(block, name, None) for block in stack.blocks for name in ("self_attention", "cross_attention"))
+    return all(layer is None or type(layer) in (GroupedQueryAttention, MultiHeadAttention) for layer in layers)
+
+
+def only_attends(stack: Stack) -> bool:
+    """True if nothing but our own attention looks at other tokens."""
+    return has_our_attention(stack) and not any(b.mixer is not None or b.self_convolution for b in stack.blocks)
 
 
 def plain_gradients(plain: Callable[..., Tensor], inputs: tuple[Tensor, ...], grad: Tensor) -> list[Tensor | None]:

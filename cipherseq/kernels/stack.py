@@ -5,7 +5,7 @@ from torch import Tensor
 
 from cipherseq.kernels.cache import LayerPool, PooledCache
 from cipherseq.kernels.flat import FlatStep, can_flatten
-from cipherseq.kernels.guards import needs_plain_form
+from cipherseq.kernels.guards import has_our_attention, needs_plain_form, only_attends
 from cipherseq.kernels.linear import frozen_weights
 from cipherseq.kernels.patterns import cheapest_pattern, has_bias, masked_pattern, pooled_bias
 from cipherseq.kernels.streaming import laid_out_for_streaming
@@ -19,7 +19,7 @@ CACHED_VALUES = 1 << 18
 
 class FastStack(Stack):
     def pattern(self, queries: Tensor, keys: Tensor, bias: BiasHook, causal: bool = False) -> Pattern:
-        if needs_plain_form():
+        if needs_plain_form() or not has_our_attention(self):
             return super().pattern(queries, keys, bias, causal)
         return cheapest_pattern(queries, keys, self.window, causal, bias if has_bias(self.positional) else None)
 
@@ -32,7 +32,7 @@ class FastStack(Stack):
         return whole(x, positions, memory, before)
 
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
-        if torch.is_grad_enabled():  # the pool is written in place, which autograd cannot follow
+        if torch.is_grad_enabled() or not only_attends(self):  # the pool is written in place, and holds no state
             return super().start(rows, device, memory)
         if memory is not None:  # every step reads these, so lay each head out in one piece
             lay_out = laid_out_for_streaming if self.window is None else Tensor.contiguous

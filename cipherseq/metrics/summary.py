@@ -21,6 +21,8 @@ class Diagnostics(TypedDict):
     unknown_symbols: dict[str, int]  # for each side
 
 
+FLOORS = {"task_floor": "Task's floor", "trigrams": "Byte trigrams", "spaces": "Only spaces"}
+NEAR_THE_FLOOR = 0.9  # of its errors
 # If wrong sources raise the loss by less than this share, the model is little more than a language model.
 IGNORING_MARGIN = 0.1
 WHOLE_LINES = "Train on whole lines, with recipe=translation tokenizer=bytes, or recipe=synthetic for short ones."
@@ -49,6 +51,7 @@ TEXT_METRICS = {
 }
 METRICS = TEXT_METRICS | {
     "moses_bleu": Metric("BLEU, lower-cased and tokenised", ".2f"),
+    "accuracy": Metric("Answers right", ".1%"),
     "bits_per_char": Metric("Bits per character", ".4f", higher_is_better=False),
     "loss": Metric("Loss per token", ".4f", higher_is_better=False),
     "perplexity": Metric("Perplexity", ".3f", higher_is_better=False),
@@ -67,9 +70,17 @@ class Caveat(NamedTuple):
 
 def floor_column(baselines: dict[str, Scores]) -> dict[str, Scores]:
     """The task's own floor, where it has one."""
-    if "task_floor" in baselines:
-        return {"Task's floor": baselines["task_floor"]}
-    return {"Only spaces": baselines["spaces"]}
+    return next(({label: baselines[name]} for name, label in FLOORS.items() if name in baselines), {})
+
+
+def above_the_floor(scores: Scores, baselines: dict[str, Scores]) -> float | None:
+    """By how much its errors stay below those of a model that has not learnt the task. None if that is unknown."""
+    if floor := baselines.get("trigrams"):
+        return floor["bits_per_char"] - scores["bits_per_char"]
+    if not (floor := baselines.get("task_floor")):
+        return None
+    ours, theirs = (1 - one["accuracy"] if "accuracy" in floor else one["levenshtein"] for one in (scores, floor))
+    return NEAR_THE_FLOOR * theirs - ours
 
 
 def score_rows(columns: dict[str, Scores]) -> list[list[str]]:

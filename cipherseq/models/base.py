@@ -39,8 +39,8 @@ def counts_characters(position_unit: str) -> bool:
 
 
 def tie(which: str, source_embedding: nn.Module, target_embedding: nn.Module, head: nn.Module) -> None:
-    """Share the target embedding's matrix with the output head, or with the source embedding too."""
-    sharers = {"none": [], "output": [head], "all": [head, source_embedding]}
-    require(which in sharers, f"model.tie_embeddings must be none, output or all, not {which!r}.")
+    """Share the target embedding's matrix with the source embedding, with the output head, or with both."""
+    sharers = {"none": [], "input": [source_embedding], "output": [head], "all": [head, source_embedding]}
+    require(which in sharers, f"model.tie_embeddings must be none, input, output or all, not {which!r}.")
     for module in sharers[which]:
         module.weight = target_embedding.weight

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from cipherseq.errors import require
 from cipherseq.markers import PAD
 from cipherseq.models.base import Model, counts_characters
+from cipherseq.nn import mixers
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding, HashedNgrams
@@ -47,8 +48,8 @@ class LocalSize:
     def embedding(self, vocabulary: int) -> Embedding:
         return Embedding(vocabulary, self.width, self.embedding_init)
 
-    def stack(self, layers: int, causal: bool, cross: bool = False) -> Stack:
-        return Stack(self.width, self.heads, self.feedforward, layers, self.parts, causal, cross)
+    def stack(self, name: str, layers: int, causal: bool, cross: bool = False) -> Stack:
+        return Stack(self.width, self.heads, self.feedforward, layers, self.parts, causal, cross, name)
 
 
 class LocalEncoder(nn.Module):
@@ -70,7 +71,7 @@ class LocalEncoder(nn.Module):
         require(pooling in POOLINGS, f"model.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
         self.embedding = local.embedding(vocabulary)
         self.ngrams = HashedNgrams(ngram_sizes, ngram_buckets, local.width) if ngram_sizes else None
-        self.stack = local.stack(layers, causal)
+        self.stack = local.stack("target" if causal else "source", layers, causal)
         self.patcher = patcher()
         self.pool = POOLINGS[pooling](local.width, global_width, self.patcher.longest)
         self.lookback = max([self.patcher.lookback, *ngram_sizes])
@@ -98,10 +99,11 @@ class LocalDecoder(nn.Module):
         attends = form == "cross_attention"
         self.unpool = Unpool(global_width, local.width, pool.slots, pool.keeps_slots or attends)
         self.embedding = None if attends else local.embedding(vocabulary)
+        places = [mixers.Place("local_decoder", True, layers, layer) for layer in range(layers if attends else 0)]
         self.patch_attentions = nn.ModuleList(
-            PatchAttention(local.width, local.heads, local.parts) for _ in range(layers if attends else 0)
+            PatchAttention(local.width, local.heads, local.parts.at(place, "patch")) for place in places
         )
-        self.stack = local.stack(layers, causal=True, cross=cross)
+        self.stack = local.stack("local_decoder", layers, causal=True, cross=cross)
 
     def forward(
         self, ids: Tensor, states: Tensor, slices: Tensor, layout: PatchLayout, start: int, source: Memory | None
@@ -175,6 +177,8 @@ class ByteLatentTransformer(Model):
         norm: Callable[..., Any],
         ffn: Callable[..., Any] = GELU,
         residual: Callable[..., Any] = PreNorm,
+        mixer: Callable[..., Any] = mixers.attention,
+        convolution: int | None = None,
         qk_norm: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
@@ -182,7 +186,9 @@ class ByteLatentTransformer(Model):
     ) -> None:
         super().__init__()
         self.by_character, self.source_bytes = counts_characters(position_unit), source_bytes
-        parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
+        parts = Parts(
+            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution, mixer
+        )
         local = LocalSize(local_width, local_heads, local_feedforward, parts, embedding_init)
         both_sides = local, width, patcher, pooling, ngram_sizes, ngram_buckets
         source_ids, target_ids = len(source_widths), len(target_widths)

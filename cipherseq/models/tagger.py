@@ -13,6 +13,7 @@ from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import BitEmbedding, Embedding
 from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.key_guess import Guess, KeyGuesser
+from cipherseq.nn.mixers import Place
 from cipherseq.nn.pattern import byte_positions
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
@@ -53,6 +54,7 @@ class Tagger(Model):
         encoder_layers: int,
         ffn: Callable[..., Any] = GELU,
         residual: Callable[..., Any] = PreNorm,
+        convolution: int | None = None,
         qk_norm: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
@@ -61,9 +63,12 @@ class Tagger(Model):
         key_lengths: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
+        parts = Parts(
+            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution
+        )
         self.embedding = BitEmbedding(width) if bits else Embedding(len(source_widths), width)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
+        norm = Place("encoder", False, encoder_layers, role="guess").told_to(norm)
         self.guesser = KeyGuesser(width, encoder_layers, norm, *key_lengths) if key_lengths else None
         if self.guesser is None:
             self.head = nn.Linear(width, len(target_widths))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from cipherseq.markers import PAD
 from cipherseq.models.base import Model, counts_characters, tie
+from cipherseq.nn import mixers
 from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding
@@ -47,6 +48,8 @@ class Transformer(Model):
         decoder_layers: int,
         ffn: Callable[..., Any] = GELU,
         residual: Callable[..., Any] = PreNorm,
+        mixer: Callable[..., Any] = mixers.attention,
+        convolution: int | None = None,
         qk_norm: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
@@ -56,7 +59,9 @@ class Transformer(Model):
         tie_embeddings: str = "none",
     ) -> None:
         super().__init__()
-        parts = Parts(positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm)
+        parts = Parts(
+            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution, mixer
+        )
         self.source_embedding = Embedding(len(source_widths), width, embedding_init)
         self.target_embedding = Embedding(len(target_widths), width, embedding_init)
         self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)

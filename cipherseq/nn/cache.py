@@ -1,10 +1,11 @@
 """What a decoder keeps between steps, so that it computes each key and value once. R counts hypotheses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from cipherseq.nn.mixers import Mixer, State
 from cipherseq.nn.pattern import ABSENT
 
 KeysValues = tuple[Tensor, Tensor]
@@ -20,10 +21,12 @@ class Memory:
 
 @dataclass
 class LayerCache:
-    """One block's self-attention keys and values, [R, Hkv, steps, d] each."""
+    """One block's self-attention keys and values, [R, Hkv, steps, d] each, and the states of its mixers."""
 
     keys: Tensor | None = None
     values: Tensor | None = None
+    states: dict[Mixer, State] = field(default_factory=dict)
+    earlier: dict[Mixer, State] = field(default_factory=dict)  # before the latest step
 
     def extend(self, keys: Tensor, values: Tensor) -> KeysValues:
         """Append this step's keys and values, and return those of all steps."""
@@ -31,6 +34,18 @@ class LayerCache:
             keys, values = torch.cat([self.keys, keys], dim=2), torch.cat([self.values, values], dim=2)
         self.keys, self.values = keys, values
         return keys, values
+
+    def advance(self, layer: Mixer, x: Tensor) -> Tensor:
+        """Run a mixer on this step's x [R, 1, D], and keep its state for the next."""
+        self.earlier[layer] = self.states.get(layer)
+        x, self.states[layer] = layer(x, self.earlier[layer])
+        return x
+
+
+def rolled_back(rows: Tensor, earlier: State, latest: State) -> State:
+    if isinstance(latest, Tensor):
+        return torch.where(rows.view(-1, *[1] * (latest.ndim - 1)), earlier, latest)
+    return tuple(rolled_back(rows, *parts) for parts in zip(earlier, latest, strict=True))
 
 
 @dataclass
@@ -40,5 +55,9 @@ class Cache:
     memory: Memory | None
 
     def forget_latest(self, rows: Tensor) -> None:
-        """Hide the latest step from later ones, in the rows where rows [R] is True. The BLT needs this."""
-        self.positions[rows, -1] = ABSENT
+        """Hide the latest step from later ones, in the rows where rows [R] is True. Every row keeps its first."""
+        self.positions[rows, -1:] = ABSENT
+        for cache in self.layers:
+            for layer, earlier in cache.earlier.items():
+                if earlier is not None:
+                    cache.states[layer] = rolled_back(rows, earlier, cache.states[layer])

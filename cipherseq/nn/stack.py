@@ -1,6 +1,7 @@
 """A stack of blocks: the encoder, the decoder, and every level of the BLT."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from cipherseq.errors import require
 from cipherseq.nn.blocks import Block, Parts
 from cipherseq.nn.cache import Cache, LayerCache, Memory
+from cipherseq.nn.mixers import Place
 from cipherseq.nn.pattern import BiasHook, Pattern, bias_between, visible
 
 BeforeBlock = Callable[[int, Tensor], Tensor]  # (the block's number, x [B, L, D]) -> what that block is given
@@ -26,6 +28,7 @@ class Stack(nn.Module):
         parts: Parts,
         causal: bool = False,
         cross: bool = False,
+        name: str | None = None,
     ) -> None:
         super().__init__()
         require(
@@ -37,9 +40,12 @@ class Stack(nn.Module):
         self.positional = parts.positional(width, width // heads)
         self.positional.attach(causal, cross)
         self.dropout = nn.Dropout(parts.dropout)
-        blocks = nn.ModuleList(Block(width, heads, feedforward, parts, cross) for _ in range(layers))
-        self.blocks = cast(Sequence[Block], blocks)
-        self.norm = parts.norm(width) if self.blocks[-1].feedforward_residual.final_norm else nn.Identity()
+        place = Place(name or ("decoder" if causal else "encoder"), causal, layers)
+        blocks = (Block(width, heads, feedforward, parts, replace(place, layer=i), cross) for i in range(layers))
+        self.blocks = cast(Sequence[Block], nn.ModuleList(blocks))
+        final = parts.at(replace(place, layer=layers), "final")
+        self.norm = final.norm(width) if self.blocks[-1].feedforward_residual.final_norm else nn.Identity()
+        self.attends = any(block.mixer is None for block in self.blocks)
 
     def read(self, source: Tensor, positions: Tensor) -> Memory:
         """Project source [B, S, D] at positions [B, S] for cross-attention."""
@@ -54,7 +60,7 @@ class Stack(nn.Module):
         self, x: Tensor, positions: Tensor, memory: Memory | None = None, before: BeforeBlock | None = None
     ) -> Tensor:
         """x [B, L, D] at positions [B, L], which are ABSENT on padding -> [B, L, D]."""
-        pattern = self.pattern(positions, positions, self.positional.bias, self.causal)
+        pattern = self.pattern(positions, positions, self.positional.bias, self.causal) if self.attends else Pattern()
         return self.run_blocks(x, positions, pattern, memory, before=before)
 
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
@@ -64,8 +70,10 @@ class Stack(nn.Module):
     def step(self, x: Tensor, positions: Tensor, cache: Cache, before: BeforeBlock | None = None) -> Tensor:
         """One new token x [R, D] at positions [R] -> [R, D]. It joins the cache, which holds no later token."""
         x, positions = x.unsqueeze(1), positions.unsqueeze(1)
-        cache.positions = torch.cat([cache.positions, positions], dim=1)
-        pattern = self.pattern(positions, cache.positions, self.positional.bias)
+        if self.attends:  # or else nothing in the cache grows
+            cache.positions = torch.cat([cache.positions, positions], dim=1)
+        # Not a subclass's pattern, which may count on keys in order. Here forgotten steps leave gaps.
+        pattern = Stack.pattern(self, positions, cache.positions, self.positional.bias)
         return self.run_blocks(x, positions, pattern, cache.memory, cache.layers, before).squeeze(1)
 
     def run_blocks(

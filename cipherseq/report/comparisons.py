@@ -84,6 +84,16 @@ class Comparison:
         return bool(self.study) or any(found.seeds != 1 for found in self.verdicts)
 
     @property
+    def floor_notes(self) -> list[str]:
+        """Who has not learnt the task, and who then has."""
+        failed, learnt = ([one.label for one in self.variants if one.at_floor is side] for side in (True, False))
+        if not failed:
+            return []
+        said = f"These are at the task's floor, so they have not learnt it: {'; '.join(failed)}."
+        others = f" These do better than the floor: {'; '.join(learnt)}." if learnt else ""
+        return [f"{said} A verdict between two of them says nothing about the task.{others}"]
+
+    @property
     def cut_caveat(self) -> str:
         recipe = self.variants[0].config.recipe
         length = min(filter(None, (recipe.piece_length, recipe.cut_at)), default=None)

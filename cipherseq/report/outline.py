@@ -194,7 +194,10 @@ def outline(comparisons: list[Comparison], notes: list[str]) -> list[Part]:
     opening = Part([Heading("cipherseq report", 1)], [])
     if side_by_side(comparisons):
         caption = HEAT_MAP + "".join(comparison.cut_caveat for comparison in comparisons)
-        opening.main.extend([Plot("atlas", caption, heat_map(comparisons)), tables.across_table(comparisons)])
+        opening.main.append(Plot("atlas", caption, heat_map(comparisons)))
+        unlearnt = [one for one in comparisons if one.variants[0].at_floor]
+        opening.main.extend(Paragraph(f"With {one.across or one.corpus}: {one.floor_notes[0]}") for one in unlearnt)
+        opening.main.append(tables.across_table(comparisons))
     elif len(comparisons) > 1:
         opening.main.append(
             Paragraph("These runs differ in study, corpus, split or protocol, so each group stands by itself.")
@@ -214,7 +217,7 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
     if len(variants) > 1 and not comparison.study:
         yield "No learning rate was tuned here, and one rate can suit one config better. A study tunes them."
     recipes = [variant.config.recipe for variant in variants]
-    if length := recipes[0].piece_length:
+    if (length := recipes[0].piece_length) and not recipes[0].running_text:
         yield f"A hint: if the key's length divides {length}, every piece starts at the same place in the key."
     if any(recipe.crops for recipe in recipes):
         yield "A hint: training on crops assumes that source and target align byte for byte."
@@ -229,11 +232,7 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
             )
         if variant.decoded.runs and not variant.decoded.has_predictions:
             yield f"{variant.label} has no predictions.jsonl, so it has no breakdowns or samples."
-    if unlearnt := [variant.label for variant in variants if variant.at_floor]:
-        yield (
-            f"These are at the task's floor, so they have not learnt it: {'; '.join(unlearnt)}. "
-            "A verdict between two of them says nothing about the task."
-        )
+    yield from comparison.floor_notes
     yield from warnings_of_runs(variants)
 
 

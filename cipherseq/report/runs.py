@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from cipherseq.config.labels import difference, losses_compare
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
+from cipherseq.metrics.summary import above_the_floor
 from cipherseq.runs import migrations, records
-from cipherseq.runs.folder import NEAR_THE_FLOOR, Metrics, read_config, read_metrics
+from cipherseq.runs.folder import Metrics, read_config, read_metrics
 from cipherseq.runs.loading import read_checkpoint
 from cipherseq.study.folder import Study, score_of
 from cipherseq.study.intervals import Score
@@ -161,10 +162,11 @@ class Variant:
         return bool(self.runs) and all(run.predictions for run in self.runs)
 
     @property
-    def at_floor(self) -> bool:
-        """Whether it does hardly better than the task's own answer without skill."""
-        edits, floor = self.values("test", "levenshtein"), self.values("baselines", "task_floor", "levenshtein")
-        return bool(floor) and sum(edits) > NEAR_THE_FLOOR * sum(floor)
+    def at_floor(self) -> bool | None:
+        """Whether it does hardly better than the task's own answer without skill. None if no run can tell."""
+        each = map(above_the_floor, self.values("test"), self.values("baselines"))
+        leads = [lead for lead in each if lead is not None]
+        return sum(leads) < 0 if leads else None
 
     def scores(self, test_set: str | None = None) -> dict[int, Score]:
         """By seed."""

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 import numpy as np
 
 from cipherseq.config.labels import RATE, Settings, as_typed, changed_keys, settings_of, shown
-from cipherseq.metrics.summary import TEXT_METRICS, Metric
+from cipherseq.metrics.summary import METRICS, TEXT_METRICS, Metric
 from cipherseq.metrics.text import text_metrics
 from cipherseq.report.breakdowns import line_statistics, steps_to
 from cipherseq.report.comparisons import Comparison
@@ -38,11 +38,13 @@ LOSSES: Columns = {
     ("test", "bits_per_char"): ("Test bits/char", ".4f"),
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
+ANSWERS = METRICS["accuracy"][:2]
 VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
 LADDER = ("Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step arithmetic", "Failed")
 BASELINES = {
     "spaces": "Only spaces (floor)",
     "task_floor": "The task's own floor",
+    "trigrams": "Byte trigrams (floor)",
     "key_recovery": "Key recovery (ceiling)",
 } | READERS
 
@@ -91,7 +93,16 @@ def cost_table(variants: list[Variant]) -> Table:
 
 
 def loss_table(variants: list[Variant]) -> Table:
-    return over_seeds("loss", variants, LOSSES)
+    metrics = variants[0].runs[0].metrics
+    if metrics.protocol.decodes:
+        return over_seeds("loss", variants, LOSSES)
+    columns = LOSSES | {("test", "accuracy"): ANSWERS}
+    table = over_seeds("loss", variants, columns)
+    for name, scores in next(filter(None, variants[0].values("baselines")), {}).items():
+        floor = {("test", key): [value] for key, value in scores.items()}
+        cells = [summarise(floor.get(keys, []), style) for keys, (_, style) in columns.items()]
+        table.rows.append([BASELINES[name], "", *cells])
+    return without_empty_columns(table)
 
 
 def steps_table(variants: list[Variant], losses: list[float]) -> Table:
@@ -132,18 +143,19 @@ def across_table(comparisons: Sequence[Comparison]) -> Table:
 
 
 def further_table(comparison: Comparison) -> Table:
+    right = "accuracy" if comparison.variants[0].config.data.get("scored") else "sequence_accuracy"
     rows: list[list[Cell]] = [
         [
             name,
             variant.label,
             summarise(variant.values("test_sets", name, "bits_per_char"), ".3f"),
-            summarise(variant.values("test_sets", name, "sequence_accuracy"), ".3f"),
+            summarise(variant.values("test_sets", name, right), ".3f"),
             *(verdict_cells(found) if found else [""] * len(VERDICT)),
         ]
         for name, verdicts in comparison.on_test_sets.items()
         for variant, found in zip(comparison.variants, [None, *verdicts], strict=True)
     ]
-    return Table("test-sets", ["Test set", "Config", "Bits/char", "Lines exact", *VERDICT], rows)
+    return Table("test-sets", ["Test set", "Config", "Bits/char", METRICS[right].label, *VERDICT], rows)
 
 
 def search_table(variants: list[Variant]) -> Table:
@@ -249,7 +261,8 @@ def setup(variants: list[Variant]) -> Iterator[Block]:
     machines = sorted({"{device}, threads: {threads}".format(**dict(run.metrics.hardware)) for run in runs})
     yield Paragraph(
         f"The corpus is {corpus.name} (fingerprint {corpus.fingerprint}), with {train} lines to train, {validation} "
-        f"to validate and {test} to test. Hardware: {'; '.join(machines)}. BLEU is {protocol.bleu_signature}."
+        f"to validate and {test} to test. Hardware: {'; '.join(machines)}."
+        + (f" BLEU is {protocol.bleu_signature}." if protocol.decodes else "")
     )
     if corpus.repeats_left_out:
         yield Paragraph(f"Training left out {corpus.repeats_left_out:,} pairs that are also held out.")

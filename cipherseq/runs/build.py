@@ -11,7 +11,8 @@ from cipherseq.config.components import imported, instantiate
 from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
 from cipherseq.data.corpus import Corpus, Pair, count_seen, sample_of
-from cipherseq.data.files import files, with_test_sets
+from cipherseq.data.files import Alone, files, with_test_sets
+from cipherseq.data.language import running_text_of
 from cipherseq.data.tables import Layout
 from cipherseq.errors import require
 from cipherseq.inference.soundness import check_model
@@ -35,19 +36,25 @@ def build_corpus(config: Config, stored_format: str | None = None, is_new: bool 
     data: dict[str, Any] = dict(config.data)
     test_sets, keep_repeats = data.pop("test_sets", None), data.pop("keep_repeats", False)
     recipe, options = config.recipe, dict[str, Any](source_format="text") if as_text else {}
-    if recipe.keys and data.get("_target_") == f"{files.__module__}.{files.__name__}":
-        options["sources_needed"] = False
+    alone: Alone = "passages" if recipe.running_text else "lines" if recipe.keys else None
+    if data.get("_target_") == f"{files.__module__}.{files.__name__}":
+        options["alone"] = alone
     corpus: Corpus = instantiate(data, **options)
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
         layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
-        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"), bool(recipe.keys))
+        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"), alone)
     corpus = plain_text_of(corpus) if recipe.keys else corpus
+    corpus = running_text_of(corpus) if recipe.running_text else corpus
     require(
-        corpus.misaligned is None or not (recipe.crops or recipe.piece_length),
+        corpus.misaligned is None or not (recipe.crops or (recipe.piece_length and not recipe.running_text)),
         f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
         f"{corpus.misaligned}. Mend that, or use recipe=translation for text that is not aligned, or recipe=synthetic "
         "for a generated task.",
+    )
+    require(
+        not (corpus.scored and (recipe.crops or recipe.piece_length or recipe.cut_at or recipe.keys)),
+        f"Only some symbols of {corpus.name} are scored, so its lines must be read whole. Use recipe=synthetic.",
     )
     if recipe.cut_at:
         sample = sample_of(corpus.train)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, references_of, sample_of
 from cipherseq.data.files import Reader
+from cipherseq.data.language import running_text_of
 from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator
@@ -21,15 +22,26 @@ from cipherseq.unknown_key.scores import MAIN_SET, READERS, Reading, beside_atta
 class Lines:
     """Which pairs to score."""
 
-    paths: Sequence[Path]  # one file of pairs, or two files, or none for the run's own
+    pairs: Path | None  # with no file at all, they are the run's own
+    source: Path | None
+    target: Path | None
     layout: Layout
     source_format: str
     test_set: str | None
     whole: bool
 
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.pairs, self.source, self.target) if path]
+
     def from_files(self, protocol: LineProtocol) -> Corpus:
         """A corpus that is all test split, read as the model was trained."""
         form, paths = self.source_format, self.paths
+        if protocol.running_text:
+            require(paths == [self.target], "A language model has no source. Give its text as --target alone.")
+            passages = Reader(self.layout, "text", alone="passages").read([paths[0]] * 2)
+            return running_text_of(Corpus("files", "text", [], [], passages.pairs, passages.findings.notices))
+        require(paths != [self.target], "--source and --target go together, except for a language model.")
         of_text = form == "auto" and protocol.source_format == "text"
         reader = Reader(self.layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
         parallel = reader.read(paths)
@@ -78,6 +90,23 @@ def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
     return [notice] if count else []
 
 
+def forced_evaluation(evaluator: Evaluator, corpus: Corpus, search: Search, bleu: Bleu) -> Evaluation:
+    """Of a model that has never learnt to write a whole target."""
+    require(
+        search.beam == 1 and not (bleu.tokenizer or bleu.moses),
+        "This model is scored on the targets as they are given, so it takes no beam and has no BLEU.",
+    )
+    scores, length = (
+        evaluator.loss(corpus.test) | {"lines": len(corpus.test)},
+        evaluator.predictor.protocol.piece_length,
+    )
+    diagnostics = evaluator.diagnostics(corpus.test)
+    diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
+    notices = [*corpus.notices, *map(str, caveats_on(scores, diagnostics))]
+    floor = floor_column(evaluator.floors(corpus, sample_of(corpus.train)))
+    return Evaluation(corpus, scores, floor, {}, length, notices, [])
+
+
 def evaluate(
     runs: Sequence[Path], lines: Lines, search: Search, bleu: Bleu, device: str, trust_code: bool
 ) -> Evaluation:
@@ -99,6 +128,8 @@ def evaluate(
         # The run's own limit gives the run's own scores. It is a limit on each piece, if there are pieces.
         max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
     )
+    if not protocol.decodes:
+        return forced_evaluation(evaluator, corpus, search, bleu)
     outputs = evaluator.decode(pairs, search.beam, search.stepwise)
     scores = evaluator.loss(pairs) | evaluator.score(pairs, outputs)
     signatures = {"bleu_signature": bleu_signature(evaluator.bleu_tokenizer)}

@@ -43,17 +43,25 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
     config, corpus = description.config, description.corpus
     model, recipe = config.model["_target_"].rpartition(".")[2], config.recipe
     scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
-    if metrics and metrics.decoded:
+    if metrics and metrics.scored_in_full:
         columns = {"This model": metrics.test} | floor_column(metrics.baselines)
+        how = "Greedy decoding" if metrics.decoded else "Teacher-forced scores"
         scores = (
-            f"{metrics.parameters:,} parameters. Greedy decoding of {metrics.test['lines']:,} test lines, one seed.\n\n"
-            f"{markdown_table([['Metric', *columns], *score_rows(columns)])}\n\n"
-            f"BLEU signature: {markdown_text(metrics.protocol.bleu_signature)}"
+            f"{metrics.parameters:,} parameters. {how} of {metrics.test['lines']:,} test lines, one seed.\n\n"
+            f"{markdown_table([['Metric', *columns], *score_rows(columns)])}"
         )
+    if metrics and metrics.decoded:
+        scores += f"\n\nBLEU signature: {markdown_text(metrics.protocol.bleu_signature)}"
     if metrics and metrics.readings:
         table = markdown_table(reading_rows(metrics.readings))
         scores += f"\n\nA cell has the characters right, and then the lines exact. {KNOWN}\n\n{table}"
     leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
+    task, use = "translation", 'cipherseq.load("path/to/this/folder").predict(lines)'
+    if recipe.running_text:
+        task, use = "text-generation", 'cipherseq.load("path/to/this/folder").generate("The")'
+        leakage = f" It sees at most {recipe.piece_length} bytes at once." if recipe.piece_length else ""
+    elif description.protocol.scored:
+        use = 'from cipherseq import evaluate\n\nevaluate.run("path/to/this/folder")'
     if recipe.crops and recipe.crops.spliced:
         leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."
     if config.origin:
@@ -64,7 +72,7 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         scores += f"\n\n{markdown_text(warning)}"
     return f"""---
 library_name: cipherseq
-pipeline_tag: translation
+pipeline_tag: {task}
 tags: [cipherseq, seq2seq]
 ---
 
@@ -90,7 +98,7 @@ The corpus's own terms of use still apply.
 ```python
 import cipherseq
 
-cipherseq.load("path/to/this/folder").predict(lines)
+{use}
 ```
 """
 
@@ -166,7 +174,7 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
                     write_file(draft / name, path.read_bytes())
 
     notices = [" ".join(giveaways(shared))]
-    if not (metrics and metrics.decoded):
+    if not (metrics and metrics.scored_in_full):
         notices.append("No test scores exist for these weights, so the model card has none.")
     if contents.with_data:
         notices.append(f"{records.EXPORT_CONFIG} holds your command line, your paths and the key, if there is one.")

@@ -13,11 +13,10 @@ from cipherseq.data.familiarity import Familiarity
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.limits import BLEU_TOKENIZERS
-from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores, ignores_source
+from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores, above_the_floor, ignores_source
 from cipherseq.runs import migrations, records
 from cipherseq.unknown_key.scores import Reading
 
-NEAR_THE_FLOOR = 0.9  # of its edit distance
 BUSY = 0.05  # the share of its time that a run waited for a core
 
 
@@ -89,14 +88,17 @@ class Metrics(RunFacts):
         return "sequence_accuracy" in self.test
 
     @property
+    def scored_in_full(self) -> bool:
+        return self.decoded or bool(self.test and not self.protocol.decodes)
+
+    @property
     def at_floor(self) -> bool:
         """Whether it does hardly better than the task's own answer without skill."""
-        floor = self.baselines.get("task_floor")
-        return bool(floor and self.test["levenshtein"] > NEAR_THE_FLOOR * floor["levenshtein"])
+        return (above_the_floor(self.test, self.baselines) or 0) < 0
 
     @property
     def unlearnt(self) -> str | None:
-        """Only a run that was decoded can tell."""
+        """Only a run with score_test=all can tell."""
         if self.at_floor:
             return "has not learnt the task"
         return "ignores its source" if ignores_source(self.test, self.diagnostics) else None

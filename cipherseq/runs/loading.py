@@ -146,6 +146,10 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             f"{names}: only one of them was trained on random keys.",
         )
         require(
+            len({(p.protocol.running_text, p.protocol.scored) for p in (first, other)}) == 1,
+            f"{names}: they have learnt different kinds of task.",
+        )
+        require(
             len({(p.protocol.piece_length, p.protocol.source_format == "text") for p in (first, other)}) == 1,
             f"{names}: they read lines differently. Train them on one kind of source with one recipe.piece_length.",
         )

@@ -18,6 +18,8 @@ Record = dict[str, Any]
 BLOCK = {
     "ffn": {"_target_": "cipherseq.nn.feedforward.GELU", "_partial_": True},
     "residual": {"_target_": "cipherseq.nn.residual.PreNorm", "_partial_": True},
+    "mixer": {"_target_": "cipherseq.nn.mixers.attention", "_partial_": True},
+    "convolution": None,
     "qk_norm": False,
     "cache": True,
 }
@@ -32,6 +34,7 @@ ADDED: dict[str, Record] = {
     "recipe": {
         "kv_heads": 2,
         "keys": None,
+        "running_text": False,
         "input_noise": 0.0,
         "averaging": 0.0,
         "paired_init": False,
@@ -41,6 +44,8 @@ ADDED: dict[str, Record] = {
     "recipe.crops": {"spliced": 0.0},
     "cipherseq.models.transformer.Transformer": BLOCK,
     BLT: BLOCK | {"local_decoder": "added"},
+    "cipherseq.models.tagger.Tagger": {"convolution": None},
+    "cipherseq.data.generated.generated": {"scored": None},
     "cipherseq.models.lstm.LSTMSeq2Seq": {"cell": "lstm", "attends": False, "bidirectional": False},
     "cipherseq.data.files.files": dict.fromkeys(
         ("pairs", "validation_pairs", "test_pairs", "columns", "header", "delimiter", "quoted")

@@ -63,7 +63,9 @@ def run_studies(
         findings = Findings([comparison_of(one.study) for one in studies], [])
         write_report(findings, output, command)
     for comparison in findings.comparisons:
-        say(*([f"With {comparison.across}:"] if comparison.across else []), *comparison.answers)
+        say(
+            *([f"With {comparison.across}:"] if comparison.across else []), *comparison.answers, *comparison.floor_notes
+        )
     if any(one.study.record.recorded for one in studies):
         say("An earlier version recorded these verdicts, on the loss. For verdicts in steps, add --budgets 0.5,1,2.")
     say(f"Open {output / 'report.html'}")
@@ -81,7 +83,12 @@ def runner_for(studies: Sequence[Progress], output: Path, jobs: int | None) -> R
 
 
 def most_urgent(studies: Sequence[Progress]) -> list[tuple[Progress, Trial]]:
-    wanted = [(urgency, one, trial) for one in studies for trial, urgency in one.standing.wanted.items()]
+    """Among studies of different tasks, running text goes first: it is quiet, so its runs decide the most."""
+    wanted = [
+        ((not one.study.configs[0].recipe.running_text, urgency), one, trial)
+        for one in studies
+        for trial, urgency in one.standing.wanted.items()
+    ]
     return [(one, trial) for _, one, trial in sorted(wanted, key=lambda entry: entry[0])]
 
 

@@ -11,9 +11,10 @@ from lightning import LightningDataModule
 from torch import Tensor, nn
 
 from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.samplers import Sampler
+from cipherseq.data.samplers import Example, Sampler
 from cipherseq.markers import SPECIALS
 from cipherseq.protocol import pad_rows
+from cipherseq.search.forced import expected_of
 from cipherseq.tokenizers.base import Tokenizer
 
 DRAWN_AHEAD = 16
@@ -22,14 +23,17 @@ DRAWN_AHEAD = 16
 class Batch:
     """One rank's share of one optimiser step. Not a dataclass, so that Lightning does not search it."""
 
-    def __init__(self, source: Tensor, target: Tensor, tokens: int, characters: int, share: float) -> None:
+    def __init__(
+        self, source: Tensor, target: Tensor, expected: Tensor, tokens: int, characters: int, share: float
+    ) -> None:
         self.source = source  # [B, S]
         self.target = target  # [B, T], from BOS to EOS
-        self.tokens, self.characters = tokens, characters
+        self.expected = expected  # [B, T - 1], with PAD where nothing is scored
+        self.tokens, self.characters = tokens, characters  # that are scored
         self.share = share  # the summed loss is multiplied by this
 
     def to(self, device: torch.device, **_: Any) -> Self:
-        self.source, self.target = self.source.to(device), self.target.to(device)
+        self.source, self.target, self.expected = (ids.to(device) for ids in (self.source, self.target, self.expected))
         return self
 
 
@@ -54,6 +58,8 @@ class BatchStream:
     accumulate: int = 1
     rank: int = 0
     ranks: int = 1
+    unscored: frozenset[int] = frozenset()  # target ids
+    counts_tokens: bool = False  # as characters, since only some symbols are scored
 
     def __iter__(self) -> Iterator[Batch]:
         batches = self._batches()
@@ -65,19 +71,24 @@ class BatchStream:
         parts = self.accumulate * self.ranks
         for step in self.steps:
             drawn = [self.sampler.draw(step * parts + part) for part in range(parts)]
-            tokens = [sum(len(example.target) - 1 for example in examples) for examples in drawn]
+            tokens = [sum(map(self._scored_tokens, examples)) for examples in drawn]
             # Lightning and DDP average over the parts. Dividing by the whole step's count instead gives
             # every token the same weight, however unequal the parts are.
             share = parts / (sum(tokens) if self.loss_per == "token" else sum(map(len, drawn)))
             for part in range(self.rank, parts, self.ranks):
                 sources, targets, characters = zip(*drawn[part], strict=True)
-                yield Batch(pad_rows(list(sources)), pad_rows(list(targets)), tokens[part], sum(characters), share)
+                source, target = pad_rows(list(sources)), pad_rows(list(targets))
+                counts = tokens[part], tokens[part] if self.counts_tokens else sum(characters)
+                yield Batch(source, target, expected_of(target, self.unscored), *counts, share)
+
+    def _scored_tokens(self, example: Example) -> int:
+        return len(example.target) - 1 - (sum(map(self.unscored.__contains__, example.target)) if self.unscored else 0)
 
 
 class CorpusDataModule(LightningDataModule):
-    def __init__(self, corpus: Corpus, sampler: Sampler, loss_per: str) -> None:
+    def __init__(self, corpus: Corpus, sampler: Sampler, loss_per: str, unscored: frozenset[int]) -> None:
         super().__init__()
-        self.corpus, self.sampler, self.loss_per = corpus, sampler, loss_per
+        self.corpus, self.sampler, self.loss_per, self.unscored = corpus, sampler, loss_per, unscored
 
     def train_dataloader(self) -> Iterable[Batch]:
         trainer = self.trainer
@@ -90,6 +101,8 @@ class CorpusDataModule(LightningDataModule):
             trainer.accumulate_grad_batches,
             trainer.global_rank,
             trainer.world_size,
+            self.unscored,
+            counts_tokens=bool(self.corpus.scored),
         )
 
     def val_dataloader(self) -> HeldOut:

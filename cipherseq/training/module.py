@@ -71,7 +71,7 @@ class Seq2SeqModule(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_randomness(batch_idx)
         logits = self.logits(batch.source, self.input_noise(batch.target[:, :-1]))
-        loss, nats = summed_loss(logits, batch.target[:, 1:], self.config.recipe.label_smoothing)
+        loss, nats = summed_loss(logits, batch.expected, self.config.recipe.label_smoothing)
         self.latest_loss = nats.item()
         for index, amount in enumerate((self.latest_loss, batch.tokens, batch.characters)):
             self.window[index] += amount
@@ -148,7 +148,7 @@ class Seq2SeqModule(LightningModule):
         if split.test_sets:
             self.results["test_sets"] = {n: self._test_loss(pairs, f"nats/{n}") for n, pairs in split.test_sets.items()}
         diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
-        if self.config.score_test == "all":
+        if self.config.score_test == "all" and not self.config.recipe.running_text:
             diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs)
         self.results["diagnostics"] |= diagnostics
 

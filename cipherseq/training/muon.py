@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024): momentum whose update is made orthogonal, so that no direction dominates a step.
 
-It suits the matrices inside a model. Embeddings, the output head, biases and norms stay on AdamW. An update is
-scaled to the size of AdamW's (Liu et al., 2025), so one rate and one weight decay serve both.
+It suits the matrices inside a model. Embeddings, the output head, filters, biases and norms stay on AdamW. An update
+is scaled to the size of AdamW's (Liu et al., 2025), so one rate and one weight decay serve both.
 """
 
 import math
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from cipherseq.errors import require
 
-NOT_HIDDEN = re.compile(r"embedding|ngrams|positional|(^|\.)head\.")
+NOT_HIDDEN = re.compile(r"embedding|ngrams|positional|convolution|(^|\.)head\.")
 ADAMW_UPDATE_SIZE = 0.2  # the typical root mean square of an AdamW update
 
 

@@ -11,7 +11,7 @@ import cipherseq
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import references_of
 from cipherseq.metrics.summary import Diagnostics, caveats_on, data_caveats, floor_column, score_rows
-from cipherseq.metrics.text import baselines, bleu_signature, recover_key
+from cipherseq.metrics.text import bleu_signature, recover_key
 from cipherseq.metrics.words import mean_word_ranks
 from cipherseq.runs import records
 from cipherseq.runs.build import cuts_ruin, with_corpus_pinned
@@ -104,8 +104,8 @@ def finish(setup: Setup, module: Seq2SeqModule, trainer: Trainer, folder: Path) 
 
     key, others = None, {}
     if config.score_test == "all":
-        key = recover_key(setup.sample)
-        others = baselines(setup.sample, corpus.test, setup.bleu_tokenizer, corpus.floor)
+        key = recover_key(setup.sample) if setup.predictor.protocol.decodes else None
+        others = module.evaluator.floors(corpus, setup.sample)
         if keys := config.recipe.keys:
             attacks = beside_attacks(module.outputs, corpus, setup.sample, keys, setup.bleu_tokenizer)
             others, results["readings"] = others | attacks.baselines, attacks.readings
@@ -129,8 +129,7 @@ def show(metrics: Metrics, folder: Path) -> None:
     columns = {"Greedy" if metrics.decoded else "Teacher-forced": metrics.test}
     if metrics.test_beam:
         columns[f"Beam {metrics.test_beam['beam']}"] = metrics.test_beam
-    if metrics.decoded:
-        columns |= floor_column(metrics.baselines)
+    columns |= floor_column(metrics.baselines)
     if metrics.test:
         title = f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}"
         show_table(title, ["", *columns], score_rows(columns))
@@ -146,6 +145,6 @@ def show(metrics: Metrics, folder: Path) -> None:
         f"{cost['tokens_per_second']:,.0f} tokens a second, peak {cost['peak_memory_mb']:,.0f} MB."
         + (f" Decoded in {cost['decode_seconds']:.1f} s." if metrics.decoded else "")
     )
-    if metrics.decoded:
+    if "shuffled_source_loss" in metrics.diagnostics:
         say(f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}")
     say(*map(str, caveats_on(metrics.test, metrics.diagnostics)), f"Saved in {folder}")

@@ -69,7 +69,9 @@ def fit_and_test(setup: Setup, module: Seq2SeqModule, folder: Path) -> None:
     config = module.description.config
     trainer = build_trainer(config, setup, folder)
     validation = setup.corpus.validation[: config.recipe.validation_lines]
-    data = CorpusDataModule(replace(setup.corpus, validation=validation), setup.sampler, config.recipe.loss_per)
+    corpus, predictor = replace(setup.corpus, validation=validation), setup.predictor
+    unscored = predictor.protocol.unscored(predictor.tokenizers.target)
+    data = CorpusDataModule(corpus, setup.sampler, config.recipe.loss_per, unscored)
     last_checkpoint = next(iter(records.checkpoints_in(folder)), None)
 
     with ExitStack() as held:

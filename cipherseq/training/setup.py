@@ -1,16 +1,17 @@
 """From a config to all that a run is made of. Whatever is fitted is fitted on the training split alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import torch
 
-from cipherseq.config.schema import Config
-from cipherseq.data.corpus import Corpus, Pair, all_pieces, references_of, sample_of
+from cipherseq.config.schema import Config, Recipe
+from cipherseq.data.corpus import Corpus, Pair, all_pieces, paired_pieces, references_of, sample_of
 from cipherseq.data.crops import CropSampler
 from cipherseq.data.familiarity import Familiarity
+from cipherseq.data.language import running_pieces
 from cipherseq.data.samplers import EpochSampler, Examples, LargeEpochSampler, Sampler, tokenized
 from cipherseq.data.store import derived, remembered
 from cipherseq.errors import require
@@ -65,7 +66,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
     )
     notices += notices_on_sizes(config.tokenizer, model.needs_bytes)
     keys = recipe.keys
-    pairs = all_pieces(under_own_keys(sample, keys) if keys else sample, recipe.piece_length)
+    pairs = cutter(recipe)(under_own_keys(sample, keys) if keys else sample)
     if origin:
         inherit_weights(model, origin)  # with its patch tables
     else:
@@ -79,7 +80,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         sampler = FreshKeys(sampler, tokenizers, seed, keys)
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
-    if corpus.misaligned:
+    if corpus.misaligned and not recipe.running_text:
         key = "length ratio", len(pairs), tokenizers.to_data()
         ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
         notices += outliers
@@ -91,11 +92,19 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         aligned=not corpus.misaligned,
         longest_key=keys.longest if keys else None,
         longest_source=max(len(source) for source, _ in sample) if corpus.misaligned else None,
+        running_text=recipe.running_text,
+        several_lines=recipe.running_text and any(b"\n" in text[:-1] for _, text in sample),
+        scored=corpus.scored,
     )
     fit_familiarity = Familiarity.fit_to_targets if keys else Familiarity.fit
-    predictor = Predictor(model, tokenizers, protocol, fit_familiarity(replace(corpus, train=sample)))
+    familiarity = fit_familiarity(replace(corpus, train=sample)) if protocol.decodes else None
+    predictor = Predictor(model, tokenizers, protocol, familiarity)
     bleu_tokenizer = bleu_tokenizer_for(references_of(corpus.test), recipe.bleu_tokenizer)
     return Setup(replace(corpus, notices=notices), predictor, sampler, sample, bleu_tokenizer)
+
+
+def cutter(recipe: Recipe) -> Callable[[Sequence[Pair]], list[Pair]]:
+    return partial(all_pieces, length=recipe.piece_length, cut=running_pieces if recipe.running_text else paired_pieces)
 
 
 def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[float, list[str]]:
@@ -114,7 +123,7 @@ def build_sampler(config: Config, corpus: Corpus, sample: Sequence[Pair], tokeni
     large = len(sample) < len(pairs)
     if recipe.crops and recipe.batch_tokens:
         return CropSampler(pairs if large else sample, tokenizers, seed, recipe.batch_tokens, recipe.crops, sample)
-    in_pieces, sizes = partial(all_pieces, length=recipe.piece_length), (recipe.batch_size, recipe.batch_tokens)
+    in_pieces, sizes = cutter(recipe), (recipe.batch_size, recipe.batch_tokens)
     if not large:
         return EpochSampler(Examples(in_pieces(sample), tokenizers), seed, *sizes, recipe.bucketed)
     if recipe.piece_length:

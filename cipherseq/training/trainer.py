@@ -100,7 +100,8 @@ def build_callbacks(config: Config, setup: Setup, folder: Path, length: Length) 
         yield moving_average(recipe.averaging, config.trainer)
     if is_first_rank():
         yield TrainingProgress(length.recipe_steps, bool(config.trainer.enable_progress_bar))
-    yield DecodeMetrics(settings.decode)
+    if setup.predictor.protocol.decodes:
+        yield DecodeMetrics(settings.decode)
     yield (cost := Cost(setup.sampler, settings.cost.sample_every))
     if config.keep_model:
         yield ValidationCurve(setup.corpus.validation, cost)

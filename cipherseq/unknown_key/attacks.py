@@ -5,49 +5,15 @@ key, where a key of p bytes has the prior probability 256^-p.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
+from cipherseq.metrics.ngrams import NgramModel
+
 ORDER = 4
-MOST_SYMBOLS = 63  # rarer bytes share one more symbol
-MOST_TEXT = 4_000_000  # bytes; of a longer text, evenly spaced lines are counted
 BEAM, CANDIDATES = 64, 32  # partial keys, and the bytes that are tried for the next place of each
 MARGIN = 25  # nats; the search skips a period or a key byte that letter frequencies put this far behind the best
 BYTE_COST = math.log(256)
-
-
-class NgramModel:
-    """Of bytes, with Witten-Bell interpolation."""
-
-    def __init__(self, lines: Sequence[bytes]) -> None:
-        stride = 1 + sum(map(len, lines)) // MOST_TEXT
-        text = np.frombuffer(b" ".join(lines[::stride]), np.uint8)
-        frequencies = np.bincount(text, minlength=256)
-        common = np.argsort(-frequencies, kind="stable")[: min(MOST_SYMBOLS, np.count_nonzero(frequencies))]
-        self.size = size = len(common) + 1
-        self.symbol = np.full(256, len(common))
-        self.symbol[common] = np.arange(len(common))
-        self.within_symbol = -np.log(np.bincount(self.symbol))[self.symbol]  # [256] log-probabilities
-        self.tables = []  # for each n, the log-probability of an n-gram's last symbol, by the n-gram's code
-        symbols, lower = self.symbol[text], np.full((1, size), 1 / size, np.float32)
-        for n in range(1, ORDER + 1):
-            counts = np.bincount(self.codes(symbols, n), minlength=size**n).astype(np.float32).reshape(-1, *lower.shape)
-            kinds = np.count_nonzero(counts, -1)[..., None].clip(1).astype(np.float32)
-            lower = ((counts + kinds * lower) / (counts.sum(-1, keepdims=True) + kinds)).reshape(-1, size)
-            self.tables.append(np.log(lower).ravel())
-
-    def codes(self, symbols: np.ndarray, n: int) -> np.ndarray:
-        """[..., L] -> [..., L - n + 1]: each n-gram as one number."""
-        count = max(0, symbols.shape[-1] - n + 1)
-        return np.ravel_multi_index([symbols[..., i : i + count] for i in range(n)], [self.size] * n)
-
-    def log_probability(self, texts: np.ndarray) -> np.ndarray:
-        """Bytes [N, L] -> [N]."""
-        symbols, total = self.symbol[texts], self.within_symbol[texts].sum(-1)
-        for n, table in enumerate(self.tables, start=1):  # the first few bytes have shorter contexts
-            total += table[self.codes(symbols if n == ORDER else symbols[:, :n], n)].sum(-1)
-        return total
 
 
 def column_scores(cipher: np.ndarray, model: NgramModel, periods: range) -> list[np.ndarray]:

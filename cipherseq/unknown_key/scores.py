@@ -11,9 +11,10 @@ from cipherseq.cipher import key_between, xor
 from cipherseq.config.schema import Keys
 from cipherseq.data.corpus import Corpus, Pair, references_of
 from cipherseq.data.formats import to_text
+from cipherseq.metrics.ngrams import NgramModel
 from cipherseq.metrics.summary import Scores
 from cipherseq.terminal import show_table
-from cipherseq.unknown_key.attacks import NgramModel, frequency_attack, ngram_attack
+from cipherseq.unknown_key.attacks import ORDER, frequency_attack, ngram_attack
 
 Pairs = Sequence[tuple[bytes, bytes]]
 Outputs = Mapping[str, Sequence[bytes]]  # by the name of the test set
@@ -37,7 +38,7 @@ class Reading(TypedDict):
 
 def attacked(plain: Sequence[bytes], test_sets: Mapping[str, Pairs], periods: range) -> dict[str, Outputs]:
     """What each attack reads, having learnt from the `plain` training lines."""
-    model = NgramModel(plain)
+    model = NgramModel(plain, ORDER)
     return {
         reader: {
             name: [line and xor(line, attack(line, model, periods)) for line, _ in pairs]

@@ -5,6 +5,7 @@ task:
   _partial_: true
 name: null             # in reports; null is the name of the function
 floor: null            # a function from a source to an answer that takes no skill
+scored: null           # the ASCII symbols of a target that count; null is all of them
 shortest: 8            # the lengths that the task is asked for
 longest: 16
 longer: [2, 4]         # further test sets, with lines this many times as long

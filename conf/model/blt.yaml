@@ -4,6 +4,7 @@ defaults:
   - norm: layernorm
   - ffn: gelu
   - residual: pre
+  - mixer: attention
   - patcher: fixed
   - _self_
   - override /tokenizer@_global_.tokenizer: bytes
@@ -27,6 +28,7 @@ ngram_buckets: 4096
 source_bytes: false       # the local decoder also attends to the source's byte states
 local_decoder: added      # how it reads a patch: added to each byte's embedding, or by the paper's cross_attention
 blind_start: false        # the first patch is decoded from a learned vector, without the source
+convolution: null         # the size of a causal filter before every sublayer, such as 4
 qk_norm: false            # an RMSNorm on each head's queries and keys
 dropout: 0.0
 attention_dropout: 0.0

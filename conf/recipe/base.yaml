@@ -7,6 +7,7 @@ recipe:
   kv_heads: 2          # of model/attention=gqa
   crops: null          # train on random crops of aligned pairs
   keys: null           # encipher the targets under fresh random keys, in place of the corpus's sources
+  running_text: false  # or model the targets as running text, with no source
   piece_length: null   # or cut every line into pieces of this many bytes, also to decode it
   cut_at: null         # keep only this many bytes of each line, also to score it
   batch_size: null     # lines or pieces in a batch

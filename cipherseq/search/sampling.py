@@ -1,0 +1,44 @@
+"""Sampling: draw the next token by its probability, and feed it back in."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from cipherseq.errors import require
+from cipherseq.markers import SPECIALS
+from cipherseq.protocol import Seq2Seq
+
+
+def draw(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
+    """From softmax(logits / temperature). A temperature of 0 takes the likeliest."""
+    if temperature == 0:
+        return int(logits.argmax())
+    return int(torch.multinomial(((logits - logits.max()) / temperature).softmax(0), 1, generator=generator))
+
+
+@torch.inference_mode()
+def sample(
+    model: Seq2Seq,
+    source: Tensor,
+    given: Sequence[int],
+    stem: bytes,
+    pieces: Sequence[bytes],
+    temperature: float,
+    generator: torch.Generator,
+) -> Iterator[bytes]:
+    """Endless text after source [1, S], the `given` tokens and the `stem`. `pieces` has the bytes of each id.
+
+    The stem is an unfinished word. Its tokens depend on how it ends, so they are drawn too, from those that spell it.
+    """
+    state = model.start(source)
+    for token in given:
+        logits, state = model.step(source.new_tensor([token]), state)
+    while True:
+        allowed = [t for t in range(SPECIALS, len(pieces)) if pieces[t].startswith(stem) or stem.startswith(pieces[t])]
+        scores = logits[0, allowed].double().cpu()
+        require(scores.isfinite().any() and not scores.isnan().any(), "The model gives no finite score to go on with.")
+        token = allowed[draw(scores, temperature, generator)]
+        yield pieces[token][len(stem) :]
+        stem = stem[len(pieces[token]) :]
+        logits, state = model.step(source.new_tensor([token]), state)

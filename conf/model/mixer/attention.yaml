@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.mixers.attention
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.delta.GatedDeltaRule
+_partial_: true

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  tie_embeddings: input

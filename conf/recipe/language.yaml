@@ -1,0 +1,26 @@
+# @package _global_
+# A language model: it predicts the plain text from what came before, and has no source.
+defaults:
+  - base
+  - optimizer@recipe.optimizer: muon
+  - schedule@recipe.schedule: trapezoid
+  - _self_
+
+recipe:
+  name: language
+  running_text: true
+  piece_length: 64  # the most that the model sees at once
+  batch_size: 32
+  paired_init: true
+  validation_lines: 200
+  optimizer:
+    lr: 1.0e-2
+    weight_decay: 0.1
+
+tokenizer:
+  shared: true
+  target_size: 512  # under tokenizer=bpe
+
+trainer:
+  max_steps: 1500
+  val_check_interval: 500
