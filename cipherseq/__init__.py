@@ -16,14 +16,17 @@ __version__ = "0.3.0"
 __all__ = ["CipherseqError", "CipherseqWarning", "__version__", "check", "load"]
 
 
-def load(*runs: str | PathLike[str], device: str = "cpu", trust_code: bool = False) -> Predictor:
+def load(
+    *runs: str | PathLike[str], device: str = "cpu", trust_code: bool = False, longest_key: int | None = None
+) -> Predictor:
     """Open a run folder, a checkpoint or an exported folder. Several of them form an ensemble.
 
-    `trust_code` allows a stored config to import components from outside cipherseq.
+    `trust_code` allows a stored config to import components from outside cipherseq. `longest_key` is for a
+    model of unknown keys, in place of the longest that it was trained on.
     """
     from cipherseq.runs.loading import join, read_stored  # torch is slow to import
 
-    return join([read_stored(run) for run in runs], device, trust_code)
+    return join([read_stored(run).with_longest_key(longest_key) for run in runs], device, trust_code)
 
 
 def check(overrides: Sequence[str], config_dir: str | PathLike[str] | None = None) -> None:

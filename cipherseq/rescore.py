@@ -7,7 +7,7 @@ from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.cli.streams import check_output, line_writer
 from cipherseq.data.nbest import read_nbest
-from cipherseq.data.sides import check_same_count, read_corpus_lines
+from cipherseq.data.sides import check_no_markup, check_same_count, read_corpus_lines
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,6 +40,8 @@ def main() -> None:
     lines = read_corpus_lines(args.source)
     lists = read_nbest(args.n_best, len(lines))
     references = read_corpus_lines(args.target) if args.target else []
+    for path, own in ((args.source, lines), (args.target, references)) if args.source_format != "text" else ():
+        check_no_markup(own, str(path), "--source-format")
     if references:
         check_same_count(args.source, len(lines), args.target, len(references))
     from cipherseq.inference.rescoring import bleu_summary, rescore

@@ -16,6 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from cipherseq.cli.exits import clean_exit, stopping_with
+from cipherseq.cli.options import check_hydras_flags
 from cipherseq.config import config_folder
 from cipherseq.config.checks import check_config, check_new_run
 from cipherseq.config.compose import config_from, hydra_errors, typed
@@ -97,6 +98,7 @@ def main() -> None:
         if any(argument.lstrip("+").startswith("resume=") and argument != "resume=null" for argument in sys.argv):
             resume(sys.argv[1:])
         else:
+            check_hydras_flags(sys.argv[1:])
             sys.argv[1:] = quote_literals(sys.argv[1:])
             compose_and_train()
 

@@ -202,7 +202,7 @@ def test_a_pipe_that_is_pouring_is_read_in_large_chunks():
 
     reading, writing = os.pipe()
     os.write(writing, b"line\n" * 2_000)
-    assert len(next(chunks(read_blocks(Path(f"/dev/fd/{reading}"))))) == 2_000
+    assert len(next(chunks(read_blocks(Path(f"/dev/fd/{reading}"))))[0]) == 2_000
     for end in (reading, writing):
         os.close(end)
 

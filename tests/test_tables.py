@@ -6,6 +6,8 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import ROOT, STORED, bits_of, made_up_lines, write_lines
 from hypothesis import given
@@ -15,6 +17,7 @@ from cipherseq import CipherseqError
 from cipherseq.config.compose import config_from
 from cipherseq.data.files import files
 from cipherseq.data.tables import Layout, read_table
+from cipherseq.runs import migrations
 from cipherseq.runs.build import build_corpus
 
 PAIRS = [(f"I have {n} cats.", f"J'ai {n} chats.") for n in range(12)]
@@ -44,7 +47,7 @@ def load(folder, name, text, **settings):
 NUMBERED = [(str(n), fr, en) for n, (en, fr) in enumerate(PAIRS)]
 SAME = {
     "raw.tsv": (raw(PAIRS), None),
-    "credits.txt": (raw((*pair, "made up") for pair in PAIRS), None),
+    "credits.txt": (raw((*pair, "made up") for pair in PAIRS), [1, 2]),
     "quoted.tsv": (written([HEADER, *PAIRS], delimiter="\t"), None),
     "unicode.txt": (written([HEADER, *PAIRS], delimiter="\t").encode("utf-16"), None),
     "all-quoted.tsv": (written(PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL), None),
@@ -55,6 +58,7 @@ SAME = {
     "joined.csv": ("".join("\ufeff" + written([HEADER, *part]) for part in (PAIRS[:5], PAIRS[5:])), None),
     "windows.tsv": (raw(PAIRS).replace("\n", "\r\r\n"), None),
     "typed.csv": (written([HEADER, *PAIRS], delimiter="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "), None),
+    "half-typed.csv": ("en, fr\n" + "".join(f"{a}, {b}\n" for a, b in PAIRS[:12]) + written(PAIRS[12:]), None),
     "named.csv": (written([("id", "Phrase ", "Original"), *NUMBERED]), ["original", "Phrase"]),
     "numbers.tsv": (raw(NUMBERED), [3, 2]),
     "notes.csv": (written([(*HEADER, "Notes"), *((*pair, "two\nlines") for pair in PAIRS)]), HEADER),
@@ -81,7 +85,7 @@ CELL = st.text('ab ,;"é\t|', min_size=1, max_size=8).filter(str.strip)
 def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(written([("source", "target"), *rows], delimiter=delimiter).encode())
-    (source, target), _, _ = read_table(path, Layout(["source", "target"]))
+    (source, target), _, _ = read_table(path, Layout(["source", "target"], quoted=True))
     assert list(zip(source.lines, target.lines, strict=True)) == rows
 
 
@@ -90,7 +94,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
     [
         ("f.csv", written([("Left side", "Right"), *PAIRS]), {}, "line 1: cannot tell whether 'Left side'"),
         ("f.csv", written([("Made by me,", "1 May"), HEADER, *PAIRS]), {}, "line 2: cannot tell"),
-        ("f.csv", written(PAIRS) + "One, two.,Un.\n", {}, "line 15 has 3 columns, and the table has 2"),
+        ("f.csv", written(PAIRS) + "One,two.,Un.\n", {}, "line 15 has 3 columns, and the table has 2"),
         ("f.tsv", raw(PAIRS) + "alone\n", {}, "line 15 has no column 2"),
         ("f.csv", written(PAIRS) + '"Open,Ouvert\nNext,Suivant\n', {}, "line 15: a quoted cell does not end"),
         ("f.csv", written([*PAIRS, ("two\nlines", "x")]), {}, "line 15: a cell holds a line break"),
@@ -99,10 +103,32 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
         ("f.csv", written(PAIRS), {"columns": [0, 1]}, "count from 1"),
         ("f.csv", written(PAIRS), {"columns": [1, 1]}, "both column 1"),
         ("f.csv", written(PAIRS), {"columns": [1, 2, 3]}, "Name two columns"),
-        ("f.csv", written(NUMBERED), {}, "column 1, holds row numbers"),
-        ("f.csv", written([("", "en", "fr"), *NUMBERED[::-1]]), {}, "column 1, holds row numbers"),
+        ("f.csv", written(row[:2] for row in NUMBERED), {}, "column 1, holds row numbers"),
+        ("f.csv", written(row[:2] for row in [("", "en"), *NUMBERED[::-1]]), {}, "column 1, holds row numbers"),
+        (
+            "f.csv",
+            written([("source", "a", "b"), *NUMBERED]),
+            {},
+            r"3 columns: 1 \('source'\), 2 \('a'\), 3 .*data.col",
+        ),
+        ("f.jsonl", records([{"id": 1, "t": {"en": "a", "fr": "b"}}]), {}, "3 columns: id, t.en, t.fr"),
+        (
+            "f.csv",
+            "en,fr,note\nA cat.,Un chat.,x\nYes, a dog.,Oui.\n",
+            {"columns": ["en", "fr"]},
+            "line 3: a space follows",
+        ),
+        ("f.csv", written(PAIRS), {"columns": [[1, 2], 2]}, "both column 2"),
+        ("f.csv", written(PAIRS), {"columns": [[], 2]}, "Name two columns"),
+        ("f.parquet", "PAR1 and no more", {}, "Cannot read .* as Parquet"),
+        ("f.xlsx", "PK", {}, "a workbook. Save its sheet as CSV"),
         ("f.csv", written([("Source text (EN)", "French words/sentences"), *PAIRS]), {}, "line 1: cannot tell"),
-        ("f.csv", written([(*HEADER, "Notes"), *((*p, "") for p in PAIRS)]) + "Yes, go.,Oui.,", {}, "line 16 has 4"),
+        (
+            "f.csv",
+            written([(*HEADER, "Notes"), *((*p, "") for p in PAIRS)]) + "Yes,go.,Oui.,",
+            {"columns": [1, 2]},
+            "line 16 has 4",
+        ),
         ("f.jsonl", records([("a", "b\r")]), {}, "line 1: a cell holds a line break"),
         ("f.csv", written([HEADER]), {}, "a header and no pairs"),
         ("f.txt", "Only one column.\n" * 12, {}, "no regular columns"),
@@ -118,6 +144,52 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
 def test_a_doubt_or_a_mistake_is_named(name, text, settings, message, tmp_path):
     with pytest.raises(CipherseqError, match=message):
         load(tmp_path, name, text, **settings)
+
+
+def test_parquet_and_json_leave_out_what_is_missing(tmp_path):
+    rows = [{"id": n, "t": {"en": en, "fr": fr}} for n, (en, fr) in enumerate(PAIRS)]
+    rows += [{"id": 20, "t": {"en": "No French.", "fr": None}}, {"id": 21, "t": None}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "f.parquet")
+    (tmp_path / "f.jsonl").write_text(records(rows).replace('"fr": null', '"fr": NaN'))
+    for name in ("f.parquet", "f.jsonl"):
+        corpus = files(pairs=str(tmp_path / name), columns=["t.en", "t.fr"])
+        assert corpus.in_order == [(en.encode(), fr.encode()) for en, fr in PAIRS]
+        assert "Left out 2 pairs with a blank side, the first at line 15" in corpus.notices[0]
+
+
+@pytest.mark.parametrize("columns", ["[[1,3],2]", "[[lemma, 'a, b'], form]"])
+def test_a_side_can_be_joined_from_several_columns(columns, tmp_path):
+    rows = [(f"go{n}", f"went{n}", "V;PST") for n in range(12)]
+    path = write_lines(tmp_path / "f.tsv", map("\t".join, [("lemma", "form", "a, b"), *rows]))
+    given = ["data=files", "recipe=translation", f"data.pairs={path}", f"data.columns={columns}", "data.header=true"]
+    assert build_corpus(config_from(given)).in_order == [(f"{a} {c}".encode(), b.encode()) for a, b, c in rows]
+
+
+def test_sums_numbers_and_a_lexicon_are_read_as_they_are(tmp_path):
+    numbers = [15, 8, 10, 3, 44, 21, 9, 70, 12, 5, 33, 18]
+    words = ["ab", *(f"kam{letter}" for letter in "abcdefghijk")]
+    for rows in (
+        [(f"{n - 1}+1", str(n)) for n in numbers],
+        [(str(n), "x" * n) for n in numbers],
+        [(w, " ".join(w)) for w in words],
+    ):
+        assert load(tmp_path, "f.tsv", raw(rows)).in_order == [(a.encode(), b.encode()) for a, b in rows]
+
+
+def test_a_stored_run_still_takes_the_first_two_of_three_columns(tmp_path):
+    stored = migrations.with_todays_keys({"data": {"pairs": "f.tsv", "columns": None}})["data"]
+    assert len(load(tmp_path, "f.tsv", SAME["credits.txt"][0], columns=stored["columns"]).in_order) == len(PAIRS)
+
+
+@pytest.mark.parametrize(
+    "top", ['<refset setid="x">', '<?xml version="1.0"?>', "<url>a</url>", '<seg id="0">A</seg>', "<text>"]
+)
+def test_markup_is_named_and_not_trained_on(top, tmp_path):
+    plain = write_lines(tmp_path / "plain", ["<b>Bold</b> text", *(en for en, _ in PAIRS)])
+    tagged = write_lines(tmp_path / "tagged", [top, *(f'<seg id="1">{fr}</seg>' for _, fr in PAIRS)])
+    with pytest.raises(CipherseqError, match="tagged is SGML or XML"):
+        files(str(plain), str(tagged))
+    assert len(files(str(plain), str(tagged), source_format="text").in_order) == 15
 
 
 def test_settings_settle_the_doubts(tmp_path):

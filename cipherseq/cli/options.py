@@ -1,15 +1,19 @@
 """Flags that several commands have."""
 
 import argparse
-import csv
 import math
+import re
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+from cipherseq.config.overrides import parse_columns
 from cipherseq.data.formats import FORMATS
 from cipherseq.data.tables import Layout
-from cipherseq.limits import BLEU_TOKENIZERS, BUDGET_RANGE, MAX_BEAM, MAX_OUTPUT_TOKENS
+from cipherseq.errors import require
+from cipherseq.limits import BLEU_TOKENIZERS, BUDGET_RANGE, MAX_BEAM, MAX_KEY_BYTES, MAX_OUTPUT_TOKENS
 
 
 def bounded(kind: type, least: float, most: float = math.inf) -> Callable[[str], float]:
@@ -23,10 +27,30 @@ def bounded(kind: type, least: float, most: float = math.inf) -> Callable[[str],
     return parse
 
 
+class Once(argparse.Action):
+    """argparse would let a repeated flag replace the earlier value."""
+
+    given = False
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if option_string and self.given:
+            parser.error(f"{option_string} is given twice, and takes one value")
+        self.given = True
+        setattr(namespace, self.dest, values)
+
+
+def check_hydras_flags(arguments: Sequence[str]) -> None:
+    """The same for the commands whose parser is Hydra's."""
+    for flag, times in Counter(one.partition("=")[0] for one in arguments if re.match("--?[a-z]", one)).items():
+        require(times == 1, f"{flag} is given twice, and takes one value.")
+
+
 def command(name: str, description: str | None) -> argparse.ArgumentParser:
     # No abbreviations: a flag added later would break the scripts that used one.
     typed = sys.argv[0] if sys.argv[0] == f"cipherseq {name}" else f"python -m cipherseq.{name}"
-    return argparse.ArgumentParser(typed, description=description, allow_abbrev=False)
+    parser = argparse.ArgumentParser(typed, description=description, allow_abbrev=False)
+    parser.register("action", None, Once)
+    return parser
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
@@ -39,11 +63,11 @@ def add_privacy(parser: argparse.ArgumentParser) -> None:
     add("--redact", action="store_true", help="leave out even the settings of a public corpus and its key")
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS, runs: str = "+") -> None:
     add = parser.add_argument
     add(
         "runs",
-        nargs="+",
+        nargs=runs,
         type=Path,
         metavar="RUN",
         help="a run folder, checkpoint or export; several form an ensemble",
@@ -51,7 +75,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--source-format",
         default="auto",
-        choices=("auto", *FORMATS),
+        choices=("auto", *formats),
         help="how the source is written",
     )
     add(
@@ -79,6 +103,12 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         help="most lines decoded at once (default: by their length)",
     )
     add("--stepwise", action="store_true", help="decode a token at a time, even where whole-line passes are faster")
+    add(
+        "--longest-key",
+        type=bounded(int, 1, MAX_KEY_BYTES),
+        metavar="N",
+        help="for a model of unknown keys: consider keys of up to this many bytes (default: as in training)",
+    )
     add("--whole", action="store_true", help="read each line whole, even if the model was trained on pieces of lines")
     add(
         "--max-length",
@@ -121,12 +151,12 @@ def add_bleu(parser: argparse.ArgumentParser) -> None:
 
 
 def add_layout(parser: argparse.ArgumentParser) -> None:
-    def columns(text: str) -> list[str | int]:
-        names = next(csv.reader([text.removeprefix("[").removesuffix("]")], skipinitialspace=True), [])
-        return [int(name) if name.strip().isdecimal() else name.strip() for name in names]
+    def columns(text: str) -> list[Any]:
+        found = parse_columns(text)
+        return found[0] if len(found) == 1 and isinstance(found[0], list) else found
 
     add = parser.add_argument
-    add("--pairs", type=Path, metavar="F", help="one file of TSV, CSV or JSON Lines, in place of those two")
+    add("--pairs", type=Path, metavar="F", help="one file of TSV, CSV, JSON Lines or Parquet, in place of those two")
     add("--columns", type=columns, metavar="SOURCE,TARGET", help="its columns: names, numbers from 1, or nested keys")
     add("--header", choices=("true", "false"), help="whether its first row names the columns")
     add("--delimiter", metavar="C", help="tab, comma, semicolon, or any one character")

@@ -17,10 +17,11 @@ CHUNK_LINES = 4_096
 CHUNK_CHARACTERS = 4_000_000
 
 
-def chunks(blocks: Iterable[list[str]], most_lines: int = CHUNK_LINES) -> Iterator[list[str]]:
+def chunks(blocks: Iterable[list[str]], most_lines: int = CHUNK_LINES) -> Iterator[tuple[list[str], bool]]:
     """Large enough to sort by length, and small enough that memory does not grow with the file.
 
-    An empty block means that a pipe has paused, and its writer may be waiting for our answer.
+    An empty block means that a pipe has paused, and its writer may be waiting for our answer. Each chunk comes with
+    whether it ended so.
     """
     chunk, size = [], 0
     for block in blocks:
@@ -28,13 +29,13 @@ def chunks(blocks: Iterable[list[str]], most_lines: int = CHUNK_LINES) -> Iterat
             chunk.append(line)
             size += len(line)
             if len(chunk) >= most_lines or size >= CHUNK_CHARACTERS:
-                yield chunk
+                yield chunk, False
                 chunk, size = [], 0
         if chunk and not block:
-            yield chunk
+            yield chunk, True
             chunk, size = [], 0
     if chunk:
-        yield chunk
+        yield chunk, False
 
 
 def identity(path: Path | None, stream: IO[Any] | None) -> tuple[int, int] | None:
@@ -63,12 +64,20 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
 
 
 @contextmanager
-def line_writer(path: Path | None) -> Iterator[Callable[[Iterable[object]], None]]:
-    """Writes UTF-8 with LF, whatever the locale, and gzip for a name in .gz. A file appears only once it is whole."""
+def output_file(path: Path | None) -> Iterator[IO[bytes]]:
+    """Gzipped for a name in .gz. A file appears only once it is whole."""
     with ExitStack() as stack:
         file: Any = sys.stdout.buffer if path is None else stack.enter_context(atomic_file(path))
         if path and path.suffix.lower() == ".gz":
             file = stack.enter_context(gzip.GzipFile(path.name, "wb", fileobj=file, mtime=0))
+        yield file
+        file.flush()
+
+
+@contextmanager
+def line_writer(path: Path | None) -> Iterator[Callable[[Iterable[object]], None]]:
+    """Writes UTF-8 with LF, whatever the locale."""
+    with output_file(path) as file:
 
         def write(lines: Iterable[object]) -> None:
             file.write("".join(f"{line}\n" for line in lines).encode())

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Container, Sequence
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cipherseq.errors import require
 from cipherseq.limits import MAX_LISTED_VALUES
@@ -29,7 +29,8 @@ LITERAL_KEYS = (
     "data.delimiter",
     *(f"data.{name}" for name in DATA_PATHS),
 )
-LISTED_VALUE = r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+"""
+QUOTED = r"'(?:\\.|[^'])*'" + r'|"(?:\\.|[^"])*"'
+LISTED_VALUE = rf"{QUOTED}|[^,]+"
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
@@ -44,14 +45,30 @@ def quoted(value: str, interpolates: bool = False) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), value) + "'"
 
 
+def parse_columns(value: str) -> list[Any]:
+    """Names and numbers, and lists of those, as the user typed them. A name needs quotes only around , [ or ]."""
+    lists: list[list[Any]] = [[]]
+    for token in map(str.strip, re.findall(rf"\s*(?:{QUOTED}|[\[\]]|[^,\[\]]+)", value)):
+        if token == "[":
+            lists[-1].append(inner := [])
+            lists.append(inner)
+        elif token == "]" and len(lists) > 1:
+            lists.pop()
+        elif token:
+            lists[-1].append(int(token) if re.fullmatch("-?[0-9]+", token) else unquoted(token))
+    return lists[0]
+
+
 def quoted_columns(value: str) -> str:
     """One list, with or without its brackets, or a multirun's several."""
 
-    def one(listed: str) -> str:
-        columns = (column.strip() for column in re.findall(rf"\s*(?:{LISTED_VALUE})", listed))
-        return f"[{','.join(c if re.fullmatch('-?[0-9]+', c) else quoted(unquoted(c)) for c in columns)}]"
+    def written(node: Any) -> str:
+        if isinstance(node, list):
+            return f"[{','.join(map(written, node))}]"
+        return str(node) if isinstance(node, int) else quoted(node)
 
-    return ",".join(map(one, re.split(r"\],\[", value.removeprefix("[").removesuffix("]"))))
+    found = parse_columns(value)
+    return ",".join(map(written, found if all(isinstance(one, list) for one in found) else [found]))
 
 
 def quote_literals(arguments: Sequence[str]) -> list[str]:

@@ -119,7 +119,7 @@ class DataSettings(Component, total=False):
     lines: CountOrNull
     letters_only: Switch
     keep_repeats: Switch
-    columns: Annotated[list[str | int] | None, must_be("a list such as [source,target]")]
+    columns: Annotated[list[str | int | list[str | int]] | None, must_be("a list such as [source,target]")]
     header: Annotated[bool | None, must_be("true, false or null")]
     quoted: Annotated[bool | None, must_be("true, false or null")]
     seed: Whole
@@ -190,6 +190,7 @@ class Keys(Checked):
     validation_length: CountOrNull
     test_length: CountOrNull
     short_tests: Sizes
+    line_breaks: Share
 
 
 class Recipe(Checked):

@@ -17,6 +17,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from cipherseq.data.corpus import Corpus, Pair, split_pairs
 from cipherseq.data.formats import DOUBTFUL
 from cipherseq.data.language import PASSAGE_BYTES
+from cipherseq.data.reader import COMPRESSED
 from cipherseq.data.sides import (
     FileFacts,
     Opened,
@@ -24,6 +25,7 @@ from cipherseq.data.sides import (
     Parser,
     Sides,
     are_row_numbers,
+    check_no_markup,
     looks_enciphered,
     side_by_side,
     without_blanks,
@@ -38,14 +40,14 @@ from cipherseq.data.store import (
     read_json,
     write_blocks,
 )
-from cipherseq.data.tables import Layout, read_table
+from cipherseq.data.tables import Column, Layout, read_table
 from cipherseq.errors import require
 from cipherseq.jobs.pool import on_all_cores
 from cipherseq.storage import write_file
 
 STORE_FORMAT = 2  # raise it whenever the same files would be read, sampled or tokenized differently
 LARGE_BYTES = 50_000_000
-COMPRESSED, COMPRESSION = (".gz", ".bz2", ".xz", ".zst"), 3  # about what text has
+COMPRESSION = 3  # about what text has
 
 
 def are_large(paths: Sequence[Path]) -> bool:
@@ -53,7 +55,8 @@ def are_large(paths: Sequence[Path]) -> bool:
     if not all(path.is_file() for path in paths):
         return False
     return (
-        sum(path.stat().st_size * (COMPRESSION if path.suffix in COMPRESSED else 1) for path in {*paths}) >= LARGE_BYTES
+        sum(path.stat().st_size * (COMPRESSION if path.suffix in (*COMPRESSED, ".parquet") else 1) for path in {*paths})
+        >= LARGE_BYTES
     )
 
 
@@ -156,6 +159,7 @@ class Reader:
             f"both sides as {self.layout.setting('pairs', 'FILE')}, {intended}.",
         )
         for side in () if self.trusting else sides:
+            check_no_markup(side.lines, side.file, self.format_setting)
             require(
                 not are_row_numbers(
                     [line.partition("\t")[0] if "\t" in line else "" for line in side.lines if line.strip()]
@@ -201,7 +205,7 @@ def files(
     pairs: str | None = None,
     validation_pairs: str | None = None,
     test_pairs: str | None = None,
-    columns: Sequence[str | int] | None = None,
+    columns: Sequence[Column | Sequence[Column]] | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     quoted: bool | None = None,
@@ -258,7 +262,7 @@ def with_test_sets(
     corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str, alone: Alone = None
 ) -> Corpus:
     """Each name has one file of pairs, or a source file and a target file. `alone` makes it one file of targets."""
-    reader = Reader(layout, "text" if corpus.source_format == "text" or alone else form, False, alone=alone)
+    reader = Reader(layout, "text" if corpus.source_format == "text" or alone else form, False, form == "text", alone)
     for name, given in files.items():
         require(
             name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."

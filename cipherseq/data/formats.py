@@ -18,6 +18,8 @@ SHORT_HEX = re.compile(r"(?<!\w)0[xX](?=[0-9a-fA-F](?!\w))")  # as in 0x3, which
 BIT_MARKS = re.compile(r"(?<!\w)0b(?=[01]{8})|(?<=[01]{8}),")
 BASE64 = re.compile(r"(?:[\w+/-]{4})*+(?:[\w+/-]{2}(?:==)?|[\w+/-]{3}=?)?", re.ASCII)
 ROW_NUMBER = re.compile(r"\s*[0-9]+ *\t+[^\t]*")
+DUMP = re.compile(r"\s*(?:0{4,8}:\s|0{6,8}\s+(?:[0-9a-fA-F]{2,4}|[0-7]{3}|[0-7]{6})\s)")  # an offset of 0, and bytes
+SURE_DIGITS = 16  # fewer can be bits, hex and base64 at once
 
 
 def unmarked(line: str, marks: re.Pattern[str]) -> str:
@@ -37,10 +39,20 @@ def is_base64(lines: Sequence[str]) -> bool:
     return len(valid) >= 0.9 * len(lines) and mixed >= 0.5 * len(lines)
 
 
+def check_no_dump(text: str, name: str) -> None:
+    require(
+        not DUMP.match(text),
+        f"{name} is a hex dump, with an offset on each line. Give the dumped file itself to predict --message, or dump "
+        "it with xxd -p.",
+    )
+
+
 def detect_format(lines: Sequence[str], name: str, setting: str, allow_text: bool = True) -> str:
     """Judge by the bulk of the characters, so that a stray one is reported and does not change the guess."""
     sample = [line.strip()[:2048] for line in lines[:2048] if line.strip()]
     text = "\n".join(sample)[:SAMPLE]
+    if not allow_text:
+        check_no_dump(text, name)
     if re.search("[a-fA-Fx]", text):  # or else commas and colons are those of numbers and times
         text = unmarked(unmarked(text, BIT_MARKS), HEX_MARKS)
     counts = Counter("".join(text.split()))
@@ -53,12 +65,12 @@ def detect_format(lines: Sequence[str], name: str, setting: str, allow_text: boo
             return "base64"
         require(
             allow_text,
-            f"{name} is plain text, and this model reads cipher text as bits, hex or base64. Check the file, or set "
-            f"{setting} to one of those or to text.",
+            f"{name} is plain text, and this model reads cipher text as bits, hex or base64. Check the file, or if it "
+            f"is one of those, set {setting}.",
         )
         return "text"
     require(
-        binary < 0.7 * total and (digits and letters or not allow_text),
+        binary < 0.7 * total and (digits and letters or not (allow_text or total > 4 * SURE_DIGITS)),
         f"Cannot tell whether {name} holds bits, hex or text. Set {setting} to one of them.",
     )
     return "hex"

@@ -20,6 +20,11 @@ from cipherseq.limits import MAX_LINE_BYTES
 CHUNK = 1 << 16
 LONGEST = 12 * MAX_LINE_BYTES  # characters: a byte takes eight bits, and spaces may stand between them
 PAUSE_SECONDS = 0.02
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+NOT_LINES = dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "a workbook. Save its sheet as CSV in UTF-8") | {
+    ".parquet": "a Parquet table. Give it as a file of pairs, with data.pairs or --pairs",
+    ".zip": "an archive. Unpack it first",
+}
 
 
 def name_of(path: Path | None) -> str:
@@ -35,6 +40,8 @@ def read_blocks(path: Path | None, allow_nul: bool = False) -> Iterator[list[str
     """The lines that each read completes, and an empty block whenever a pipe pauses."""
     name, count = name_of(path), 0
     require(path or sys.stdin, "Standard input is closed. Give a file with --input.")
+    if path and path.suffix.lower() in NOT_LINES:
+        raise CipherseqError(f"{name} is {NOT_LINES[path.suffix.lower()]}.")
     try:
         with open_unnamed(path) if path else nullcontext(sys.stdin.buffer) as file:
             stream: Any = xopen(file, "rb", threads=0)

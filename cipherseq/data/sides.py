@@ -13,6 +13,9 @@ from cipherseq.data.language import passages
 from cipherseq.data.reader import read_lines
 from cipherseq.errors import CipherseqError, require
 
+# The tags of WMT, IWSLT, Europarl and translation memories, or any tag alone on a line above another.
+MARKUP = re.compile(r"(?i)<(\?xml|!doctype|seg|doc|(src|ref|tst)set|url|chapter|tmx|xliff)[\s>]|<\w[^<>\n]*>(?=\n<)")
+
 
 @dataclass(frozen=True)
 class Side:
@@ -76,6 +79,15 @@ def read_corpus_lines(path: Path) -> list[str]:
     return list(corpus_lines(path))
 
 
+def lines_matching(path: Path, other: Path, count: int) -> list[str]:
+    """Those of a file that has a line for each of the other's. Its last ones may be blank."""
+    lines = list(read_lines(path))
+    while len(lines) > count and not lines[-1].strip():
+        lines.pop()
+    check_same_count(path, len(lines), other, count)
+    return lines
+
+
 def check_same_count(source: Path, sources: int, target: Path, targets: int) -> None:
     require(
         sources == targets,
@@ -99,9 +111,21 @@ def side_by_side(source: Path, target: Path, size: int | None) -> Iterator[Sides
 
 
 def are_row_numbers(cells: Sequence[str]) -> bool:
-    """In any order, and perhaps under a heading. Bits begin with zeros, and row numbers do not."""
-    below = cells[1:]
-    return len(set(below)) == len(below) > 1 and all(re.fullmatch(r"\s*(0|[1-9][0-9]{0,11})\s*", c) for c in below)
+    """They rise, or have no gap. A heading may stand above them. Bits begin with zeros, and row numbers do not."""
+    numbers = [int(cell) for cell in cells if re.fullmatch(r"\s*(0|[1-9][0-9]{0,11})\s*", cell)]
+    if not len(set(numbers)) == len(numbers) >= max(2, len(cells) - 1):
+        return False
+    return numbers == sorted(numbers) or max(numbers) - min(numbers) < len(numbers)
+
+
+def check_no_markup(lines: Sequence[str], name: str, setting: str) -> None:
+    """Tags would be trained on and scored, and they are so easy that they lift any score."""
+    first = list(islice(filter(None, map(str.strip, lines)), 2))
+    require(
+        not (found := MARKUP.match("\n".join(first))),
+        f"{name} is SGML or XML: it begins with {found and found[0][:40]!r}. Save one segment on each line, without "
+        f"the tags. If they are part of the text, set {setting} to text.",
+    )
 
 
 def looks_enciphered(lines: list[str]) -> bool:

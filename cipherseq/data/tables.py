@@ -1,21 +1,30 @@
-"""The two sides of a corpus from one file of TSV, CSV or JSON Lines."""
+"""The two sides of a corpus from one file of TSV, CSV, JSON Lines or Parquet. A guess that could be wrong is asked."""
 
 import csv
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from cipherseq.data.reader import LONGEST, checked
 from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
+SAMPLE_LINES, FIRST_ROWS = 1_000, 10  # a title may stand above the header
+QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
+NAMES = """source target src tgt trg input output cipher ciphertext plain plaintext text sentence translation original
+    reference question answer prompt response arabic chinese czech dutch english finnish french german hindi italian
+    japanese korean polish portuguese romanian russian spanish swedish turkish ukrainian anglais français deutsch
+    englisch español inglés ar zh cs nl en fi fr de hi it ja ko pl pt ro ru es sv tr uk eng fra deu spa"""
+USUAL_NAMES = frozenset(NAMES.split())
+Column = str | int  # a name, or a number from 1
 
 
 class Row(NamedTuple):
@@ -23,9 +32,12 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+Table = tuple[list[str], Iterator[Row]]  # what each chosen column is called, and the rows of those columns
+
+
 @dataclass(frozen=True)
 class Layout:
-    columns: Sequence[str | int] | None = None  # the source's and the target's: names, or numbers from 1
+    columns: Sequence[Column | Sequence[Column]] | None = None  # a side may join several; [] takes the first two
     header: bool | None = None
     delimiter: str | None = None
     quoted: bool | None = None
@@ -33,15 +45,23 @@ class Layout:
 
     def __post_init__(self) -> None:
         require(
-            self.columns is None or (len(self.columns) == 2 and not isinstance(self.columns, str)),
+            not self.columns or (len(self.columns) == 2 and not isinstance(self.columns, str) and all(self.sides)),
             f"Name two columns, as in {self.columns_example}, and not {self.columns}.",
         )
-        for column in self.columns or []:
+        for column in self.chosen:
             require(isinstance(column, str) or column >= 1, f"Columns count from 1, so there is no column {column}.")
         require(
             self.separator is None or (len(self.separator) == 1 and self.separator not in '"\r\n'),
             f"A delimiter is one character, or one of {', '.join(DELIMITERS)}. It cannot be {self.delimiter!r}.",
         )
+
+    @property
+    def sides(self) -> list[Sequence[Column]]:
+        return [[side] if isinstance(side, Column) else side for side in self.columns or []]
+
+    @property
+    def chosen(self) -> list[Column]:
+        return list(chain.from_iterable(self.sides))
 
     @property
     def separator(self) -> str | None:
@@ -55,22 +75,12 @@ class Layout:
     def columns_example(self) -> str:
         return self.setting("columns", "SOURCE,TARGET" if self.flags else "[SOURCE,TARGET]")
 
-
-SAMPLE_LINES = 1_000
-QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
-
-
-@contextmanager
-def long_cells() -> Iterator[None]:
-    earlier = csv.field_size_limit(LONGEST)  # it is global, and too low for a line of bits
-    try:
-        yield
-    finally:
-        csv.field_size_limit(earlier)
-
-
-def first_lines(lines: Sequence[str]) -> list[str]:
-    return list(islice((line.replace("\r", " ") for line in lines if line.strip()), SAMPLE_LINES))
+    def check_two_columns(self, shown: Sequence[str], name: str) -> None:
+        require(
+            len(shown) <= 2 or self.columns is not None,
+            f"{name} has {len(shown)} columns: {', '.join(shown[:20])}. Choose with {self.columns_example}, by names "
+            f"or numbers. To join two into the source, write {self.setting('columns', '[[1,3],2]')}.",
+        )
 
 
 def regularity(sample: Sequence[str], delimiter: str) -> float:
@@ -122,19 +132,20 @@ def unless_in_doubt(first: Sequence[str], rest: Iterable[str], quoted: bool, dou
     require(quoted or not tabs_are_quoted([*first, *marked]), doubt)
 
 
-def is_spaced(sample: Sequence[str], delimiter: str) -> bool:
-    """Whether a space follows every delimiter, as when people type a table."""
-    outside_quotes = "\n".join(re.sub('"[^"]*"', "x", line) for line in sample)
-    return outside_quotes.count(delimiter) == outside_quotes.count(f"{delimiter} ")
-
-
-def parsed(lines: Iterable[str], name: str, layout: Layout, **dialect: object) -> Iterator[Row]:
-    reader, line = csv.reader((f"{line}\n" for line in lines), strict=True, **dialect), 1  # type: ignore[arg-type]
+def parsed(lines: Iterable[str], name: str, layout: Layout, delimiter: str, sample: Sequence[str]) -> Iterator[Row]:
+    """If the first row has a space after every delimiter, the table is typed, and such spaces are no part of it."""
+    first = re.sub('"[^"]*"', "x", next((line for line in sample if delimiter in line), ""))
+    spaced = delimiter != "\t" and first.count(delimiter) == first.count(f"{delimiter} ")
+    reader, line = csv.reader((f"{x}\n" for x in lines), strict=True, delimiter=delimiter, skipinitialspace=spaced), 1
     try:
-        with long_cells():
-            for cells in reader:
-                yield Row(line, cells)
-                line = reader.line_num + 1
+        for cells in reader:
+            require(
+                spaced or layout.quoted or delimiter == "\t" or not any(re.match(r" +\S", cell) for cell in cells[1:]),
+                f"{name}, line {line}: a space follows a {delimiter!r}, which may be part of a text. Put quotation "
+                f"marks around that text, or remove the space. {layout.setting('quoted', 'true')} keeps it as it is.",
+            )
+            yield Row(line, cells)
+            line = reader.line_num + 1
     except csv.Error as error:
         raise CipherseqError(
             f"{name}, line {line}: a quoted cell does not end where it should ({error}). If quotation marks are "
@@ -146,36 +157,28 @@ def delimited_rows(
     lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout
 ) -> tuple[Iterator[Row], list[str]]:
     """The rows that are not empty, and what the user should know. The first `lines` show how to read the `rest`."""
+    csv.field_size_limit(max(LONGEST, csv.field_size_limit()))  # too low for a line of bits
     delimiter, notices = layout.separator, []
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # Excel's way of saying it
         delimiter, lines = delimiter or declared[1], ["", *lines[1:]]
-    sample = first_lines(lines)
+    sample = list(islice((line.replace("\r", " ") for line in lines if line.strip()), SAMPLE_LINES))
     require(sample, f"{name} is empty.")
-    with long_cells():
-        delimiter = delimiter or find_delimiter(sample, name, layout)
-    quoted = layout.quoted
-    if quoted is None:
-        quoted = delimiter != "\t" or tabs_are_quoted(lines)
-        keep, remove = layout.setting("quoted", "false"), layout.setting("quoted", "true")
-        if delimiter == "\t":
-            doubt = f"Cannot tell whether {name} has quoted cells. Set {remove}, or {keep} to keep the marks as text."
-            rest = unless_in_doubt(lines, rest, quoted, doubt)
-        if quoted and delimiter == "\t":
+    delimiter, quoted = delimiter or find_delimiter(sample, name, layout), layout.quoted is not False
+    if delimiter == "\t" and layout.quoted is None:
+        quoted, keep, remove = (
+            tabs_are_quoted(lines),
+            layout.setting("quoted", "false"),
+            layout.setting("quoted", "true"),
+        )
+        doubt = f"Cannot tell whether {name} has quoted cells. Set {remove}, or {keep} to keep the marks as text."
+        rest = unless_in_doubt(lines, rest, quoted, doubt)
+        if quoted:
             notices.append(f"{name} has quoted cells, as a spreadsheet writes them. {keep} keeps the marks as text.")
     if quoted:
-        spaced = is_spaced(sample, delimiter)
-        rows = parsed(chain(lines, rest), name, layout, delimiter=delimiter, skipinitialspace=spaced)
+        rows = parsed(chain(lines, rest), name, layout, delimiter, sample)
     else:
         rows = (Row(number, line.split(delimiter)) for number, line in enumerate(chain(lines, rest), start=1))
     return (row for row in rows if any(map(str.strip, row.cells))), notices
-
-
-FIRST_ROWS = 10  # a title may stand above the header
-NAMES = """source target src tgt trg input output cipher ciphertext plain plaintext text sentence translation original
-    reference question answer prompt response arabic chinese czech dutch english finnish french german hindi italian
-    japanese korean polish portuguese romanian russian spanish swedish turkish ukrainian anglais français deutsch
-    englisch español inglés ar zh cs nl en fi fr de hi it ja ko pl pt ro ru es sv tr uk eng fra deu spa"""
-USUAL_NAMES = frozenset(NAMES.split())
 
 
 def folded(name: str) -> str:
@@ -214,8 +217,9 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
         return first if layout.header else None
     if all(map(is_usual_name, pairs[first])):
         return first
-    alike = [all(map(could_be_a_name, pair)) for pair in pairs[first:]]
-    stands_out = alike[0] and (sum(alike) - 1 < len(alike) / 5 or any(map(is_usual_name, pairs[first])))
+    alike = [list(map(could_be_a_name, column)) for column in zip(*pairs[first:], strict=True)]
+    unlike_the_rest = all(sum(column) - 1 < len(column) / 5 for column in alike)
+    stands_out = all(column[0] for column in alike) and (unlike_the_rest or any(map(is_usual_name, pairs[first])))
     doubts = [first] if stands_out or all(map(mentions_a_name, pairs[first])) else []
     doubts += [index for index, pair in enumerate(pairs[:FIRST_ROWS]) if all(map(is_usual_name, pair))]
     if doubts:
@@ -227,59 +231,6 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
     return None
 
 
-def is_json_lines(lines: Sequence[str], name: str) -> bool:
-    first = next(line for line in lines if line.strip())
-    return name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")) or first.lstrip().startswith('{"')
-
-
-def leaves(node: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """The items of a list count from 1, as columns do."""
-    if isinstance(node, dict | list):
-        for key, child in node.items() if isinstance(node, dict) else enumerate(node, start=1):
-            yield from leaves(child, f"{path}.{key}" if path else str(key))
-    else:
-        yield path, node if isinstance(node, str) else "" if node is None else json.dumps(node)
-
-
-def records_in(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, str]]]:
-    for number, line in enumerate(lines, start=1):
-        try:
-            if line.strip():
-                yield number, dict(leaves(json.loads(line, parse_int=str, parse_float=str)))
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", "it is nested too deeply")
-            raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
-
-
-def row_of(number: int, record: dict[str, str], keys: Sequence[str], name: str) -> Row:
-    where = f"{name}, line {number}"
-    for key in keys:
-        if key not in record:
-            raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(list(record)[:20]) or 'none'}.")
-    return Row(number, [checked(record[key], where, "Unicode") for key in keys])
-
-
-def json_rows(lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout) -> tuple[list[str], Iterator[Row]]:
-    """The two keys that were taken, and a row of their values for each record."""
-    require(
-        sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[[")),
-        f"{name} is one JSON array. Write one record on each line.",
-    )
-    records = records_in(chain(lines, rest), name)
-    first = next(records)
-    known, columns = list(first[1]), layout.columns or [1, 2]
-    keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in columns]
-    return keys, (row_of(number, record, keys, name) for number, record in chain([first], records))
-
-
-def first_two(rows: Sequence[Row], name: str) -> list[int]:
-    """A sheet's table need not begin in its first column."""
-    filled = Counter(place for row in rows for place, cell in enumerate(row.cells) if cell.strip())
-    used = sorted(place for place, count in filled.items() if count > 1 or len(rows) < 3)
-    require(len(used) >= 2, f"{name} has fewer than two columns.")
-    return used[:2]
-
-
 def place_in(header: Row, column: str | int, name: str) -> int:
     if isinstance(column, int):
         return column - 1
@@ -288,7 +239,7 @@ def place_in(header: Row, column: str | int, name: str) -> int:
     return places[0]
 
 
-def two_cells(row: Row, places: Sequence[int], width: int, usual: int, name: str) -> Row:
+def chosen_cells(row: Row, places: Sequence[int], width: int, usual: int, name: str) -> Row:
     """A cell too many means a stray delimiter, which has moved part of a text into the next column.
 
     It may be blank if the table has a further column, which can be empty. `usual` counts the cells of most rows.
@@ -303,70 +254,134 @@ def two_cells(row: Row, places: Sequence[int], width: int, usual: int, name: str
     return Row(row.line, [row.cells[place] for place in places])
 
 
-def delimited_columns(
-    lines: list[str], rest: Iterable[str], name: str, layout: Layout
-) -> tuple[list[str], Iterator[Row], list[str]]:
-    """What the two columns are called, their rows, and what the user should know."""
-    later, notices = delimited_rows(lines, rest, name, layout)
-    rows = list(islice(later, len(lines)))
+def delimited_table(rows: list[Row], later: Iterator[Row], name: str, layout: Layout, notices: list[str]) -> Table:
     require(rows, f"{name} is empty.")
-    columns = layout.columns or []
-    header: int | None
+    columns, header = layout.chosen, None
+    width = usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     if names := [column for column in columns if isinstance(column, str)]:
         header = named_header(rows, names, name)
         places = [place_in(rows[header], column, name) for column in columns]
-    else:
-        places = [int(column) - 1 for column in columns] or first_two(rows, name)
-        header = unnamed_header(rows, places, name, layout)
-    called = [str(place + 1) for place in places]
-    width = usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    elif not (places := [int(column) - 1 for column in columns]):  # a sheet's table need not begin in its first column
+        filled = Counter(place for row in rows for place, cell in enumerate(row.cells) if cell.strip())
+        places = sorted(place for place, count in filled.items() if (count > 1 or len(rows) < 3) and place < usual)
+        require(len(places) >= 2, f"{name} has fewer than two columns.")
+        top = next(row for row in rows if len(row.cells) > places[-1])
+        layout.check_two_columns([f"{place + 1} ({top.cells[place][:30]!r})" for place in places], name)
+        places = places[:2]
+    called, header = (
+        [str(place + 1) for place in places],
+        header if names else unnamed_header(rows, places, name, layout),
+    )
     if header is not None:
         top, width = rows[header], len(rows[header].cells)
-        called = [
-            f"{n} ({cell.strip()})"
-            for n, cell in zip(called, two_cells(top, places, width, usual, name).cells, strict=True)
-        ]
+        headings = chosen_cells(top, places, width, usual, name).cells
+        called = [f"{number} ({cell.strip()})" for number, cell in zip(called, headings, strict=True)]
         if header or not (names or layout.header):
             title = ", and the lines above as a title" if header else ""
             notices.append(f"Line {top.line} of {name} is read as its header{title}.")
         rows, later = [], (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells)  # joined files
-    return called, (two_cells(row, places, width, usual, name) for row in chain(rows, later)), notices
+    return called, (chosen_cells(row, places, width, usual, name) for row in chain(rows, later))
 
 
-def in_blocks(rows: Iterator[Row], name: str, called: Sequence[str], size: int | None) -> Iterator[Sides]:
+def leaves(node: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """The items of a list count from 1, as columns do. Null and NaN are blank."""
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node, start=1):
+            yield from leaves(child, f"{path}.{key}" if path else str(key))
+    elif isinstance(node, bytes):
+        yield path, node.decode(errors="surrogateescape")
+    else:
+        yield path, "" if node is None or node != node else json.dumps(node) if isinstance(node, bool) else str(node)
+
+
+def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, str]]]:
+    require(
+        sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[[")),
+        f"{name} is one JSON array. Write one record on each line.",
+    )
+    for number, line in enumerate(chain(lines, rest), start=1):
+        try:
+            if line.strip():
+                yield number, dict(leaves(json.loads(line, parse_int=str, parse_float=str)))
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "it is nested too deeply")
+            raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
+
+
+def parquet_records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    from pyarrow.parquet import ParquetFile  # slow to import
+
+    try:
+        rows = chain.from_iterable(batch.to_pylist() for batch in ParquetFile(path).iter_batches(SAMPLE_LINES))
+        yield from enumerate((dict(leaves(row)) for row in rows), start=1)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise CipherseqError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def record_table(records: Iterator[tuple[int, dict[str, str]]], name: str, layout: Layout) -> Table:
+    first = next(records, (0, {}))
+    require(first[0], f"{name} is empty.")
+    layout.check_two_columns(known := list(first[1]), name)
+    keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in layout.chosen or [1, 2]]
+
+    def row_of(number: int, record: dict[str, str]) -> Row:
+        where = f"{name}, line {number}"
+        for key in keys:
+            if key not in record and not any(key.startswith(f"{null}.") for null in record if not record[null]):
+                raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(list(record)[:20]) or 'none'}.")
+        return Row(number, [checked(record.get(key, ""), where, "Unicode") for key in keys])
+
+    return keys, (row_of(*record) for record in chain([first], records))
+
+
+def open_table(path: Path, layout: Layout, size: int | None, notices: list[str]) -> Table:
+    name, kind = str(path), path.name.lower().removesuffix(".gz")
+    if kind.endswith(".parquet"):
+        return record_table(parquet_records(path), name, layout)
+    rest = (line.removeprefix("\ufeff") for line in corpus_lines(path))  # of joined files
+    lines = list(islice(rest, size))
+    first = next(filter(None, map(str.strip, lines)), "")
+    require(first, f"{name} begins with nothing but blank lines.")
+    if kind.endswith((".json", ".jsonl", ".ndjson")) or first.startswith('{"'):
+        return record_table(json_records(lines, rest, name), name, layout)
+    rows, remarks = delimited_rows(lines, rest, name, layout)
+    notices += remarks
+    return delimited_table(list(islice(rows, len(lines))), rows, name, layout, notices)
+
+
+def in_blocks(table: Table, name: str, joined: int, size: int | None) -> Iterator[Sides]:
+    """The first `joined` columns make the source, with a space between them, and the others make the target."""
+    called, rows = table
     while block := list(islice(rows, size)):
         for row in block:
             if any("\n" in cell or "\r" in cell for cell in row.cells):
-                raise CipherseqError(
-                    f"{name}, line {row.line}: a cell holds a line break, and each side must be one line."
-                )
+                raise CipherseqError(f"{name}, line {row.line}: a cell holds a line break, and a side is one line.")
         numbers = [row.line for row in block]
-        source, target = (Side(name, [row.cells[side] for row in block], numbers, called[side]) for side in (0, 1))
+        source, target = (
+            Side(name, [" ".join(filter(None, row.cells[part])) for row in block], numbers, " + ".join(called[part]))
+            for part in (slice(joined), slice(joined, None))
+        )
         yield source, target
 
 
 def read_table(path: Path, layout: Layout, size: int | None = None) -> tuple[Sides, Iterator[Sides], list[str]]:
     """The first block of `size` pairs, the later ones, and what the user should know. None makes one block of all."""
-    rest, name = (line.removeprefix("\ufeff") for line in corpus_lines(path)), str(path)  # of joined files
-    lines = list(islice(rest, size))
     notices: list[str] = []
-    require(any(map(str.strip, lines)), f"{name} begins with nothing but blank lines.")
-    if is_json_lines(lines, name):
-        called, rows = json_rows(lines, rest, name, layout)
-    else:
-        called, rows, notices = delimited_columns(lines, rest, name, layout)
-    require(called[0] != called[1], f"The source and the target are both column {called[0]} of {name}.")
-    blocks = in_blocks(rows, name, called, size)
+    called, _ = table = open_table(path, layout, size, notices)
+    joined = len(layout.sides[0]) if layout.sides else 1
+    for column in called[:joined]:
+        require(column not in called[joined:], f"The source and the target are both column {column} of {path}.")
+    blocks = in_blocks(table, str(path), joined, size)
     if not (sides := next(blocks, None)):
-        raise CipherseqError(f"{name} has a header and no pairs.")
+        raise CipherseqError(f"{path} has a header and no pairs.")
     if not layout.columns:
         for side in sides:
             require(
                 not are_row_numbers(side.lines),
-                f"{side} holds row numbers. Choose the two columns of text with {layout.columns_example}.",
+                f"{side} holds row numbers. If they are a side of the task, say so with {layout.columns_example}.",
             )
         notices.append(
-            f"Took column {called[0]} of {name} as the source and column {called[1]} as the target. "
+            f"Took column {called[0]} of {path} as the source and column {called[1]} as the target. "
             f"{layout.columns_example} chooses others."
         )
     return sides, blocks, notices

@@ -45,10 +45,15 @@ class Output:
     @property
     def text(self) -> str:
         """With U+FFFD for each byte that is unreadable."""
-        data = bytearray(self.data)
+        return to_text(self.marked_with(b"\xff"))  # which is never valid UTF-8
+
+    def marked_with(self, mark: bytes) -> bytes:
+        if not self.unreadable:
+            return self.data
+        parts = [bytes([byte]) for byte in self.data]
         for offset in self.unreadable:
-            data[offset : offset + 1] = b"\xff"  # which is never valid UTF-8
-        return to_text(bytes(data))
+            parts[offset : offset + 1] = [mark]
+        return b"".join(parts)
 
     def score(self, length_penalty: float = LENGTH_PENALTY) -> float:
         return self.log_probability / max(1, self.steps) ** length_penalty

@@ -16,14 +16,14 @@ def check_language(language: str) -> None:
     require(language in codes, f"Moses has no rules for the language {language!r}. It has: {', '.join(codes)}.")
 
 
-def moses_bleu(predictions: Sequence[str], references: Sequence[str], language: str) -> float:
+def moses_bleu(predictions: Sequence[str], references: Sequence[str], language: str, *further: Sequence[str]) -> float:
     normalizer, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
-    ours, theirs = (
+    ours, *theirs = (
         [tokenizer.tokenize(normalizer.normalize(line.lower()), return_str=True) for line in lines]
-        for lines in (predictions, references)
+        for lines in (predictions, references, *further)
     )
-    return sacrebleu.corpus_bleu(ours, [theirs], smooth_method="none", force=True, tokenize="none").score
+    return sacrebleu.corpus_bleu(ours, theirs, smooth_method="none", force=True, tokenize="none").score
 
 
-def moses_signature(language: str) -> str:
-    return f"nrefs:1|case:lc|tok:moses-{language}|smooth:none|sacremoses:{version('sacremoses')}"
+def moses_signature(language: str, references: int = 1) -> str:
+    return f"nrefs:{references}|case:lc|tok:moses-{language}|smooth:none|sacremoses:{version('sacremoses')}"

@@ -33,8 +33,13 @@ class LineMetric(Metric):
     def from_totals(self, totals: Sequence[float]) -> float:
         return totals[0] / totals[1] if totals[1] else 0.0
 
-    def update(self, predictions: Sequence[str], references: Sequence[str]) -> None:
-        rows = [self.statistics(*pair) for pair in zip(predictions, references, strict=True)]
+    def against_several(self, prediction: str, *references: str) -> Sequence[float]:
+        """A line counts against the reference that suits it best."""
+        best = min if self.higher_is_better is False else max
+        return best((self.statistics(prediction, reference) for reference in references), key=self.from_totals)
+
+    def update(self, predictions: Sequence[str], *references: Sequence[str]) -> None:
+        rows = [self.against_several(*line) for line in zip(predictions, *references, strict=True)]
         self.totals += self.totals.new_tensor(rows).view(-1, self.size).sum(0)
 
     def compute(self) -> Tensor:
@@ -58,13 +63,15 @@ class SequenceAccuracy(LineMetric):
 class Levenshtein(LineMetric):
     """The mean character edit distance of a line."""
 
+    higher_is_better = False
+
     def statistics(self, prediction: str, reference: str) -> Sequence[float]:
         return distance.Levenshtein.distance(prediction, reference), 1
 
 
 @lru_cache(maxsize=4096)  # greedy search, the beam and the key-recovery attack mostly give the same lines
-def sacre_statistics(scorer: sacrebleu.metrics.base.Metric, prediction: str, reference: str) -> Sequence[float]:
-    return tuple(scorer._extract_corpus_statistics([prediction], [[reference]])[0])
+def sacre_statistics(scorer: sacrebleu.metrics.base.Metric, prediction: str, *references: str) -> Sequence[float]:
+    return tuple(scorer._extract_corpus_statistics([prediction], [[one] for one in references])[0])
 
 
 class SacreMetric(LineMetric):
@@ -74,6 +81,9 @@ class SacreMetric(LineMetric):
 
     def statistics(self, prediction: str, reference: str) -> Sequence[float]:
         return sacre_statistics(self.scorer, prediction, reference)
+
+    def against_several(self, prediction: str, *references: str) -> Sequence[float]:
+        return sacre_statistics(self.scorer, prediction, *references)
 
     def from_totals(self, totals: Sequence[float]) -> float:
         return self.scorer._compute_score_from_stats([round(total) for total in totals]).score
@@ -97,8 +107,8 @@ class ChrF(SacreMetric):
     scorer = sacrebleu.CHRF()
 
 
-def bleu_signature(tokenizer: str = "13a") -> str:
-    return str(sacrebleu.BLEU(tokenize=tokenizer, references=[["a"]]).get_signature())
+def bleu_signature(tokenizer: str = "13a", references: int = 1) -> str:
+    return str(sacrebleu.BLEU(tokenize=tokenizer, references=[["a"]] * references).get_signature())
 
 
 class Rouge(LineMetric):
@@ -154,10 +164,13 @@ def text_metrics(bleu_tokenizer: str = "13a") -> dict[str, LineMetric]:
     }
 
 
-def score_text(predictions: Sequence[str], references: Sequence[str], bleu_tokenizer: str = "13a") -> dict[str, float]:
+def score_text(
+    predictions: Sequence[str], references: Sequence[str], bleu_tokenizer: str = "13a", *further: Sequence[str]
+) -> dict[str, float]:
+    """Each of `further` holds another reference for every line."""
     metrics = text_metrics(bleu_tokenizer)
     for metric in metrics.values():
-        metric.update(predictions, references)
+        metric.update(predictions, references, *further)
     return {name: float(metric.compute()) for name, metric in metrics.items()}
 
 

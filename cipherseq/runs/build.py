@@ -43,7 +43,7 @@ def build_corpus(config: Config, stored_format: str | None = None, is_new: bool 
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
         layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
-        corpus = with_test_sets(corpus, test_sets, layout, data.get("source_format", "auto"), alone)
+        corpus = with_test_sets(corpus, test_sets, layout, (data | options).get("source_format", "auto"), alone)
     corpus = plain_text_of(corpus) if recipe.keys else corpus
     corpus = running_text_of(corpus) if recipe.running_text else corpus
     require(

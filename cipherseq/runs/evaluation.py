@@ -1,18 +1,21 @@
-"""Scores stored models on their own test lines, or on other pairs."""
+"""Scores stored models on their own test lines or on other pairs, and scores files of outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, references_of, sample_of
 from cipherseq.data.files import Reader
+from cipherseq.data.formats import parse_lines
 from cipherseq.data.language import running_text_of
+from cipherseq.data.sides import check_no_markup, lines_matching, read_corpus_lines
 from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.line_protocol import LineProtocol
-from cipherseq.metrics.summary import Scores, caveats_on, floor_column
-from cipherseq.metrics.text import baselines, bleu_signature
+from cipherseq.metrics.summary import Scores, caveats_on, floor_column, unscorable_caveats
+from cipherseq.metrics.text import baselines, bleu_signature, score_text, unscorable
 from cipherseq.metrics.words import bleu_tokenizer_for
 from cipherseq.runs.loading import corpus_of, join, read_stored
 from cipherseq.unknown_key.scores import MAIN_SET, READERS, Reading, beside_attacks
@@ -24,7 +27,7 @@ class Lines:
 
     pairs: Path | None  # with no file at all, they are the run's own
     source: Path | None
-    target: Path | None
+    targets: Sequence[Path]  # the references; the loss is that of the first
     layout: Layout
     source_format: str
     test_set: str | None
@@ -32,16 +35,25 @@ class Lines:
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.pairs, self.source, self.target) if path]
+        return [path for path in (self.pairs, self.source, *self.targets[:1]) if path]
+
+    def read_beside(self, paths: Sequence[Path], count: int) -> list[list[str]]:
+        """Files that have a line for each of the first target's."""
+        files = [lines_matching(path, self.targets[0], count) for path in paths]
+        for path, lines in zip(paths, files, strict=True):
+            parse_lines(lines, "text", str(path))  # for the limit on a line
+            if self.source_format != "text":
+                check_no_markup(lines, str(path), "--source-format")
+        return files
 
     def from_files(self, protocol: LineProtocol) -> Corpus:
         """A corpus that is all test split, read as the model was trained."""
         form, paths = self.source_format, self.paths
         if protocol.running_text:
-            require(paths == [self.target], "A language model has no source. Give its text as --target alone.")
+            require(paths == self.targets, "A language model has no source. Give its text as --target alone.")
             passages = Reader(self.layout, "text", alone="passages").read([paths[0]] * 2)
             return running_text_of(Corpus("files", "text", [], [], passages.pairs, passages.findings.notices))
-        require(paths != [self.target], "--source and --target go together, except for a language model.")
+        require(paths != self.targets[:1], "--source and --target go together, except for a language model.")
         of_text = form == "auto" and protocol.source_format == "text"
         reader = Reader(self.layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
         parallel = reader.read(paths)
@@ -56,12 +68,33 @@ class Search:
     batch_size: int | None
     stepwise: bool
     max_length: int | None
+    longest_key: int | None
 
 
 @dataclass(frozen=True)
 class Bleu:
     tokenizer: str | None  # sacreBLEU's; None is the run's own
     moses: str | None  # the target's language, for a second BLEU on lower-cased and tokenised text
+
+    def scores(
+        self, outputs: Sequence[str], references: Sequence[Sequence[str]], tokenizer: str
+    ) -> tuple[Scores, dict[str, str]]:
+        """With their signatures. `references` has the lines of each file."""
+        first, *further = references
+        scores = {"lines": len(outputs), **score_text(outputs, first, tokenizer, *further)}
+        signatures = {"bleu_signature": bleu_signature(tokenizer, len(references))}
+        if self.moses:
+            from cipherseq.metrics.moses import moses_bleu, moses_signature  # slow to import
+
+            scores["moses_bleu"] = moses_bleu(outputs, first, self.moses, *further)
+            signatures["moses_bleu_signature"] = moses_signature(self.moses, len(references))
+        return scores, signatures
+
+    def __post_init__(self) -> None:
+        if self.moses is not None:
+            from cipherseq.metrics.moses import check_language
+
+            check_language(self.moses)
 
 
 @dataclass(frozen=True)
@@ -90,6 +123,19 @@ def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
     return [notice] if count else []
 
 
+def evaluate_outputs(path: Path, lines: Lines, bleu: Bleu) -> Evaluation:
+    """Of any system. Each file is read once, since it may be a pipe."""
+    first = read_corpus_lines(lines.targets[0])
+    if lines.source_format != "text":
+        check_no_markup(first, str(lines.targets[0]), "--source-format")
+    pairs = [(b"", line) for line in parse_lines(first, "text", str(lines.targets[0]))]
+    outputs, *further = lines.read_beside([path, *lines.targets[1:]], len(first))
+    tokenizer = bleu_tokenizer_for(first, bleu.tokenizer or "auto")
+    scores, signatures = bleu.scores(outputs, [first, *further], tokenizer)
+    notices = list(map(str, unscorable_caveats(unscorable([*first, *chain(*further)], tokenizer))))
+    return Evaluation(Corpus("files", "text", [], [], pairs), scores, {}, signatures, None, notices, [])
+
+
 def forced_evaluation(evaluator: Evaluator, corpus: Corpus, search: Search, bleu: Bleu) -> Evaluation:
     """Of a model that has never learnt to write a whole target."""
     require(
@@ -110,13 +156,13 @@ def forced_evaluation(evaluator: Evaluator, corpus: Corpus, search: Search, bleu
 def evaluate(
     runs: Sequence[Path], lines: Lines, search: Search, bleu: Bleu, device: str, trust_code: bool
 ) -> Evaluation:
-    if bleu.moses is not None:
-        from cipherseq.metrics import moses  # slow to import
-
-        moses.check_language(bleu.moses)
     members = [read_stored(run) for run in runs]
-    predictor, config = join(members, device, trust_code), members[0].description.config
-    corpus = lines.from_files(predictor.protocol) if lines.paths else corpus_of(members, trust_code, lines.whole)
+    reading = [member.with_longest_key(search.longest_key) for member in members]
+    predictor, config = join(reading, device, trust_code), reading[0].description.config
+    if lines.paths:
+        corpus = lines.from_files(predictor.protocol)
+    else:
+        corpus = corpus_of(members, trust_code, lines.whole, longest_key=search.longest_key)
     corpus = only(corpus, lines.test_set) if lines.test_set else corpus
     predictor = predictor.whole() if lines.whole else predictor
     pairs, protocol = corpus.test, predictor.protocol
@@ -129,13 +175,15 @@ def evaluate(
         max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
     )
     if not protocol.decodes:
+        require(len(lines.targets) < 2, "This model is scored by its loss, so it takes one --target.")
         return forced_evaluation(evaluator, corpus, search, bleu)
+    further = lines.read_beside(lines.targets[1:], len(pairs))
+    if protocol.cut_at and not lines.whole:
+        further = [[line.encode()[: protocol.cut_at].decode(errors="replace") for line in file] for file in further]
     outputs = evaluator.decode(pairs, search.beam, search.stepwise)
-    scores = evaluator.loss(pairs) | evaluator.score(pairs, outputs)
-    signatures = {"bleu_signature": bleu_signature(evaluator.bleu_tokenizer)}
-    if bleu.moses:
-        scores["moses_bleu"] = moses.moses_bleu([output.text for output in outputs], references_of(pairs), bleu.moses)
-        signatures["moses_bleu_signature"] = moses.moses_signature(bleu.moses)
+    texts = [output.text for output in outputs]
+    scores, signatures = bleu.scores(texts, [references_of(pairs), *further], evaluator.bleu_tokenizer)
+    scores = evaluator.loss(pairs) | scores | {"cut_outputs": sum(output.cut for output in outputs)}
     diagnostics = evaluator.diagnostics(pairs)
     diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
     diagnostics["unaligned"] = corpus.unaligned_cut

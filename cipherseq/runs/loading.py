@@ -4,7 +4,7 @@ import pickle
 import warnings
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
+from cipherseq.limits import MAX_KEY_BYTES
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.runs import migrations, records
 from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
@@ -33,6 +34,22 @@ class Stored:
     path: Path
     description: Description
     weights: dict[str, Tensor]
+
+    def with_longest_key(self, longest: int | None) -> "Stored":
+        """The pooling over periods has no weights, so a trained tagger can weigh longer keys too."""
+        if longest is None:
+            return self
+        config = self.description.config
+        lengths, keys = config.model.get("key_lengths"), config.recipe.keys
+        if not (lengths and keys):
+            raise CipherseqError(f"{self.path} is no tagger of recipe=unknown_key, so it takes no longest key.")
+        require(
+            keys.shortest <= longest <= MAX_KEY_BYTES, f"The longest key is from {keys.shortest} to {MAX_KEY_BYTES}."
+        )
+        model, keys = config.model | {"key_lengths": [lengths[0], longest]}, keys.changed(longest=longest)
+        config = config.changed(model=model, recipe=config.recipe.changed(keys=keys))
+        protocol = self.description.protocol.changed(longest_key=longest)
+        return replace(self, description=self.description.changed(config=config, protocol=protocol))
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
@@ -165,7 +182,13 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
     return first
 
 
-def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False, download: bool = True) -> Corpus:
+def corpus_of(
+    members: Sequence[Stored],
+    trust_code: bool,
+    uncut: bool = False,
+    download: bool = True,
+    longest_key: int | None = None,
+) -> Corpus:
     """The corpus that these models were trained on, read again and checked against their fingerprint."""
     first = members[0]
     config = first.description.config
@@ -186,8 +209,7 @@ def corpus_of(members: Sequence[Stored], trust_code: bool, uncut: bool = False, 
             member.description.corpus.fingerprint == corpus.fingerprint,
             f"The data is not what {member.path} was trained on (the fingerprint differs). Pass --source and --target.",
         )
-    keys = config.recipe.keys
-    if uncut and (config.recipe.cut_at or (keys and keys.test_length)):
-        whole = config.recipe.changed(cut_at=None, keys=keys and keys.changed(test_length=None))
-        return build_corpus(config.changed(recipe=whole), form)
-    return corpus
+    recipe = first.with_longest_key(longest_key).description.config.recipe
+    if uncut:
+        recipe = recipe.changed(cut_at=None, keys=recipe.keys and recipe.keys.changed(test_length=None))
+    return corpus if recipe == config.recipe else build_corpus(config.changed(recipe=recipe), form)

@@ -41,6 +41,7 @@ ADDED: dict[str, Record] = {
         "validation_lines": None,
         "bleu_tokenizer": "auto",
     },
+    "recipe.keys": {"line_breaks": 0.0},
     "recipe.crops": {"spliced": 0.0},
     "cipherseq.models.transformer.Transformer": BLOCK,
     BLT: BLOCK | {"local_decoder": "added"},
@@ -78,6 +79,8 @@ def with_todays_keys(node: Any, path: str = "") -> Any:
     node = {key: with_todays_keys(child, f"{path}.{key}".lstrip(".")) for key, child in kept.items()}
     if path == "data" and node:  # an export may have none
         node["keep_repeats"] = True
+        if any(node.get(f"{split}pairs") for split in ("", "validation_", "test_")) and not node.get("columns"):
+            node["columns"] = []  # the first two, however many there are
     with suppress(LookupError, TypeError):  # what is damaged is named when it is parsed
         if path == "" and node["tokenizer"]["source_size"] and node["recipe"]["name"] in CIPHER_RECIPES:
             node["tokenizer"]["source_unit"] = None  # cipher text was split into words, as text is

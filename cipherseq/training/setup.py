@@ -97,7 +97,8 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         scored=corpus.scored,
     )
     fit_familiarity = Familiarity.fit_to_targets if keys else Familiarity.fit
-    familiarity = fit_familiarity(replace(corpus, train=sample)) if protocol.decodes else None
+    known = [*sample, (b"\r\n", b"\r\n")] if isinstance(sampler, FreshKeys) and sampler.breaks else sample
+    familiarity = fit_familiarity(replace(corpus, train=known)) if protocol.decodes else None
     predictor = Predictor(model, tokenizers, protocol, familiarity)
     bleu_tokenizer = bleu_tokenizer_for(references_of(corpus.test), recipe.bleu_tokenizer)
     return Setup(replace(corpus, notices=notices), predictor, sampler, sample, bleu_tokenizer)

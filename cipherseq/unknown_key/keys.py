@@ -1,5 +1,6 @@
 """Plain text under random keys: a fresh one for every training example, and a fixed one for each held-out line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
@@ -7,10 +8,13 @@ from random import Random
 from cipherseq.cipher import xor
 from cipherseq.config.schema import Keys
 from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.samplers import Example, Sampler
+from cipherseq.data.samplers import Example, Sampler, make_example
 from cipherseq.data.store import derived
 from cipherseq.errors import require
+from cipherseq.markers import UNK
 from cipherseq.tokenizers.pair import TokenizerPair
+
+LINE_BREAKS = (b"\n", b"\n", b"\r\n", b"\n\n")
 
 
 def random_key(keys: Keys, rng: Random) -> bytes:
@@ -77,12 +81,16 @@ class FreshKeys:
     def __init__(self, plain: Sampler, tokenizers: TokenizerPair, seed: int, keys: Keys) -> None:
         self.plain, self.tokenizers, self.seed, self.keys = plain, tokenizers, seed, keys
         self.batches_per_epoch = plain.batches_per_epoch
+        self.breaks = 0.0 if UNK in tokenizers.target.encode(b"\r\n") else keys.line_breaks
 
     def draw(self, number: int) -> list[Example]:
         rng = Random(f"keys {self.seed} {number}")
-        return [self._enciphered(example, random_key(self.keys, rng)) for example in self.plain.draw(number)]
+        return [self._enciphered(example, rng) for example in self.plain.draw(number)]
 
-    def _enciphered(self, example: Example, key: bytes) -> Example:
+    def _enciphered(self, example: Example, rng: Random) -> Example:
         """A crop opens with BOS too, since a user's line may begin anywhere in a sentence."""
-        plain = self.tokenizers.source.decode(example.source[1:-1])
+        plain, key = self.tokenizers.source.decode(example.source[1:-1]), random_key(self.keys, rng)
+        if self.breaks:
+            plain = re.sub(b" ", lambda _: rng.choice(LINE_BREAKS) if rng.random() < self.breaks else b" ", plain)
+            example = make_example((plain, plain), self.tokenizers)
         return example._replace(source=self.tokenizers.source_ids(xor(plain, key)))

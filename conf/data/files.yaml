@@ -1,7 +1,7 @@
 _target_: cipherseq.data.files.files
 source: null             # two files that match line for line
 target: null
-pairs: null              # or one file of TSV, CSV or JSON Lines that holds both sides
+pairs: null              # or one file of TSV, CSV, JSON Lines or Parquet that holds both sides
 source_format: auto      # auto, bits, hex, base64 or text
 validation_source: null  # a split without files of its own is drawn from those above
 validation_target: null
@@ -10,7 +10,7 @@ test_source: null
 test_target: null
 test_pairs: null
 # How a file of pairs is laid out. Whatever is null is worked out from the file.
-columns: null            # [SOURCE,TARGET], each a name, a number from 1, or a nested key such as translation.en
+columns: null            # [SOURCE,TARGET], each a name, a number from 1, a key such as translation.en, or a list to join
 header: null             # true if the first row names the columns
 delimiter: null          # tab, comma, semicolon, or any one character
 quoted: null             # false if quotation marks are ordinary text

@@ -16,6 +16,7 @@ recipe:
     validation_length: 32           # held-out lines are cut to this many bytes; null leaves them whole
     test_length: null
     short_tests: [16, 32, 64, 128]  # further test sets: the test lines, cut to these lengths
+    line_breaks: 0.05               # the share of the spaces that training turns into line breaks
   crops:
     shortest: 16
     longest: 40
