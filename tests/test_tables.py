@@ -173,7 +173,8 @@ def test_sums_numbers_and_a_lexicon_are_read_as_they_are(tmp_path):
         [(str(n), "x" * n) for n in numbers],
         [(w, " ".join(w)) for w in words],
     ):
-        assert load(tmp_path, "f.tsv", raw(rows)).in_order == [(a.encode(), b.encode()) for a, b in rows]
+        corpus = load(tmp_path, "f.tsv", raw(rows), source_format="text")
+        assert corpus.in_order == [(a.encode(), b.encode()) for a, b in rows]
 
 
 def test_a_stored_run_still_takes_the_first_two_of_three_columns(tmp_path):

@@ -50,8 +50,8 @@ def parse_columns(value: str) -> list[Any]:
     lists: list[list[Any]] = [[]]
     for token in map(str.strip, re.findall(rf"\s*(?:{QUOTED}|[\[\]]|[^,\[\]]+)", value)):
         if token == "[":
-            lists[-1].append(inner := [])
-            lists.append(inner)
+            lists.append([])
+            lists[-2].append(lists[-1])
         elif token == "]" and len(lists) > 1:
             lists.pop()
         elif token:

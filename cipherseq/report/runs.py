@@ -145,7 +145,7 @@ class Variant:
     name: str = ""  # for a folder
     rate: float | None = None  # None until tuning has chosen it
 
-    def values(self, *keys: str) -> list[float]:
+    def values(self, *keys: str) -> list[Any]:
         """A figure from each run's metrics.json, for the runs that have it."""
         found: list = [run.figures for run in self.runs]
         for key in keys:

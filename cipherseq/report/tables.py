@@ -96,10 +96,10 @@ def loss_table(variants: list[Variant]) -> Table:
     metrics = variants[0].runs[0].metrics
     if metrics.protocol.decodes:
         return over_seeds("loss", variants, LOSSES)
-    columns = LOSSES | {("test", "accuracy"): ANSWERS}
+    columns: Columns = LOSSES | {("test", "accuracy"): ANSWERS}
     table = over_seeds("loss", variants, columns)
     for name, scores in next(filter(None, variants[0].values("baselines")), {}).items():
-        floor = {("test", key): [value] for key, value in scores.items()}
+        floor: dict[tuple[str, ...], list[float]] = {("test", key): [value] for key, value in scores.items()}
         cells = [summarise(floor.get(keys, []), style) for keys, (_, style) in columns.items()]
         table.rows.append([BASELINES[name], "", *cells])
     return without_empty_columns(table)

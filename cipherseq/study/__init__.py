@@ -49,10 +49,8 @@ def main() -> None:
     parser.epilog = f"Example: {parser.prog} experiment=c1,c2,c3 data=brown --output runs/my-study"
     add = parser.add_argument
     add("overrides", nargs="+", metavar="OVERRIDE", help="as for a multirun; each list's first value makes the base")
-    add("--across", action="append", metavar="KEY=A,B", help="repeat the comparisons at each value of one setting")
+    add("--across", metavar="KEY=A,B", help="repeat the comparisons at each value of one setting")
     options.add_study_flags(parser, MINUTES)
     args = vars(parser.parse_intermixed_args())
-    across, *more = args.pop("across") or [None]
-    require(not more, "A study runs across one setting, so give --across once.")
     with stopping_with(lambda: NOTHING_IS_LOST):
-        run(**args, across=across)
+        run(**args)
