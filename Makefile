@@ -10,7 +10,7 @@ JOBS ?=
 NAME ?= ablation
 MINUTES ?= 180
 
-.PHONY: install test test-slow lint demo ablation atlas bench
+.PHONY: install test test-slow lint demo ablation atlas bench gpu-check
 
 install:
 	@$(PYTHON) tools/install.py $(VENV) --torch $(TORCH)
@@ -42,6 +42,10 @@ ablation: install
 
 atlas: install
 	$(RUN) -m cipherseq.atlas $(ARGS) $(if $(JOBS),--jobs $(JOBS)) --output runs/atlas
+
+gpu-check: install
+	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(RUN) -m benchmarks.gpu_check
 
 bench: install
 	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'

@@ -4,6 +4,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from benchmarks import harness
 from benchmarks.harness import SOURCE_IDS, SOURCE_LENGTH, TARGET_LENGTH
 from cipherseq.kernels import linear
 from cipherseq.markers import BOS, EOS, PAD
+from cipherseq.runs.conversion import save_for_ctranslate2
 from cipherseq.search.beam import beam_search
 from cipherseq.training.machine import tune_process
 
@@ -49,7 +51,7 @@ def decoder(name: str, onednn: bool) -> peers.Decoder:
     if name == "transformers":
         return peers.transformers_decoder()
     with tempfile.TemporaryDirectory() as folder:
-        peers.save_for_ctranslate2(model, folder)
+        save_for_ctranslate2(model, Path(folder))
         return peers.ctranslate2_decoder(folder, *((threads, 1) if name.endswith("workers") else (1, threads)))
 
 

@@ -21,6 +21,7 @@ from cipherseq.data.corpus import Pair
 from cipherseq.inference.predictor import Predictor
 from cipherseq.protocol import pad_rows
 from cipherseq.runs import records
+from cipherseq.runs.conversion import save_for_ctranslate2
 from cipherseq.runs.loading import corpus_of, read_stored
 from cipherseq.train import run
 
@@ -73,7 +74,7 @@ def peer(workers: int, threads: int) -> Any:
     from benchmarks import peers
 
     with tempfile.TemporaryDirectory() as folder:
-        peers.save_for_ctranslate2(cipherseq.load(RUNS / "portable").model, folder)
+        save_for_ctranslate2(cipherseq.load(RUNS / "portable").model, Path(folder))
         return peers.ctranslate2_decoder(folder, workers, threads, lengths=(1, 520))
 
 

@@ -18,6 +18,9 @@ ROWS = 8
 class TorchTransformer(nn.Module):
     """The same parameters and dropout sites as C1. It is told that the mask is causal, and that nothing is padded."""
 
+    waves: Tensor
+    mask: Tensor
+
     def __init__(self, dropout: float) -> None:
         super().__init__()
         self.source, self.target = nn.Embedding(SOURCE_IDS, WIDTH), nn.Embedding(TARGET_IDS, WIDTH)
@@ -28,8 +31,10 @@ class TorchTransformer(nn.Module):
                 WIDTH, HEADS, LAYERS, LAYERS, FEEDFORWARD, dropout, "gelu", batch_first=True, norm_first=True
             )
         self.dropout, self.head = nn.Dropout(dropout), nn.Linear(WIDTH, TARGET_IDS)
-        self.waves = Sinusoidal(WIDTH, WIDTH // HEADS).add(torch.zeros(()), torch.arange(SOURCE_LENGTH))
-        self.mask = nn.Transformer.generate_square_subsequent_mask(TARGET_LENGTH)
+        self.register_buffer(
+            "waves", Sinusoidal(WIDTH, WIDTH // HEADS).add(torch.zeros(()), torch.arange(SOURCE_LENGTH))
+        )
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(TARGET_LENGTH))
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         inputs = (self.source(source), self.target(target_in))
@@ -37,16 +42,24 @@ class TorchTransformer(nn.Module):
         return self.head(self.core(x, y, tgt_mask=self.mask, tgt_is_causal=True))
 
 
-def training_step(model: nn.Module, target_length: int = TARGET_LENGTH) -> Callable[[], None]:
-    source = harness.random_ids(ROWS, SOURCE_LENGTH, SOURCE_IDS)
-    target = harness.random_ids(ROWS, target_length + 1, TARGET_IDS)
+def training_step(model: nn.Module, target_length: int = TARGET_LENGTH, rows: int = ROWS) -> Callable[[], None]:
+    """On a GPU it is in mixed precision, and waits for the device at its end."""
+    device = next(model.parameters()).device
+    source = harness.random_ids(rows, SOURCE_LENGTH, SOURCE_IDS).to(device)
+    target = harness.random_ids(rows, target_length + 1, TARGET_IDS).to(device)
+    on_gpu = device.type == "cuda"
+    low = torch.float16 if on_gpu and not torch.cuda.is_bf16_supported(False) else torch.bfloat16
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
 
     def step() -> None:
-        F.cross_entropy(model(source, target[:, :-1]).flatten(0, 1), target[:, 1:].flatten()).backward()
+        with torch.autocast(device.type, low, enabled=on_gpu):
+            loss = F.cross_entropy(model(source, target[:, :-1]).flatten(0, 1), target[:, 1:].flatten())
+        loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
+        if on_gpu:
+            torch.cuda.synchronize()
 
     return step
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
+from cipherseq.limits import EXPORT_FORMATS
 
 __all__ = ["run"]
 
@@ -16,13 +17,14 @@ def run(
     with_predictions: bool = False,
     with_data: bool = False,
     redact: bool = False,
+    format: str = "cipherseq",
     trust_code: bool = False,
 ) -> Path:
     """Export a model, a study or a sweep, and return `output`. That must be empty, or hold this very export."""
     from cipherseq.report.exports import export, holds_export
     from cipherseq.runs.exports import Contents
 
-    contents = Contents(with_predictions, with_data, redact)
+    contents = Contents(with_predictions, with_data, redact, format)
     arguments = Path(stored).expanduser(), Path(output).expanduser(), contents, trust_code
     if not holds_export(*arguments):
         notify(*export(*arguments))
@@ -40,13 +42,16 @@ def main() -> None:
         action="store_true",
         help="add the test lines and outputs, which the report's samples need",
     )
+    parser.add_argument(
+        "--format", choices=EXPORT_FORMATS, default="cipherseq", help="ctranslate2 adds the files of that engine"
+    )
     options.add_privacy(parser)
     options.add_trust(parser)
     args = parser.parse_args()
     from cipherseq.report.exports import export
     from cipherseq.runs.exports import Contents
 
-    contents = Contents(args.with_predictions, args.with_data, args.redact)
+    contents = Contents(args.with_predictions, args.with_data, args.redact, args.format)
     notify(*export(args.run, args.output, contents, args.trust_code))
     print(f"Exported to {args.output}")
 

@@ -20,6 +20,7 @@ MAX_MODEL_SIZES = (
     | {"convolution": 64}
 )
 BLEU_TOKENIZERS = ("auto", "13a", "intl", "zh", "char", "none")  # those of sacreBLEU that need nothing else
+EXPORT_FORMATS = ("cipherseq", "ctranslate2")
 RAISE_THE_LIMIT = "--max-length raises it, or callbacks.decode.max_length in training."
 
 

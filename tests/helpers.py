@@ -50,6 +50,7 @@ ALONE = {key: value for key, value in STACK.items() if key != "encoder_layers"}
 HYBRID = {"mixer": partial(hybrid, other=GatedDeltaRule), "convolution": 4}
 ARCHITECTURES = {
     "decoder": partial(Decoder, **BASE, **ALONE),
+    "decoder-rope": partial(Decoder, **SWAPPED, **ALONE),
     "decoder-delta": partial(Decoder, **BASE | {"positional": ALiBi}, **ALONE, mixer=GatedDeltaRule),
     "decoder-hybrid": partial(Decoder, **SWAPPED, **ALONE, **HYBRID, window=5, tie_embeddings="input"),
     "transformer-hybrid": partial(Transformer, **SWAPPED, **STACK, **HYBRID, window=5),

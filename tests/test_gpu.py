@@ -59,3 +59,43 @@ def test_each_model_learns_in_mixed_precision_and_opens_on_a_cpu(model_name, ext
     assert metrics["test"]["sequence_accuracy"] >= 0.9 and metrics["hardware"]["device"] == torch.cuda.get_device_name()
     for device in ("cpu", "cuda"):
         assert cipherseq.load(folder, device=device).predict([bits_of("bead cab")], beam=2) == ["bead cab"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_gpu_gives_the_cpus_gradients(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model, source, target = tiny_model(name).train(), random_ids([120, 7]), random_ids([105, 60], seed=1)
+
+    def gradients(device):
+        logits = model.to(device)(source.to(device), target.to(device))[target.to(device) != 0]
+        return [grad.cpu() for grad in torch.autograd.grad(logits.logsumexp(-1).mean(), list(model.parameters()))]
+
+    assert_close(gradients("cpu"), gradients("cuda"), atol=2e-3, rtol=2e-2)
+
+
+@pytest.mark.parametrize("name", ["lstm", "lstm-gru", "lstm-rnn"])
+def test_under_bf16_no_recurrent_cell_works_in_fp16(name):
+    model, found = tiny_model(name).cuda().train(), set()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.RNNBase):
+            layer.register_forward_hook(lambda _, __, output: found.add(output[0].data.dtype))
+    with torch.autocast("cuda", torch.bfloat16):
+        model(random_ids([9, 4]).cuda(), random_ids([5, 8]).cuda()).sum().backward()
+    assert found == {torch.float32}
+
+
+@pytest.mark.parametrize("model", ["decoder", "decoder model/mixer=hybrid model.convolution=4"])
+def test_a_language_model_learns_and_writes(model, tmp_path):
+    settings = ["recipe=language", "data=builtin", "trainer=gpu", "trainer.max_steps=400", *f"model={model}".split()]
+    folder = run([*settings, *QUIET], tmp_path / "run")
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert metrics["test"]["bits_per_char"] < metrics["baselines"]["trigrams"]["bits_per_char"]
+    assert len(cipherseq.load(folder, device="cuda").generate("The", 100)) == 100
+
+
+def test_the_tagger_gives_the_cpus_guess(tmp_path):
+    data = write_corpus(tmp_path, made_up_lines(200))
+    folder = run([*data, *QUIET, "recipe=unknown_key", "trainer=gpu", "trainer.max_steps=30"], tmp_path / "run")
+    source = random_ids([60, 9], vocabulary=260)
+    ours, theirs = (cipherseq.load(folder, device=at).model.tag(source.to(at)).exp().cpu() for at in ("cuda", "cpu"))
+    assert_close(ours, theirs, atol=1e-2, rtol=1e-2)

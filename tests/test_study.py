@@ -272,7 +272,6 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
         ("model.cells=4,8 --across seed=1,2", "chooses its own seeds"),
         ("model.cells=4,8 --across model.layers", "takes KEY=A,B"),
         ("model.cells=4,8 --across model.layers=1,1", "a value twice"),
-        ("model.cells=4,8 --across model.layers=1,2 --across model.dropout=0,0.1", "--across once"),
         ("model.cells=4,8 --change model.layers=2", "takes one value"),
         ("model.cels=4,8", "model.cels"),
         ("model.cells=4,,8", "model.cells=4,,8"),

@@ -14,6 +14,7 @@ from cipherseq.kernels.dropout import FastDropout
 from cipherseq.kernels.linear import FastLinear
 from cipherseq.kernels.norm import FusedLayerNorm, FusedRMSNorm
 from cipherseq.kernels.recurrent import FusedRNN
+from cipherseq.kernels.rope import CompilableRoPE
 from cipherseq.kernels.stack import FastStack
 from cipherseq.models.base import Model
 
@@ -26,6 +27,7 @@ FAST_FORMS = (
     FastStack,
     FusedRNN,
     ChunkedDeltaRule,
+    CompilableRoPE,
 )
 Module = TypeVar("Module", bound=nn.Module)
 

@@ -40,13 +40,12 @@ def stacked_attention(
     if bias is not None:
         scores = scores + bias.to(scores.dtype)
     mask = with_causality(mask, q, k) if causal else mask
-    if mask is None:
-        weights = scores.softmax(-1)
-    else:
+    if mask is not None:
         sighted = mask.any(-1, keepdim=True)
-        weights = scores.add_(torch.where(mask | ~sighted, 0.0, -math.inf)).softmax(-1)
-        weights = weights if sighted.all() else weights * sighted
-    return matmul(dropout(weights, rate).reshape(*v.shape[:2], -1, v.shape[2]), v).view(batch, heads, queries, -1)
+        scores.add_(torch.where(mask | ~sighted, 0.0, -math.inf))
+    weights = dropout(scores.softmax(-1), rate).reshape(*v.shape[:2], -1, v.shape[2])
+    mixed = matmul(weights, v).view(batch, heads, queries, -1)
+    return mixed if mask is None else mixed * sighted
 
 
 def tiled_attention(

@@ -9,6 +9,7 @@ from cipherseq.nn.positional import Positional
 
 BLOCK = 32  # queries that share one run of keys under local attention
 DENSE_KEYS = 96  # up to this many keys, masking is cheaper than gathering
+DENSE_KEYS_UNREAD = 2_048  # the same in a training step that must not read the positions, as the blocks do
 
 
 def has_bias(scheme: Positional) -> bool:
@@ -67,15 +68,16 @@ class BlockPattern(Pattern):
 
 
 def masked_pattern(mask: Tensor) -> Pattern:
-    """mask [B, Q or 1, K]. One that hides nothing is dropped, except on a GPU, where finding out means waiting."""
-    return Pattern(None if mask.is_cpu and mask.all() else mask.unsqueeze(1))
+    """mask [B, Q or 1, K]. One that hides nothing is dropped, but only in decoding on a CPU, where looking is free."""
+    return Pattern(None if mask.is_cpu and not torch.is_grad_enabled() and mask.all() else mask.unsqueeze(1))
 
 
 def cheapest_pattern(
     queries: Tensor, keys: Tensor, window: int | None, causal: bool = False, bias: BiasHook | None = None
 ) -> Pattern:
     """For query positions [B, Q] and ascending key positions [B, K]."""
-    if window is not None and keys.shape[1] > DENSE_KEYS:
+    must_not_wait = torch.is_grad_enabled() and (not keys.is_cpu or torch.compiler.is_compiling())
+    if window is not None and keys.shape[1] > (DENSE_KEYS_UNREAD if must_not_wait else DENSE_KEYS):
         return BlockPattern(queries, keys, window, causal, bias)
     # Padding is on the right, so under causality no real query can see it.
     only_causal = window is None and causal

@@ -1,5 +1,7 @@
 """The recurrent cells through torch's fused kernels."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,6 +16,16 @@ def as_state(final: Tensor | State) -> State:
     return tuple(part[0] for part in (final if isinstance(final, tuple) else [final]))
 
 
+def run_kernel(layer: nn.Module, x: Any, state: Any = None) -> Any:
+    """cuDNN may answer any autocast with fp16, which needs a loss scaling that bf16 runs lack. So they get fp32."""
+    if not (x.is_cuda and torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda") == torch.bfloat16):
+        return layer(x, state)
+    if state is not None:
+        state = tuple(part.float() for part in state) if isinstance(state, tuple) else state.float()
+    with torch.autocast("cuda", enabled=False):
+        return layer(x.float(), state)
+
+
 class FusedRNN(DeepRNN):
     def run_layer(self, layer: nn.Module, x: Tensor, state: State) -> tuple[Tensor, State]:
         # The kernel repacks its weights on every call, which a single step cannot repay.
@@ -23,7 +35,7 @@ class FusedRNN(DeepRNN):
             # Torch picks its kernel by the input's type, and oneDNN has none for bf16 without AVX-512.
             x = x.to(torch.get_autocast_dtype("cpu"))
         parts = tuple(part[None].contiguous() for part in state)
-        x, final = layer(x, parts if len(parts) > 1 else parts[0])
+        x, final = run_kernel(layer, x, parts if len(parts) > 1 else parts[0])
         return x, as_state(final)
 
     def read(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, State]:
@@ -51,7 +63,7 @@ class FusedRNN(DeepRNN):
         packed = pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False)
         finals = []
         for layer in self.layers:
-            packed, final = layer(packed._replace(data=self.dropout(packed.data)))
+            packed, final = run_kernel(layer, packed._replace(data=self.dropout(packed.data)))
             finals.append(as_state(final))
         outputs, _ = pad_packed_sequence(packed, batch_first=True, total_length=x.shape[1])
         return outputs, tuple(torch.stack(parts, dim=1) for parts in zip(*finals, strict=True))

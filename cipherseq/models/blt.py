@@ -82,7 +82,8 @@ class LocalEncoder(nn.Module):
     def forward(self, ids: Tensor, start: int = 0) -> tuple[Tensor, Tensor, PatchLayout]:
         """ids [B, L] -> (byte states [B, L, d], patches [B, N, D], their layout)."""
         states = self.stack(self.embed(ids), byte_positions(ids, start))
-        layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring)
+        count = self.patcher.patches_in(ids.shape[1])
+        layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring, count)
         return states, self.pool(layout.group(states), layout.mask), layout
 
 

@@ -16,10 +16,10 @@ def places_in_patch(starts: Tensor, slots: int, ring: bool) -> Tensor:
 class PatchLayout:
     """N is the most patches in a row, and P the slots of a patch."""
 
-    def __init__(self, closes: Tensor, real: Tensor, slots: int, ring: bool = False) -> None:
+    def __init__(self, closes: Tensor, real: Tensor, slots: int, ring: bool = False, count: int | None = None) -> None:
         """closes and real [B, L]: the last byte of each patch, and everything but padding.
 
-        A byte's slot is its place in the patch or, on a `ring`, its place in the line modulo P.
+        A byte's slot is its place in the patch or, on a `ring`, its place in the line modulo P. `count` is N, if known.
         """
         closes = closes & real
         opens = F.pad(closes, (1, 0), value=True)[:, :-1]
@@ -30,7 +30,7 @@ class PatchLayout:
         self.read = (places if ring else since_latest(closes)) % slots  # [L] or [B, L]
 
         patch = (opens & real).cumsum(1) - 1
-        count = int(patch.max()) + 1
+        count = int(patch.max()) + 1 if count is None else count
         self.lengths = patch.new_zeros(len(patch), count).scatter_add(1, patch, real.long())  # [B, N]
         self.starts = self.lengths.cumsum(1) - self.lengths  # [B, N]
         within = places_in_patch(self.starts, slots, ring)

@@ -34,6 +34,10 @@ class Patcher(nn.Module):
         """ids [B, L] -> [B, L], True on the last byte of each patch. The opening marker is its own patch."""
         return since_latest(self.triggers(ids)) % self.longest == 0
 
+    def patches_in(self, length: int) -> int | None:
+        """Of a line of this many ids, if that is known without reading them."""
+        return 1 + (length + self.longest - 2) // self.longest if type(self).triggers is Patcher.triggers else None
+
     def closes_now(self, recent: Tensor, length: Tensor) -> Tensor:
         """The last column of `closes`, from the recent ids [R, >= lookback] and the open patch's length [R]."""
         return (recent[:, -1] == BOS) | self.triggers(recent)[:, -1] | (length == self.longest)

@@ -10,9 +10,11 @@ import safetensors.torch
 
 from cipherseq.config.labels import difference
 from cipherseq.errors import require
+from cipherseq.limits import EXPORT_FORMATS
 from cipherseq.markdown import markdown_table, markdown_text
 from cipherseq.metrics.summary import data_caveats, floor_column, score_rows
 from cipherseq.runs import migrations, records
+from cipherseq.runs.conversion import convert
 from cipherseq.runs.folder import Description, Metrics, read_metrics
 from cipherseq.runs.loading import Stored, read_checkpoint
 from cipherseq.runs.privacy import redacted
@@ -140,9 +142,11 @@ class Contents:
     with_predictions: bool = False
     with_data: bool = False  # keep the key, the paths and the command line
     redact: bool = False  # leave out even the settings of a public corpus
+    format: str = "cipherseq"  # ctranslate2 adds that engine's files
 
     def __post_init__(self) -> None:
         require(not (self.with_data and self.redact), "--with-data keeps what --redact leaves out. Choose one.")
+        require(self.format in EXPORT_FORMATS, f"The format is {' or '.join(EXPORT_FORMATS)}, not {self.format!r}.")
 
 
 def write_export(stored: Stored, output: Path, contents: Contents, title: str = "", about: str = "") -> list[str]:
@@ -156,10 +160,13 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
     # Tied matrices are stored once for each use, because safetensors refuses shared memory.
     weights = {name: tensor.contiguous().clone() for name, tensor in stored.weights.items()}
     with whole_or_nothing(output) as draft:
+        example = ""
+        if contents.format == "ctranslate2":
+            example = convert(stored, draft)
         write_file(draft / records.EXPORT_WEIGHTS, safetensors.torch.save(weights, {"format": "pt"}))
         records.write_record(draft / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
         records.write_record(draft / records.EXPORT_CONFIG, description)
-        write_file(draft / "README.md", model_card(shared, metrics, title, about))
+        write_file(draft / "README.md", model_card(shared, metrics, title, about) + example)
         if scored and metrics:
             secret = None if contents.with_data else {"recovered_key"}
             records.write_record(draft / records.METRICS, metrics.model_dump(exclude_unset=True, exclude=secret))

@@ -1,5 +1,6 @@
 """What watches a run: its progress, its decoded lines and its validation curve."""
 
+import math
 import time
 from itertools import accumulate
 from typing import Any, cast
@@ -45,8 +46,9 @@ class TrainingProgress(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        loss = cast(Seq2SeqModule, pl_module).latest_loss / batch.tokens
-        self.bar.update(self.task, completed=trainer.global_step, description=f"Training, loss {loss:.4f}")
+        loss = cast(Seq2SeqModule, pl_module).latest_loss
+        described = "Training" if math.isnan(loss) else f"Training, loss {loss:.4f}"
+        self.bar.update(self.task, completed=trainer.global_step, description=described)
         if len(self.durations) < TIMED_STEPS:
             self.durations.append(time.perf_counter() - self.started)
             if len(self.durations) == TIMED_STEPS or trainer.global_step == trainer.max_steps:

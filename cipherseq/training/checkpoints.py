@@ -85,7 +85,7 @@ class Checkpoints(Callback):
             return
         module = cast(Seq2SeqModule, pl_module)
         due = time.monotonic() - self.saved_at >= self.settings.every_seconds
-        broken, due, signal_number = self._agree(module, not math.isfinite(module.latest_loss), due, self.signal_number)
+        broken, due, signal_number = self._agree(module, module.diverged_at, due, self.signal_number)
         if broken:
             raise self._diverged(trainer)
         if trainer.global_step == trainer.max_steps:
@@ -161,7 +161,9 @@ class Checkpoints(Callback):
         return shared.tolist()
 
     def _save(self, trainer: Trainer, module: Seq2SeqModule, name: str) -> None:
-        if not all(parameter.isfinite().all() for parameter in module.parameters()):
+        module.read_back()
+        (broken,) = self._agree(module, module.diverged_at)
+        if broken or not all(parameter.isfinite().all() for parameter in module.parameters()):
             raise self._diverged(trainer)
         trainer.save_checkpoint(self.folder / name, weights_only=False)
         if trainer.is_global_zero and name == records.LAST:
@@ -169,10 +171,12 @@ class Checkpoints(Callback):
         self.saved_at = time.monotonic()
 
     def _diverged(self, trainer: Trainer) -> Diverged:
-        last = self.folder / records.LAST
+        module, last = cast(Seq2SeqModule, trainer.lightning_module), self.folder / records.LAST
+        module.read_back()
+        step = module.diverged_at or trainer.global_step
         kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved yet."
         return Diverged(
-            f"Training diverged: the loss or the weights are not finite at step {trainer.global_step}. "
+            f"Training diverged: the loss or the weights are not finite at step {step}. "
             f"{kept} Try a lower recipe.optimizer.lr."
         )
 

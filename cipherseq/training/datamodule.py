@@ -33,7 +33,9 @@ class Batch:
         self.share = share  # the summed loss is multiplied by this
 
     def to(self, device: torch.device, **_: Any) -> Self:
-        self.source, self.target, self.expected = (ids.to(device) for ids in (self.source, self.target, self.expected))
+        self.source, self.target, self.expected = (
+            ids.to(device, non_blocking=True) for ids in (self.source, self.target, self.expected)
+        )
         return self
 
 

@@ -66,15 +66,19 @@ class Seq2SeqModule(LightningModule):
         self.outputs: dict[str, list[bytes]] = {}  # of greedy decoding, by the name of the test set
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
         self.norms: list[float] = []  # of the gradient before clipping, at each step since then
-        self.latest_loss = 0.0
+        # Reading a tensor makes the host wait for the device, so these stay tensors until `read_back`.
+        self.unread_losses: list[tuple[int, Tensor]] = []  # with their steps
+        self.unread_norms: list[Tensor] = []
+        self.latest_loss = math.nan  # a token, at the last point of the curve
+        self.diverged_at = 0  # the first step whose loss is known not to be finite
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_randomness(batch_idx)
         logits = self.logits(batch.source, self.input_noise(batch.target[:, :-1]))
         loss, nats = summed_loss(logits, batch.expected, self.config.recipe.label_smoothing)
-        self.latest_loss = nats.item()
-        for index, amount in enumerate((self.latest_loss, batch.tokens, batch.characters)):
-            self.window[index] += amount
+        self.unread_losses.append((self.global_step + 1, nats.detach()))
+        self.window[1] += batch.tokens
+        self.window[2] += batch.characters
         return loss * batch.share
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -96,7 +100,8 @@ class Seq2SeqModule(LightningModule):
         norm = get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
         if gradient_clip_val:
             clip_grads_with_norm_(parameters, gradient_clip_val, norm)
-        self._log_step(norm.item(), gradient_clip_val or math.inf)
+        self.unread_norms.append(norm)
+        self._log_step(gradient_clip_val or math.inf)
 
     def _seed_randomness(self, batch_idx: int) -> None:
         """Seeding each batch afresh leaves no random state to save, and none for validation to disturb."""
@@ -119,15 +124,23 @@ class Seq2SeqModule(LightningModule):
         for group, peak in zip(optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * self.rate_share
 
-    def _log_step(self, norm: float, limit: float) -> None:
-        if math.isfinite(norm):  # under fp16, a step that overflows is skipped
-            self.norms.append(norm)
+    def read_back(self) -> None:
+        for step, nats in self.unread_losses:
+            self.window[0] += nats.item()
+            if not (self.diverged_at or math.isfinite(self.window[0])):
+                self.diverged_at = step
+        self.norms += filter(math.isfinite, map(float, self.unread_norms))  # under fp16, an overflow skips its step
+        self.unread_losses, self.unread_norms = [], []
+
+    def _log_step(self, limit: float) -> None:
         step = self.global_step + 1
         if step % self.config.trainer.log_every_n_steps and step != self.trainer.max_steps:
             return
+        self.read_back()
         (nats, tokens, characters), self.window = self.window, [0.0, 0, 0]
+        self.latest_loss = nats / tokens
         bits, rate = nats / math.log(2) / max(1, characters), self.peak_rates[0] * self.rate_share
-        values = {"train/loss": nats / tokens, "train/bits_per_char": bits, "learning_rate": rate}
+        values = {"train/loss": self.latest_loss, "train/bits_per_char": bits, "learning_rate": rate}
         norms, self.norms = self.norms, []
         if norms:
             values |= {"train/gradient_norm": fmean(norms), "train/clipped_share": fmean(n > limit for n in norms)}
@@ -167,6 +180,7 @@ class Seq2SeqModule(LightningModule):
         return [shares[index % ranks][index // ranks] for index in range(len(items))]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.read_back()
         checkpoint["cipherseq"] = self.description.model_dump()
         checkpoint["curves"] = {"points": self.curves, "window": self.window, "norms": self.norms}
 

@@ -89,7 +89,7 @@ def fit_and_test(setup: Setup, module: Seq2SeqModule, folder: Path) -> None:
                 trainer.test(module, datamodule=data, verbose=False)  # with the weights of the best checkpoint
         except Diverged as error:  # a report counts that against the config, however the run was started
             if is_first_rank():
-                records.record_divergence(folder, str(error), trainer.global_step)
+                records.record_divergence(folder, str(error), module.diverged_at or trainer.global_step)
             raise
 
         if is_first_rank():
