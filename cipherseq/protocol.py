@@ -23,7 +23,9 @@ def select_rows(tree: Tree, rows: Tensor) -> Tree:
     if isinstance(tree, Tensor):
         return cast(Tree, tree.index_select(0, rows))
     if isinstance(tree, list | tuple):
-        return cast(Tree, type(tree)(select_rows(branch, rows) for branch in tree))
+        return getattr(tree, "_make", type(tree))(
+            select_rows(branch, rows) for branch in tree
+        )  # a named tuple has _make
     if isinstance(tree, dict):
         return cast(Tree, {key: select_rows(branch, rows) for key, branch in tree.items()})
     if hasattr(tree, "select_rows"):

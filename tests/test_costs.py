@@ -1,5 +1,6 @@
 """A step's arithmetic and its time, and the validation curve."""
 
+import shutil
 import time
 
 import pytest
@@ -74,6 +75,21 @@ def test_a_step_is_called_slower_or_faster_only_where_the_seeds_agree(times, sai
     pairs = [(Score(1 + own, None, own, None, 1.5), Score(1, None, 1, None, 2)) for own in times]
     (sentence,) = step_cost(judge_once(pairs, 0.05))
     assert sentence.startswith(f"A step has 0.75 times the arithmetic and {said}")
+
+
+def test_a_machine_that_runs_slower_for_a_while_is_no_cost_of_a_config(corpus, tmp_path):
+    first = train.run([*corpus, *SMALL, "trainer.max_steps=3"], tmp_path / "runs/1")
+    metrics, second = records.read_record(first / records.METRICS), shutil.copytree(first, tmp_path / "runs/2")
+    shutil.rmtree(second / "checkpoints")
+    (second / records.CONFIG).write_text(
+        (first / records.CONFIG).read_text().replace("qk_norm: false", "qk_norm: true")
+    )
+    slowed = {name: value * (2 if "seconds" in name else 1) for name, value in metrics["cost"].items()}
+    records.write_record(second / records.METRICS, metrics | {"cost": slowed})
+    base, other = findings_in([tmp_path / "runs"]).comparisons[0].trained
+    assert other.values("cost", "step_seconds") == pytest.approx(base.values("cost", "step_seconds"))
+    assert other.runs[0].score.step_time == pytest.approx(base.runs[0].score.step_time)
+    assert "torch's kernels, and not of the formulas" in str(list(cost([base, other])))
 
 
 def test_the_validation_curve_has_ten_points_and_changes_no_weight(corpus, tmp_path, monkeypatch):

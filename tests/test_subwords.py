@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cipherseq
-from cipherseq import CipherseqError, export, train
+from cipherseq import CipherseqError, export, report, train
 from cipherseq.cipher import to_bits, xor
 from cipherseq.config.checks import check_config
 from cipherseq.config.compose import config_from
-from cipherseq.config.labels import labels_of, losses_compare
+from cipherseq.config.labels import labels_of
+from cipherseq.inference.inspection import attention_map
 from cipherseq.inference.soundness import check_model
 from cipherseq.markers import SPECIALS, UNK
 from cipherseq.models.transformer import positions_of
@@ -96,15 +97,22 @@ def test_lines_are_cut_on_bytes_whatever_the_tokens_are(recipe, unit, corpus):
         assert len(cipher) == len(plain) and bytes(a ^ b for a, b in zip(cipher, plain, strict=True)) in KEY * 30
 
 
-def test_a_model_of_bits_is_stored_drawn_and_compared_with_the_blt(corpus, tmp_path, command):
+def test_a_model_of_bits_is_stored_drawn_and_compared_with_the_blt(corpus, tmp_path, no_drawing):
     bits = [*corpus, *SUBWORDS[1:], "tokenizer.source_unit=bit"]
     run = train.run([*bits, "experiment=c1", *BRIEF], tmp_path / "run")
     export.run(run, tmp_path / "out")
     line = bits_of(made_up_lines(1)[0] * 3)
     loaded = [cipherseq.load(folder) for folder in (run, tmp_path / "out")]
     assert len({model.decode(model.parse([line]))[0][0].log_probability for model in loaded}) == 1
-    assert losses_compare(*(config_from([*bits, f"experiment={name}"]) for name in ("c1", "c5")))
-    assert config_from([*bits, "experiment=c5"]).tokenizer.sides == ("bytes", "bytes")
+    assert set("".join(attention_map(loaded[0], line).keys)) == set("01•")
+    report.write(
+        [run, train.run([*bits, "experiment=c5", *BRIEF[-1:], "trainer.max_steps=1"], tmp_path / "c5")], tmp_path / "r"
+    )
+    sizes = (tmp_path / "r/setup.csv").read_text()
+    assert "bpe of bits 60 / bpe" in sizes and "bytes 260 / bytes 260" in sizes
+    for page in ("r/report.md", "out/README.md"):
+        assert "ositions count characters" in (tmp_path / page).read_text()
+    assert config_from([*bits, "experiment=c5", "recipe=reference"]).model["position_unit"] == "token"
 
 
 def test_a_fit_is_shared_until_its_lines_or_its_settings_change(corpus, monkeypatch, capsys):
@@ -120,7 +128,7 @@ def test_a_fit_is_shared_until_its_lines_or_its_settings_change(corpus, monkeypa
 
 @pytest.mark.parametrize(
     "overrides",
-    [["tokenizer=bpe"], [*SUBWORDS, "tokenizer.shared=true"]],
+    [[], ["tokenizer=bpe"], [*SUBWORDS, "tokenizer.shared=true"]],
 )
 def test_bits_need_merges(overrides):
     with pytest.raises(CipherseqError, match="source_unit=bit needs"):
@@ -181,6 +189,7 @@ def test_a_tokenizer_of_ones_own_is_a_class_and_a_file(corpus, tmp_path, capsys)
     tokenizers = cipherseq.load(tmp_path / "out", trust_code=True).tokenizers
     assert (type(tokenizers.source), type(tokenizers.target)) == (ByteTokenizer, Chunks)
     assert len(tokenizers.target) == 270 and len(tokenizers.target.pieces[-1]) == 3
+    assert config_from(["experiment=c1", "tokenizer=mine"], conf).model["position_unit"] == "token"
     configs = [config_from([f"tokenizer={name}"], conf) for name in ("bpe", "mine")]
     assert labels_of(configs)[1].startswith("tokenizer=mine")
 

@@ -59,6 +59,7 @@ SAME = {
     "windows.tsv": (raw(PAIRS).replace("\n", "\r\r\n"), None),
     "typed.csv": (written([HEADER, *PAIRS], delimiter="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "), None),
     "half-typed.csv": ("en, fr\n" + "".join(f"{a}, {b}\n" for a, b in PAIRS[:12]) + written(PAIRS[12:]), None),
+    "noted.csv": (written([(*pair, " ok") for pair in PAIRS], quoting=csv.QUOTE_ALL), [1, 2]),
     "named.csv": (written([("id", "Phrase ", "Original"), *NUMBERED]), ["original", "Phrase"]),
     "numbers.tsv": (raw(NUMBERED), [3, 2]),
     "notes.csv": (written([(*HEADER, "Notes"), *((*pair, "two\nlines") for pair in PAIRS)]), HEADER),
@@ -121,6 +122,8 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
         ("f.csv", written(PAIRS), {"columns": [[1, 2], 2]}, "both column 2"),
         ("f.csv", written(PAIRS), {"columns": [[], 2]}, "Name two columns"),
         ("f.parquet", "PAR1 and no more", {}, "Cannot read .* as Parquet"),
+        ("f.csv", written([("word", "meaning"), *((f"w{n}", fr) for n, fr, _ in NUMBERED)]), {}, "line 1: cannot tell"),
+        ("f.csv", written(PAIRS), {"columns": [[1, [3]], 2]}, "there is no column"),
         ("f.xlsx", "PK", {}, "a workbook. Save its sheet as CSV"),
         ("f.csv", written([("Source text (EN)", "French words/sentences"), *PAIRS]), {}, "line 1: cannot tell"),
         (
@@ -165,16 +168,21 @@ def test_a_side_can_be_joined_from_several_columns(columns, tmp_path):
     assert build_corpus(config_from(given)).in_order == [(f"{a} {c}".encode(), b.encode()) for a, b, c in rows]
 
 
-def test_sums_numbers_and_a_lexicon_are_read_as_they_are(tmp_path):
+def test_sums_and_a_lexicon_are_read_as_they_are(tmp_path):
     numbers = [15, 8, 10, 3, 44, 21, 9, 70, 12, 5, 33, 18]
     words = ["ab", *(f"kam{letter}" for letter in "abcdefghijk")]
     for rows in (
         [(f"{n - 1}+1", str(n)) for n in numbers],
-        [(str(n), "x" * n) for n in numbers],
         [(w, " ".join(w)) for w in words],
     ):
-        corpus = load(tmp_path, "f.tsv", raw(rows), source_format="text")
+        corpus = load(tmp_path, "f.tsv", raw(rows))
         assert corpus.in_order == [(a.encode(), b.encode()) for a, b in rows]
+
+
+def test_the_columns_may_describe_a_further_test_set_alone(corpus, tmp_path):
+    table = write_lines(tmp_path / "f.tsv", [f"note\t{bits_of('abc')}\tabc"])
+    config = config_from([*corpus, f"+data.test_sets.more={table}", "data.columns=[2,3]"])
+    assert [target for _, target in build_corpus(config).test_sets["more"]] == [b"abc"]
 
 
 def test_a_stored_run_still_takes_the_first_two_of_three_columns(tmp_path):
@@ -188,8 +196,9 @@ def test_a_stored_run_still_takes_the_first_two_of_three_columns(tmp_path):
 def test_markup_is_named_and_not_trained_on(top, tmp_path):
     plain = write_lines(tmp_path / "plain", ["<b>Bold</b> text", *(en for en, _ in PAIRS)])
     tagged = write_lines(tmp_path / "tagged", [top, *(f'<seg id="1">{fr}</seg>' for _, fr in PAIRS)])
-    with pytest.raises(CipherseqError, match="tagged is SGML or XML"):
-        files(str(plain), str(tagged))
+    for source, alone in ((str(plain), None), (None, "passages")):
+        with pytest.raises(CipherseqError, match="tagged is SGML or XML"):
+            files(source, str(tagged), alone=alone)
     assert len(files(str(plain), str(tagged), source_format="text").in_order) == 15
 
 

@@ -173,3 +173,9 @@ def test_bf16_trains_the_blt_with_all_its_options_as_fp32_does(corpus, tmp_path)
     low, full = (metrics_of(run([*common, f"trainer.precision={p}"], tmp_path / p)) for p in ("bf16-mixed", "32-true"))
     assert low["validation"]["loss"] == pytest.approx(full["validation"]["loss"], rel=0.02)
     assert low["validation"]["loss"] != full["validation"]["loss"]
+
+
+def test_a_run_that_diverges_between_two_logs_is_not_decoded(corpus, tmp_path):
+    settings = ["trainer.max_steps=9", "trainer.val_check_interval=3", "callbacks.decode.validation_lines=2"]
+    with pytest.raises(Diverged, match="at step 2"):
+        run([*corpus, *QUIET, *TINY["transformer"], *settings, *mishap(1, "spoil")], tmp_path / "run")

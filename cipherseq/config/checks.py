@@ -33,7 +33,9 @@ def check_config(config: Config) -> None:
         f"recipe.monitor={recipe.monitor} needs decoded lines. Raise callbacks.decode.validation_lines.",
     )
     require(
-        tokenizer.source_unit != "bit" or tokenizer.kind == "bytes" or tokenizer.sides[0] == "bpe of bits",
+        tokenizer.source_unit != "bit"
+        or tokenizer.sides[0] == "bpe of bits"
+        or (tokenizer.kind == "bytes" and tokenizer.source_size),
         "tokenizer.source_unit=bit needs tokenizer=bpe, a tokenizer.source_size and tokenizer.shared=false.",
     )
     require(

@@ -292,6 +292,10 @@ class Config(Checked):
     code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
     origin: str | None = None  # the name of the run of `init_from`, and a digest of its weights
 
+    @property
+    def aligns_subwords(self) -> bool:
+        return self.tokenizer.sides[0] != "bytes" and self.model.get("position_unit") == "character"
+
     def learning_settings(self) -> dict[str, Any]:
         """The part that decides what is learned and how it is scored, apart from the seed and the data."""
         cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}

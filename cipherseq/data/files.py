@@ -149,6 +149,8 @@ class Reader:
                 else self.check_two_files(paths[0], paths[1], first)
             )
         parser = Parser.for_sides(*first, self.form, self.format_setting, self.allow_text)
+        for side in first if len(paths) == 2 and parser.form == "text" and not self.trusting else ():
+            check_no_markup(side.lines, side.file, self.format_setting)
         return Opened(first, rest, replace(parser, joins_lines=self.alone == "passages"), notices)
 
     def check_two_files(self, source: Path, target: Path, sides: Sides) -> list[str]:
@@ -159,7 +161,6 @@ class Reader:
             f"both sides as {self.layout.setting('pairs', 'FILE')}, {intended}.",
         )
         for side in () if self.trusting else sides:
-            check_no_markup(side.lines, side.file, self.format_setting)
             require(
                 not are_row_numbers(
                     [line.partition("\t")[0] if "\t" in line else "" for line in side.lines if line.strip()]
@@ -213,6 +214,7 @@ def files(
 ) -> Corpus:
     """A split that has no files of its own is drawn from the main ones. `alone` is for a recipe with no sources."""
     alone = alone if target and not source else None
+    trusting = source_format == "text" or alone == "lines"  # any text can be enciphered
     if alone:  # each file of targets is read as both sides
         source, validation_source, test_source, source_format = target, validation_target, test_target, "text"
     layout = Layout(columns, header, delimiter, quoted)
@@ -220,7 +222,7 @@ def files(
         pairs or validation_pairs or test_pairs or layout == Layout(),
         "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",
     )
-    reader = Reader(layout, source_format, trusting=source_format == "text", alone=alone)
+    reader = Reader(layout, source_format, trusting=trusting, alone=alone)
     kept, main = reader.read_to_train(paths_of("", pairs, source, target))
     reader = replace(reader, form="text" if main.source_format == "text" else source_format, allow_text=False)
     held_out = {

@@ -20,7 +20,7 @@ def passages(lines: Sequence[bytes]) -> Iterator[slice]:
 
 
 def without_sources(pairs: Sequence[Pair]) -> list[Pair]:
-    return [(b"", text + b"\n") for _, text in pairs]
+    return [(b"", text + b"\n") for _, text in pairs if text.strip()]
 
 
 def running_text_of(corpus: Corpus) -> Corpus:

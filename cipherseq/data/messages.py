@@ -44,6 +44,8 @@ def parse_message(data: bytes, form: str, name: str) -> bytes:
         return data
     if form == "decimal":
         return parse_decimal(text, name)
+    if form != "base64":
+        check_whole_bytes(text, form, name)
     return parse_line("".join(text.split()) if form == "base64" else digits_of(text, form), form, name, SETTING)
 
 
@@ -52,6 +54,17 @@ def digits_of(text: str, form: str) -> str:
     marks = BIT_MARKS if form == "bits" else HEX_MARKS
     ways = ("".join(unmarked(one, marks).split()) for one in (text, "".join(text.splitlines())))
     return min(ways, key=lambda digits: len(re.findall("[^0-9a-fA-F]", digits)))
+
+
+def check_whole_bytes(text: str, form: str, name: str) -> None:
+    """Without its leading zeros, a byte would borrow digits from the next. Only a line break may split one."""
+    marks, digits = (BIT_MARKS, 8) if form == "bits" else (HEX_MARKS, 2)
+    for number, line in enumerate(text.splitlines(), start=1):
+        for group in unmarked(line, marks).split()[1:-1]:
+            require(
+                len(group) % digits == 0,
+                f"{name}, line {number}: {group[:20]!r} is no whole number of bytes. A byte has {digits} digits.",
+            )
 
 
 def message_format(text: str, name: str) -> str:

@@ -110,12 +110,12 @@ def side_by_side(source: Path, target: Path, size: int | None) -> Iterator[Sides
         yield Side(str(source), sources, numbers), Side(str(target), targets, numbers)
 
 
-def are_row_numbers(cells: Sequence[str]) -> bool:
-    """They rise, or have no gap. A heading may stand above them. Bits begin with zeros, and row numbers do not."""
+def are_row_numbers(cells: Sequence[str], of_a_target: bool = False) -> bool:
+    """Perhaps under a heading. Bits begin with zeros, and row numbers do not. Answers differ too, but have no order."""
     numbers = [int(cell) for cell in cells if re.fullmatch(r"\s*(0|[1-9][0-9]{0,11})\s*", cell)]
     if not len(set(numbers)) == len(numbers) >= max(2, len(cells) - 1):
         return False
-    return numbers == sorted(numbers) or max(numbers) - min(numbers) < len(numbers)
+    return not of_a_target or numbers == sorted(numbers) or max(numbers) - min(numbers) < len(numbers)
 
 
 def check_no_markup(lines: Sequence[str], name: str, setting: str) -> None:

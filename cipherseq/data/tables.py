@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from cipherseq.errors import CipherseqError, require
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
 SAMPLE_LINES, FIRST_ROWS = 1_000, 10  # a title may stand above the header
+QUOTATION = re.compile('"[^"]*"')
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
 NAMES = """source target src tgt trg input output cipher ciphertext plain plaintext text sentence translation original
     reference question answer prompt response arabic chinese czech dutch english finnish french german hindi italian
@@ -49,7 +50,10 @@ class Layout:
             f"Name two columns, as in {self.columns_example}, and not {self.columns}.",
         )
         for column in self.chosen:
-            require(isinstance(column, str) or column >= 1, f"Columns count from 1, so there is no column {column}.")
+            require(
+                isinstance(column, str) or (isinstance(column, int) and column >= 1),
+                f"Columns count from 1, so there is no column {column}.",
+            )
         require(
             self.separator is None or (len(self.separator) == 1 and self.separator not in '"\r\n'),
             f"A delimiter is one character, or one of {', '.join(DELIMITERS)}. It cannot be {self.delimiter!r}.",
@@ -134,13 +138,15 @@ def unless_in_doubt(first: Sequence[str], rest: Iterable[str], quoted: bool, dou
 
 def parsed(lines: Iterable[str], name: str, layout: Layout, delimiter: str, sample: Sequence[str]) -> Iterator[Row]:
     """If the first row has a space after every delimiter, the table is typed, and such spaces are no part of it."""
-    first = re.sub('"[^"]*"', "x", next((line for line in sample if delimiter in line), ""))
+    first = QUOTATION.sub("x", next((line for line in sample if delimiter in line), ""))
     spaced = delimiter != "\t" and first.count(delimiter) == first.count(f"{delimiter} ")
-    reader, line = csv.reader((f"{x}\n" for x in lines), strict=True, delimiter=delimiter, skipinitialspace=spaced), 1
+    tight, (ended, raw) = not (spaced or layout.quoted or delimiter == "\t"), tee(f"{text}\n" for text in lines)
+    reader, line = csv.reader(ended, strict=True, delimiter=delimiter, skipinitialspace=spaced), 1
     try:
         for cells in reader:
+            unquoted = QUOTATION.sub("x", "".join(islice(raw, reader.line_num + 1 - line)))
             require(
-                spaced or layout.quoted or delimiter == "\t" or not any(re.match(r" +\S", cell) for cell in cells[1:]),
+                not (tight and re.search(rf"{re.escape(delimiter)} +[^\s{re.escape(delimiter)}]", unquoted)),
                 f"{name}, line {line}: a space follows a {delimiter!r}, which may be part of a text. Put quotation "
                 f"marks around that text, or remove the space. {layout.setting('quoted', 'true')} keeps it as it is.",
             )
@@ -190,7 +196,7 @@ def is_usual_name(cell: str) -> bool:
 
 
 def could_be_a_name(cell: str) -> bool:
-    return is_usual_name(cell) or bool(re.fullmatch(r"[^\W\d][\w-]{0,23}( [\w()-]{1,24})?", cell.strip()))
+    return is_usual_name(cell) or bool(re.fullmatch(r"[^\W\d]([\w-]{1,23}( [\w()-]{2,24})?)?", cell.strip()))
 
 
 def mentions_a_name(cell: str) -> bool:
@@ -218,7 +224,7 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
     if all(map(is_usual_name, pairs[first])):
         return first
     alike = [list(map(could_be_a_name, column)) for column in zip(*pairs[first:], strict=True)]
-    unlike_the_rest = all(sum(column) - 1 < len(column) / 5 for column in alike)
+    unlike_the_rest = any(sum(column) - 1 < len(column) / 5 for column in alike)
     stands_out = all(column[0] for column in alike) and (unlike_the_rest or any(map(is_usual_name, pairs[first])))
     doubts = [first] if stands_out or all(map(mentions_a_name, pairs[first])) else []
     doubts += [index for index, pair in enumerate(pairs[:FIRST_ROWS]) if all(map(is_usual_name, pair))]
@@ -308,13 +314,15 @@ def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterat
             raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
 
 
-def parquet_records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def parquet_records(path: Path, chosen: Sequence[Column]) -> Iterator[tuple[int, dict[str, str]]]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
     try:
-        rows = chain.from_iterable(batch.to_pylist() for batch in ParquetFile(path).iter_batches(SAMPLE_LINES))
+        file, names = ParquetFile(path), {str(column).partition(".")[0] for column in chosen}
+        wanted = list(names) if names and names <= {*file.schema_arrow.names} else None  # others may hold anything
+        rows = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(SAMPLE_LINES, columns=wanted))
         yield from enumerate((dict(leaves(row)) for row in rows), start=1)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise CipherseqError(f"Cannot read {path} as Parquet: {error}") from error
 
 
@@ -337,7 +345,7 @@ def record_table(records: Iterator[tuple[int, dict[str, str]]], name: str, layou
 def open_table(path: Path, layout: Layout, size: int | None, notices: list[str]) -> Table:
     name, kind = str(path), path.name.lower().removesuffix(".gz")
     if kind.endswith(".parquet"):
-        return record_table(parquet_records(path), name, layout)
+        return record_table(parquet_records(path, layout.chosen), name, layout)
     rest = (line.removeprefix("\ufeff") for line in corpus_lines(path))  # of joined files
     lines = list(islice(rest, size))
     first = next(filter(None, map(str.strip, lines)), "")
@@ -377,7 +385,7 @@ def read_table(path: Path, layout: Layout, size: int | None = None) -> tuple[Sid
     if not layout.columns:
         for side in sides:
             require(
-                not are_row_numbers(side.lines),
+                not are_row_numbers(side.lines, of_a_target=side is sides[1]),
                 f"{side} holds row numbers. If they are a side of the task, say so with {layout.columns_example}.",
             )
         notices.append(

@@ -56,7 +56,7 @@ def decoded_ids(predictor: Predictor, line: str, piece: int) -> dict[str, list[i
         0 < len(target) <= LONGEST_DRAWN,
         f"A line of 1 to {LONGEST_DRAWN:,} bytes can be drawn, not {len(target):,}.",
     )
-    if not protocol.running_text:  # a language model is shown the line itself
+    if protocol.decodes:  # or else the line itself is the target
         target = predictor.decode([source])[0][0].data
     return {
         "source": predictor.tokenizers.source_ids(source),

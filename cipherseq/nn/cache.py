@@ -45,7 +45,7 @@ class LayerCache:
 def rolled_back(rows: Tensor, earlier: State, latest: State) -> State:
     if isinstance(latest, Tensor):
         return torch.where(rows.view(-1, *[1] * (latest.ndim - 1)), earlier, latest)
-    return tuple(rolled_back(rows, *parts) for parts in zip(earlier, latest, strict=True))
+    return getattr(latest, "_make", tuple)(rolled_back(rows, *parts) for parts in zip(earlier, latest, strict=True))
 
 
 @dataclass

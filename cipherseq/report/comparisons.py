@@ -20,6 +20,7 @@ from cipherseq.report.runs import (
     Points,
     Run,
     Variant,
+    at_one_pace,
     find_runs,
     left_out_if_damaged,
     read_run,
@@ -68,7 +69,7 @@ class Comparison:
 
     @property
     def trained(self) -> list[Variant]:
-        return [variant for variant in self.variants if variant.runs]
+        return at_one_pace([variant for variant in self.variants if variant.runs])
 
     @property
     def decoded(self) -> list[Variant]:
@@ -81,7 +82,9 @@ class Comparison:
     @property
     def has_seeds(self) -> bool:
         """Whether a verdict is possible, now or as a study goes on."""
-        return bool(self.study) or any(found.seeds != 1 for found in self.verdicts)
+        return bool(self.study) or any(
+            min(len(one.scores()), len(self.variants[0].scores())) > 1 for one in self.variants[1:]
+        )
 
     @property
     def floor_notes(self) -> list[str]:

@@ -18,13 +18,14 @@ from cipherseq.unknown_key.plots import unknown_keys
 LOSSES = "A loss is in nats a token, so only bits a character compare across tokenizers."
 ARITHMETIC = "GFLOP counts a step's matrix products in their written-out form, and is the same on every machine."
 PROCESSOR_TIME = (
-    "A step's time is the processor's, so waiting for a busy machine is left out. Its range holds eight in ten of the "
-    "steps, and times whose ranges overlap cannot be told apart. Epochs and speeds follow from the median step. "
-    "Decoding is timed by the clock."
+    "A step's time is the processor's, so waiting for a busy machine is left out. It is corrected for the machine's "
+    "pace, by a fixed piece of work that each run times. Steps are timed in tens. The range holds eight in ten of "
+    "those, and times whose ranges overlap cannot be told apart. Epochs and speeds follow from the median. Decoding is "
+    "timed by the clock."
 )
 CLOCK_TIME = (
-    "Times are by the clock, so they compare only if nothing else used the device. A step's range holds eight in ten "
-    "of the steps."
+    "Times are by the clock, so they compare only if nothing else used the device. Steps are timed in tens, and the "
+    "range holds eight in ten of those."
 )
 HELD_UP = "Times are left out for runs whose threads had to wait on a busy machine. With threads=1 they never are."
 UNCHECKED = "Times without a range are by the clock, and other work on the machine can have put them in any order."
@@ -223,6 +224,8 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
         yield "A hint: training on crops assumes that source and target align byte for byte."
     if any(recipe.crops and recipe.crops.spliced for recipe in recipes):
         yield "A hint: crops are spliced if each training target byte follows from its source byte and its offset."
+    if hinted := [variant.label for variant in variants if variant.config.aligns_subwords]:
+        yield f"A hint: positions count characters, which lines up the two sides' subwords, in {'; '.join(hinted)}."
     for variant in variants:
         if variant.diverged:
             yield (

@@ -28,6 +28,7 @@ from cipherseq.unknown_key.keys import plain_text_of, with_held_out_keys
 
 MOSTLY_WHOLE = 0.1  # a cut that touches up to this share of the pairs only trims outliers
 UNEVEN = 1.5
+LAYOUT_KEYS = ("columns", "header", "delimiter", "quoted")
 
 
 def build_corpus(config: Config, stored_format: str | None = None, is_new: bool = False) -> Corpus:
@@ -39,11 +40,16 @@ def build_corpus(config: Config, stored_format: str | None = None, is_new: bool 
     alone: Alone = "passages" if recipe.running_text else "lines" if recipe.keys else None
     if data.get("_target_") == f"{files.__module__}.{files.__name__}":
         options["alone"] = alone
+    layout = Layout(**{key: data[key] for key in LAYOUT_KEYS if key in data})
+    if test_sets and not any(data.get(f"{split}pairs") for split in ("", "validation_", "test_")):
+        data = {key: value for key, value in data.items() if key not in LAYOUT_KEYS}  # they describe the test sets
     corpus: Corpus = instantiate(data, **options)
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
-        layout = Layout(**{key: data[key] for key in ("columns", "header", "delimiter", "quoted") if key in data})
-        corpus = with_test_sets(corpus, test_sets, layout, (data | options).get("source_format", "auto"), alone)
+        form = "text" if recipe.keys else (data | options).get("source_format", "auto")
+        if alone == "passages" and not any(b"\n" in text for _, text in corpus.test):  # as the corpus has it
+            alone = "lines"
+        corpus = with_test_sets(corpus, test_sets, layout, form, alone)
     corpus = plain_text_of(corpus) if recipe.keys else corpus
     corpus = running_text_of(corpus) if recipe.running_text else corpus
     require(

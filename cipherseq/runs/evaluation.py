@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, references_of, sample_of
-from cipherseq.data.files import Reader
+from cipherseq.data.files import Alone, Reader
 from cipherseq.data.formats import parse_lines
 from cipherseq.data.language import running_text_of
 from cipherseq.data.sides import check_no_markup, lines_matching, read_corpus_lines
@@ -14,7 +14,7 @@ from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.line_protocol import LineProtocol
-from cipherseq.metrics.summary import Scores, caveats_on, floor_column, unscorable_caveats
+from cipherseq.metrics.summary import Diagnostics, Scores, caveats_on, floor_column, unscorable_caveats
 from cipherseq.metrics.text import baselines, bleu_signature, score_text, unscorable
 from cipherseq.metrics.words import bleu_tokenizer_for
 from cipherseq.runs.loading import corpus_of, join, read_stored
@@ -51,7 +51,8 @@ class Lines:
         form, paths = self.source_format, self.paths
         if protocol.running_text:
             require(paths == self.targets, "A language model has no source. Give its text as --target alone.")
-            passages = Reader(self.layout, "text", alone="passages").read([paths[0]] * 2)
+            alone: Alone = "passages" if protocol.several_lines else "lines"
+            passages = Reader(self.layout, "text", trusting=form == "text", alone=alone).read([paths[0]] * 2)
             return running_text_of(Corpus("files", "text", [], [], passages.pairs, passages.findings.notices))
         require(paths != self.targets[:1], "--source and --target go together, except for a language model.")
         of_text = form == "auto" and protocol.source_format == "text"
@@ -136,7 +137,9 @@ def evaluate_outputs(path: Path, lines: Lines, bleu: Bleu) -> Evaluation:
     return Evaluation(Corpus("files", "text", [], [], pairs), scores, {}, signatures, None, notices, [])
 
 
-def forced_evaluation(evaluator: Evaluator, corpus: Corpus, search: Search, bleu: Bleu) -> Evaluation:
+def forced_evaluation(
+    evaluator: Evaluator, corpus: Corpus, diagnostics: Diagnostics, search: Search, bleu: Bleu
+) -> Evaluation:
     """Of a model that has never learnt to write a whole target."""
     require(
         search.beam == 1 and not (bleu.tokenizer or bleu.moses),
@@ -146,8 +149,6 @@ def forced_evaluation(evaluator: Evaluator, corpus: Corpus, search: Search, bleu
         evaluator.loss(corpus.test) | {"lines": len(corpus.test)},
         evaluator.predictor.protocol.piece_length,
     )
-    diagnostics = evaluator.diagnostics(corpus.test)
-    diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
     notices = [*corpus.notices, *map(str, caveats_on(scores, diagnostics))]
     floor = floor_column(evaluator.floors(corpus, sample_of(corpus.train)))
     return Evaluation(corpus, scores, floor, {}, length, notices, [])
@@ -174,9 +175,14 @@ def evaluate(
         # The run's own limit gives the run's own scores. It is a limit on each piece, if there are pieces.
         max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
     )
+    diagnostics = evaluator.diagnostics(pairs)
+    diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
+    diagnostics["unaligned"] = corpus.unaligned_cut
+    if config.origin and not lines.paths:
+        diagnostics["test_lines_in_origin"] = members[0].description.test_lines_in_origin
     if not protocol.decodes:
         require(len(lines.targets) < 2, "This model is scored by its loss, so it takes one --target.")
-        return forced_evaluation(evaluator, corpus, search, bleu)
+        return forced_evaluation(evaluator, corpus, diagnostics, search, bleu)
     further = lines.read_beside(lines.targets[1:], len(pairs))
     if protocol.cut_at and not lines.whole:
         further = [[line.encode()[: protocol.cut_at].decode(errors="replace") for line in file] for file in further]
@@ -184,11 +190,6 @@ def evaluate(
     texts = [output.text for output in outputs]
     scores, signatures = bleu.scores(texts, [references_of(pairs), *further], evaluator.bleu_tokenizer)
     scores = evaluator.loss(pairs) | scores | {"cut_outputs": sum(output.cut for output in outputs)}
-    diagnostics = evaluator.diagnostics(pairs)
-    diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
-    diagnostics["unaligned"] = corpus.unaligned_cut
-    if config.origin and not lines.paths:
-        diagnostics["test_lines_in_origin"] = members[0].description.test_lines_in_origin
     notices = [
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),

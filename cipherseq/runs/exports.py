@@ -66,6 +66,8 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         use = 'from cipherseq import evaluate\n\nevaluate.run("path/to/this/folder")'
     if recipe.crops and recipe.crops.spliced:
         leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."
+    if config.aligns_subwords:
+        leakage += " Positions count characters, which lines the subwords of the two sides up. That is a hint."
     if config.origin:
         leakage += " It began with the weights of an earlier run."
     if corpus.repeats_left_out:

@@ -71,6 +71,17 @@ def is_current(record: Record) -> bool:
     return record["format"] == records.FORMAT
 
 
+def read_as_before(data: Record) -> Record:
+    """Tables gave their first two columns, however many they had, and a cell of CSV kept any space at its start."""
+    files = [
+        *(data.get(f"{split}pairs") for split in ("", "validation_", "test_")),
+        *(data.get("test_sets") or {}).values(),
+    ]
+    tables = [name.lower().removesuffix(".gz") for name in files if isinstance(name, str)]
+    is_csv = data.get("quoted") is None and all(name.endswith(".csv") for name in tables)
+    return {"columns": data.get("columns") or [], "quoted": is_csv or data.get("quoted")} if tables else {}
+
+
 def with_todays_keys(node: Any, path: str = "") -> Any:
     if not isinstance(node, dict):
         return node
@@ -79,8 +90,7 @@ def with_todays_keys(node: Any, path: str = "") -> Any:
     node = {key: with_todays_keys(child, f"{path}.{key}".lstrip(".")) for key, child in kept.items()}
     if path == "data" and node:  # an export may have none
         node["keep_repeats"] = True
-        if any(node.get(f"{split}pairs") for split in ("", "validation_", "test_")) and not node.get("columns"):
-            node["columns"] = []  # the first two, however many there are
+        node |= read_as_before(node)
     with suppress(LookupError, TypeError):  # what is damaged is named when it is parsed
         if path == "" and node["tokenizer"]["source_size"] and node["recipe"]["name"] in CIPHER_RECIPES:
             node["tokenizer"]["source_unit"] = None  # cipher text was split into words, as text is

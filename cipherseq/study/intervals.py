@@ -27,7 +27,7 @@ class Score:
 
     bits: float  # a character; infinite if the run diverged
     by_line: Sequence[float] | None = None  # each line's loss, in any unit
-    step_seconds: float | None = None
+    step_time: float | None = None  # on a CPU, over that of the yardstick
     unlearnt: str | None = None  # how it shows that it has not learnt the task, if it does
     step_gflop: float | None = None
 

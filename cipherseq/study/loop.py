@@ -19,6 +19,7 @@ from cipherseq.storage import sole_writer
 from cipherseq.study.configs import Flags, Request, plan_study, trial_config
 from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, check_no_other_study, open_study
+from cipherseq.study.planner import PATIENCE
 from cipherseq.study.sentences import interval_text, ratio_text
 from cipherseq.study.verdicts import Verdict
 from cipherseq.terminal import say, terminal
@@ -83,9 +84,13 @@ def runner_for(studies: Sequence[Progress], output: Path, jobs: int | None) -> R
 
 
 def most_urgent(studies: Sequence[Progress]) -> list[tuple[Progress, Trial]]:
-    """Among studies of different tasks, running text goes first: it is quiet, so its runs decide the most."""
+    """Running text is quiet, so its first few seeds decide the most. They go before the runs of any other task."""
+
+    def can_wait(one: Progress, trial: Trial) -> bool:
+        return not one.study.configs[0].recipe.running_text or trial.seed > one.study.design.tuning_seed + PATIENCE
+
     wanted = [
-        ((not one.study.configs[0].recipe.running_text, urgency), one, trial)
+        ((can_wait(one, trial), urgency), one, trial)
         for one in studies
         for trial, urgency in one.standing.wanted.items()
     ]

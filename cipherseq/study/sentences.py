@@ -99,7 +99,7 @@ def remarks(ladder: Sequence[Verdict]) -> Iterator[str]:
         for reason in dict.fromkeys(filter(None, reasons)):
             yield where([found for found, own in zip(ladder, reasons, strict=True) if own == reason]), reason
 
-    yield from step_cost(max(ladder, key=lambda found: found.seeds))
+    yield from step_cost(max(ladder, key=lambda found: (bool(found.arithmetic), found.seeds)))
     rates = [(found.rate, found.base_rate) for found in ladder]
     apart = [f"{a:g}, against the base's {b:g}" if a and b and a != b else None for a, b in rates]
     if said := [f"{at} is {reason}" for at, reason in by_reason(apart)]:

@@ -84,14 +84,16 @@ class Checkpoints(Callback):
         if (batch_idx + 1) % trainer.accumulate_grad_batches:
             return
         module = cast(Seq2SeqModule, pl_module)
+        if trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True  # this makes Lightning validate the last step, whatever the interval
+        validates = (batch_idx + 1) % cast(int, trainer.val_check_batch) == 0 or trainer.should_stop
+        if validates:
+            module.read_back()
         due = time.monotonic() - self.saved_at >= self.settings.every_seconds
         broken, due, signal_number = self._agree(module, module.diverged_at, due, self.signal_number)
         if broken:
             raise self._diverged(trainer)
-        if trainer.global_step == trainer.max_steps:
-            trainer.should_stop = True  # this makes Lightning validate the last step, whatever the interval
         # A step that validates is saved after it, so that resuming never skips a validation.
-        validates = (batch_idx + 1) % cast(int, trainer.val_check_batch) == 0 or trainer.should_stop
         if (due or signal_number) and not (validates and trainer.enable_validation):
             self._save(trainer, module, records.LAST)
             self._raise_if_signalled(trainer, signal_number)

@@ -22,6 +22,7 @@ from cipherseq.data.corpus import references_of
 from cipherseq.data.samplers import Sampler
 from cipherseq.errors import CipherseqError
 from cipherseq.metrics.text import unscorable
+from cipherseq.nn.stack import Stack
 from cipherseq.training.callbacks import DecodeMetrics, TrainingProgress, ValidationCurve
 from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from cipherseq.training.cost import Cost
@@ -124,7 +125,9 @@ def build_trainer(config: Config, setup: Setup, folder: Path) -> Trainer:
         if config.score_test != "none":
             settings["limit_val_batches"] = 0
     if trainer.strategy == "ddp":
-        settings["strategy"] = DDPStrategy(broadcast_buffers=False)  # ours never change
+        # Our buffers never change. A stack without self-attention leaves a learned positional bias unused.
+        idle = any(isinstance(part, Stack) and not part.attends for part in setup.predictor.model.modules())
+        settings["strategy"] = DDPStrategy(broadcast_buffers=False, find_unused_parameters=idle)
     plugins = precision_plugins(trainer)
     cluster = [SLURMEnvironment(auto_requeue=False)] if "SLURM_NTASKS" in os.environ else []
     settings |= {

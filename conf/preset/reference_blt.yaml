@@ -8,5 +8,6 @@ model:
   local_heads: 4
   local_feedforward: 512
   local_layers: 2
+  position_unit: token
   pooling: mean
   blind_start: true

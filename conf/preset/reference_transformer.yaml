@@ -7,4 +7,5 @@ model:
   decoder_layers: 4
   dropout: 0.1
   attention_dropout: 0.1
-  position_unit: ${if:${tokenizer.source_size},character,token}  # subwords on both sides would drift apart
+  # Subwords on both sides would drift apart.
+  position_unit: ${if:${oc.select:tokenizer.source_size,null},character,${if:${oc.select:tokenizer.shared,null},character,token}}

@@ -1,4 +1,5 @@
 # @package _global_
 model:
   decoder_layers: 2
-  position_unit: ${if:${tokenizer.source_size},character,token}  # subwords on both sides would drift apart
+  # Subwords on both sides would drift apart.
+  position_unit: ${if:${oc.select:tokenizer.source_size,null},character,${if:${oc.select:tokenizer.shared,null},character,token}}
