@@ -232,3 +232,13 @@ def test_an_export_of_the_predictions_has_no_cipher_text_beside_its_plain_text(c
         export.run(run, tmp_path / str(with_data), with_predictions=True, with_data=with_data)
         exported = json.loads((tmp_path / str(with_data) / records.PREDICTIONS).read_text().splitlines()[0])
         assert ("source" in exported) == with_data and exported["reference"] == row["reference"]
+
+
+def test_a_token_of_bits_is_told_where_in_a_byte_it_ends(corpus):
+    setup = build(config_from([*corpus, *SUBWORDS, "tokenizer.source_unit=bit"]))
+    model, tokenizer, seen = setup.predictor.model, setup.predictor.tokenizers.source, []
+    model.bit_embedding.register_forward_pre_hook(lambda _, given: seen.extend(given[0][0].tolist()))
+    ids = setup.predictor.tokenizers.source_ids(setup.corpus.test[0][0])
+    model.encode(torch.tensor([ids]))
+    ends = [len(b"".join(tokenizer.pieces[token] for token in ids[1:stop])) % 8 for stop in range(2, len(ids))]
+    assert seen[1:-1] == ends and any(ends)

@@ -73,11 +73,15 @@ class Transformer(Model):
         for name, widths in (("source_advances", source_widths), ("target_advances", target_widths)):
             advances = torch.tensor(widths if by_character else [1] * len(widths))
             self.register_buffer(name, advances, persistent=False)
+        # A token of bits means another thing at each offset within a byte, which a relative position does not show.
+        self.bit_embedding = Embedding(8, width, embedding_init) if self.source_advances.is_floating_point() else None
 
     def encode(self, source: Tensor) -> Memory:
         """source [B, S] -> the keys and values that the decoder's cross-attention reads."""
-        positions = positions_of(source, self.source_advances)
-        return self.decoder.read(self.encoder(self.source_embedding(source), positions), positions)
+        x, positions = self.source_embedding(source), positions_of(source, self.source_advances)
+        if self.bit_embedding:
+            x = x + self.bit_embedding((8 * positions).long() % 8)
+        return self.decoder.read(self.encoder(x, positions), positions)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V], each for the token after its own."""

@@ -25,5 +25,5 @@ recipe:
     weight_decay: 0.15
 
 trainer:
-  max_steps: 1200
+  max_steps: ${if:${oc.select:tokenizer.source_size,null},3600,1200}  # subwords of the cipher are slower to learn
   val_check_interval: 600
