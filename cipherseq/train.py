@@ -23,6 +23,7 @@ from cipherseq.config.compose import config_from, hydra_errors, typed
 from cipherseq.config.overrides import quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import NOTHING_IS_LOST
+from cipherseq.imports import without_collecting
 from cipherseq.jobs.sweep import Sweep
 from cipherseq.runs import records
 
@@ -44,8 +45,9 @@ def train_in_this_process(config: Config, folder: Path, fresh: bool) -> None:
         return f"To go on:\n{records.resume_command(folder)}" if (folder / records.CONFIG).exists() else ""
 
     with stopping_with(advice):  # before and after the training loop, when there is nothing new to save
-        from cipherseq.training.machine import tune_process
-        from cipherseq.training.run import train
+        with without_collecting():
+            from cipherseq.training.machine import tune_process
+            from cipherseq.training.run import train
 
         tune_process()
         train(config, folder, fresh)

@@ -38,7 +38,7 @@ CHOICES = [
     if file.parent.name not in ("preset", "optimizer", "schedule", "launcher")
     and file.stem not in ("base", "generated")
 ]
-NEEDS = {"tokenizer=words": "recipe=translation", "model/patcher": "model=blt"}
+NEEDS = {"tokenizer=words": "recipe=translation", "model/patcher": "model=blt", "model/mixer": "model=decoder"}
 
 
 def flat(node, prefix=""):

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cipherseq.config.compose import config_from
 from cipherseq.kernels import attention, fuse, linear, streaming
-from cipherseq.kernels.attention import fused_attention, tiled_attention
+from cipherseq.kernels.attention import fused_attention, short_attention, tiled_attention
 from cipherseq.kernels.dropout import dropout
 from cipherseq.kernels.patterns import BlockPattern, cheapest_pattern
 from cipherseq.markers import PAD
@@ -184,6 +184,18 @@ def test_attention_in_tiles_equals_the_formula_and_drops_the_right_share(causal,
     )
     assert_close(dropped[dropped > 0], whole[dropped > 0] / 0.75)
     assert (dropped > 0).sum() / (whole > 0).sum() == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("kv_heads", [1, 2, 4])
+@pytest.mark.parametrize("mask_shape", [None, (5, 1, 1, 9), (5, 1, 9, 9)])
+def test_short_attention_equals_the_formula_also_where_a_query_sees_nothing(causal, kv_heads, mask_shape):
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(5, 9, heads, 6).transpose(1, 2).requires_grad_() for heads in (4, kv_heads, kv_heads))
+    mask = mask_shape and (torch.rand(mask_shape) > 0.3).index_fill(0, torch.tensor(2), False)
+    ours = short_attention(q, k, v, mask, causal)
+    assert "ShortAttention" in ours.grad_fn.next_functions[0][0].name()
+    assert_same_with_gradients(ours, written_attention(q, k, v, mask, causal), (q, k, v))
 
 
 @torch.no_grad()

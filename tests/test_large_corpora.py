@@ -61,8 +61,8 @@ def saved(kind, folder):
         with path.open("w", newline="", encoding="utf-8-sig") as file:
             noted = [(*row, "two\nlines") for row in rows]  # so some record crosses the edge of a block
             csv.writer(file, delimiter=";").writerows([("source", "target", "note"), *noted])
-    else:
-        write_lines(path, ["\t".join(row) if kind == "tsv" else json.dumps({"a": row[0], "b": row[1]}) for row in rows])
+        return {"pairs": str(path), "columns": ["source", "target"]}
+    write_lines(path, ["\t".join(row) if kind == "tsv" else json.dumps({"a": row[0], "b": row[1]}) for row in rows])
     return {"pairs": str(path)}
 
 
@@ -149,7 +149,7 @@ def test_one_store_serves_every_spelling_and_an_edit_leaves_it_to_the_runs_that_
     assert files(pairs=copy, columns=[2, 1]).fingerprint != first.fingerprint
     with open(table, "a") as edited:  # noqa: PTH123
         edited.write("one;more;pair\n")
-    assert len(files(pairs=table).in_order) == len(first.in_order) + 1 and first.train.path.exists()
+    assert len(files(pairs=table, columns=["source", "target"]).in_order) == len(first.in_order) + 1 and first.train.path.exists()
 
 
 @given(st.integers(1, 300), st.integers(0, 300), st.integers(0, 9))

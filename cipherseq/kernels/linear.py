@@ -45,6 +45,12 @@ def onednn_works() -> bool:
 
 
 HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and onednn_works()
+HAS_BF16 = HAS_ONEDNN and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+def in_quickest_precision(x: Tensor) -> Tensor:
+    """For rough work: bf16 where the processor multiplies it itself. Emulated, it is slower than fp32."""
+    return x.bfloat16() if HAS_BF16 and x.is_cpu and x.dtype == torch.float32 else x
 
 
 class OneDNNLinear(torch.autograd.Function):
@@ -65,23 +71,28 @@ class OneDNNLinear(torch.autograd.Function):
         return times(grad, weight.T), weight_grad, grad.sum(0) if ctx.needs_input_grad[2] else None
 
 
+def missing_rows(count: int) -> int:
+    """To the next of eight counts an octave, since oneDNN compiles a kernel for every new shape."""
+    return -count % (1 << max(3, count.bit_length() - 4))
+
+
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Pads the rows to one of eight counts an octave, since oneDNN compiles a kernel for every new shape."""
     count = x.numel() // x.shape[-1]
     if count <= FEW_ROWS and not torch.is_grad_enabled():
         return product(x, weight, bias)
-    rows, missing = x.reshape(count, -1), -count % (1 << max(3, count.bit_length() - 4))
+    rows, missing = x.reshape(count, -1), missing_rows(count)
     rows = torch.cat([rows, rows.new_zeros(missing, rows.shape[1])]) if missing else rows.contiguous()
     rows = (OneDNNLinear.apply if torch.is_grad_enabled() else product)(rows, weight, bias)
     return (rows[:count] if missing else rows).view(*x.shape[:-1], -1)
 
 
 def suits_onednn(x: Tensor, weight: Tensor, fewest_products: int) -> bool:
+    if not HAS_ONEDNN or is_transformed():
+        return False
+    ease = 2 if torch.is_grad_enabled() and not missing_rows(x.numel() // weight.shape[1]) else 1  # nothing to copy
     return (
-        HAS_ONEDNN
-        and weight.numel() >= (FEWEST_TRAINED_WEIGHTS if torch.is_grad_enabled() else FEWEST_WEIGHTS)
-        and not is_transformed()
-        and x.numel() * len(weight) >= fewest_products
+        ease * weight.numel() >= (FEWEST_TRAINED_WEIGHTS if torch.is_grad_enabled() else FEWEST_WEIGHTS)
+        and ease * x.numel() * len(weight) >= fewest_products
         and x.is_cpu
         and x.layout == torch.strided
         and x.dtype == weight.dtype == torch.float32

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.kernels.linear import in_quickest_precision
 
 NOT_HIDDEN = re.compile(r"embedding|ngrams|positional|convolution|(^|\.)head\.")
 ADAMW_UPDATE_SIZE = 0.2  # the typical root mean square of an AdamW update
@@ -31,7 +32,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """It works in fp32. `torch.optim.Muon` works in bf16, which most processors have to emulate."""
+    """`torch.optim.Muon` always orthogonalises in bf16, which many processors have to emulate."""
 
     def __init__(
         self,
@@ -74,5 +75,6 @@ class Muon(torch.optim.Optimizer):
         for shape, members in by_shape.items():
             weights, directions = zip(*members, strict=True)
             size = group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(shape))
-            for weight, update in zip(weights, orthogonalised(torch.stack(directions)), strict=True):
+            updates = orthogonalised(in_quickest_precision(torch.stack(directions))).to(weights[0].dtype)
+            for weight, update in zip(weights, updates, strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=size)
