@@ -39,6 +39,7 @@ ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 STORED = FIXTURES / "format1"
 RELEASES = sorted(FIXTURES.glob("release-*"))
+LAST_OF_FORMAT_1 = FIXTURES / "release-0.2.0-f26e1ab"
 KEY = b"Kq7"
 VOCABULARY = 9
 

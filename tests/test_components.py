@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import BASE, RELEASES, assert_same_with_gradients, random_ids, tiny_model
+from helpers import BASE, LAST_OF_FORMAT_1, assert_same_with_gradients, random_ids, tiny_model
 from torch import nn
 from torch.testing import assert_close
 
@@ -128,7 +128,7 @@ def test_the_papers_local_decoder_reads_the_encoders_states_and_the_latest_compl
 
 
 def test_a_drawn_map_includes_the_bias():
-    predictor = cipherseq.load(RELEASES[-1] / "copy")
+    predictor = cipherseq.load(LAST_OF_FORMAT_1 / "copy")
     layer = predictor.model.encoder.blocks[0].self_attention
     nn.init.zeros_(layer.query.weight), nn.init.zeros_(layer.query.bias)
     drawn = attention_map(predictor, "abcd", "encoder.blocks.0.self_attention").weights

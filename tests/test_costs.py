@@ -13,6 +13,9 @@ from cipherseq.config.compose import config_from
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.outline import cost
 from cipherseq.runs import records
+from cipherseq.study.design import Design, Trial
+from cipherseq.study.intervals import Score
+from cipherseq.study.planner import plan
 from cipherseq.study.intervals import Score
 from cipherseq.study.sentences import step_cost
 from cipherseq.study.verdicts import judge_once
@@ -89,7 +92,18 @@ def test_a_machine_that_runs_slower_for_a_while_is_no_cost_of_a_config(corpus, t
     base, other = findings_in([tmp_path / "runs"]).comparisons[0].trained
     assert other.values("cost", "step_seconds") == pytest.approx(base.values("cost", "step_seconds"))
     assert other.runs[0].score.step_time == pytest.approx(base.runs[0].score.step_time)
-    assert "torch's kernels, and not of the formulas" in str(list(cost([base, other])))
+    assert "the fast forms, and not of the formulas" in str(list(cost([base, other])))
+
+
+def test_seconds_are_never_divided_by_yardsticks():
+    design = Design((1.0, 1.0), (400, 400), (1.0,), False, 1, 0.2)
+
+    def step_cost(*by_yardstick):
+        runs = [Trial(side, 1.0, 1.0, seed) for side in (0, 1) for seed in (2, 3, 4)]
+        scores = {run: Score(0.1**run.config, None, 1 + run.config, by_yardstick=by_yardstick[run.config]) for run in runs}
+        return plan(design, scores).verdicts[0][0].step_cost
+
+    assert step_cost(True, True) == pytest.approx(2) and step_cost(True, False) is None
 
 
 def test_the_validation_curve_has_ten_points_and_changes_no_weight(corpus, tmp_path, monkeypatch):

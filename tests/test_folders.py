@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from helpers import QUIET, RELEASES, ROOT, TINY
+from helpers import QUIET, LAST_OF_FORMAT_1, ROOT, TINY
 from lightning import Callback
 
 from cipherseq.errors import CipherseqError, Interrupted
@@ -33,7 +33,7 @@ class InterruptedTest(Callback):
 
 def stored(name, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)  # the stored data paths are relative to it
-    return shutil.copytree(RELEASES[-1] / name, tmp_path / "run")
+    return shutil.copytree(LAST_OF_FORMAT_1 / name, tmp_path / "run")
 
 
 def test_a_second_writer_is_refused_and_a_refused_run_leaves_no_folder(corpus, tmp_path, command, monkeypatch):

@@ -28,9 +28,11 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     assert values.min() > 0.6 and values.max() < 1.25
 
 
+@pytest.mark.parametrize("bf16", [False, True])
 @pytest.mark.parametrize("name", ["transformer", "blt-entropy", "lstm"])
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this torch has no Muon to compare with")
-def test_muon_equals_torchs_on_hidden_matrices_and_adamw_on_the_rest(name):
+def test_muon_equals_torchs_on_hidden_matrices_and_adamw_on_the_rest(name, bf16, monkeypatch):
+    monkeypatch.setattr("cipherseq.kernels.linear.HAS_BF16", bf16)
     ours, theirs, start = (dict(tiny_model(name).named_parameters()) for _ in range(3))
     tables = ("embedding.weight", "ngrams.weight", "head.weight")
     hidden = [key for key in theirs if theirs[key].ndim == 2 and not key.endswith(tables)]
@@ -94,6 +96,11 @@ def test_pairs_that_depend_on_their_context_are_not_spliced(tmp_path):
     setup = build(config_from(["data=files", f"data.source={source}", f"data.target={target}"]))
     assert any("not spliced" in notice for notice in setup.corpus.notices)
     assert all(crop in target.read_bytes() for _, crop in crops_of(setup))
+
+
+@pytest.mark.parametrize("kind, steps", [("auto", 1200), ("bytes", 1200), ("bpe", 3600)])
+def test_only_a_source_that_is_in_subwords_trains_longer(kind, steps):
+    assert config_from([f"tokenizer={kind}", "tokenizer.source_size=256"]).trainer.max_steps == steps
 
 
 def test_a_key_that_muon_does_not_take_is_named(corpus, tmp_path):

@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from helpers import QUIET, RELEASES, STORED, TINY, write_lines
+from helpers import QUIET, LAST_OF_FORMAT_1, STORED, TINY, write_lines
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "trainer.max_steps=1", "data.test_size=2"]
 STUDY = [*SHORT, "model.cells=4,8", "--minutes", 0]
@@ -33,7 +33,7 @@ def test_a_study_refuses_a_folder_with_the_users_files_before_it_trains(names, c
     ids=["atlas", "report"],
 )
 def test_no_other_command_replaces_a_studys_verdicts(other, tmp_path, command, no_drawing):
-    folder = shutil.copytree(RELEASES[-1] / "study", tmp_path / "study")
+    folder = shutil.copytree(LAST_OF_FORMAT_1 / "study", tmp_path / "study")
     before = contents(folder)
     done = command(*other, "--output", folder)
     assert done.status == 1 and "what the study command wrote" in done.err and contents(folder) == before

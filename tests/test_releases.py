@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import RELEASES, ROOT
+from helpers import LAST_OF_FORMAT_1, RELEASES, ROOT
 from torch.testing import assert_close
 
 import cipherseq
@@ -39,7 +39,7 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
 
 
-@stored("reference", "blt", "sutskever", "copy", "reverse", "recall", "tagger", "repeats", "export", "halfway*")
+@stored("reference", "blt", "bits", "sutskever", "copy", "reverse", "recall", "repeats", "mqar", "tagger", "export", "halfway*")
 def test_a_stored_run_opens_and_predicts_the_same(folder):
     expected, model = expected_of(folder), cipherseq.load(folder)
     texts, scores = zip(*expected["outputs"], strict=True)
@@ -58,15 +58,15 @@ def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, comman
     assert "already finished" in command("train", f"resume={copy}").out
 
 
-@stored("repeats", "reference", "tagger")
+@stored("repeats", "reference", "tagger", "language", "mqar", "bits")
 def test_a_stored_run_rebuilds_its_own_split_and_scores_the_same(folder):
     found, metrics = evaluate.run(folder), read_metrics(folder)
     assert found["corpus"]["fingerprint"] == metrics.corpus.fingerprint
     assert {name: found[name] for name in metrics.test} == pytest.approx(metrics.test, abs=1e-3)
 
 
-@stored("repeats")
-def test_the_command_of_a_run_with_repeats_is_told_what_to_add(folder, tmp_path):
+def test_the_command_of_a_run_with_repeats_is_told_what_to_add(tmp_path):
+    folder = LAST_OF_FORMAT_1 / "repeats"
     copy, overrides = shutil.copytree(folder, tmp_path / "run"), read_config(folder).overrides
     with pytest.raises(cipherseq.CipherseqError, match="add data.keep_repeats=true"):
         run(overrides, copy)
@@ -110,8 +110,16 @@ def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_p
     assert len(list(copy.glob("runs/*"))) == len(list(folder.glob("runs/*")))
 
 
+@stored("ladder")
+def test_a_stored_ladder_gives_the_verdicts_that_it_gave(folder, tmp_path, command, no_drawing):
+    assert command("report", folder, "--output", tmp_path).status == 0
+    (before,), (after,) = map(comparisons_in, (folder, tmp_path))
+    for earlier, now in zip(before["budgets"], after["budgets"], strict=True):
+        assert {key: now[key] for key in earlier} == pytest.approx(earlier)
+
+
 def test_a_stored_atlas_keeps_the_verdict_of_each_corpus(tmp_path):
-    copy = shutil.copytree(RELEASES[-1] / "study", tmp_path / "task")
+    copy = shutil.copytree(LAST_OF_FORMAT_1 / "study", tmp_path / "task")
     record = json.loads((copy / "verdicts.json").read_text())
     (row,) = record["comparisons"]
     (copy / "verdicts.json").unlink()
@@ -131,7 +139,7 @@ def test_an_averaging_run_of_an_earlier_release_goes_on_from_its_own_weights(fol
 
 
 def test_keys_that_are_no_longer_taken_or_now_needed_are_migrated(tmp_path, command):
-    copy = shutil.copytree(RELEASES[-1] / "halfway", tmp_path / "run")
+    copy = shutil.copytree(LAST_OF_FORMAT_1 / "halfway", tmp_path / "run")
 
     def as_typed_then(config):
         config["recipe"]["optimizer"]["eps"] = 1e-8
@@ -147,7 +155,7 @@ def test_keys_that_are_no_longer_taken_or_now_needed_are_migrated(tmp_path, comm
 
 
 def test_the_curves_and_the_divergence_of_an_earlier_release_are_found(tmp_path):
-    held, diverged = (shutil.copytree(RELEASES[-1] / "blt", tmp_path / name) for name in ("held", "diverged"))
+    held, diverged = (shutil.copytree(LAST_OF_FORMAT_1 / "blt", tmp_path / name) for name in ("held", "diverged"))
     (held / records.CURVES).rename(held / "curves.new.csv")
     (diverged / records.METRICS).unlink()
     (diverged / records.FAILURE).write_text("The loss or the weights are not finite at step 3, so training stopped.")

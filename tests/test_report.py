@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import KEY, RELEASES, STORED
+from helpers import KEY, LAST_OF_FORMAT_1, STORED
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -263,7 +263,7 @@ def test_a_loss_on_whole_words_gets_no_verdict_against_another_vocabulary(tmp_pa
 
 
 def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
-    whole, damaged = (shutil.copytree(RELEASES[-1] / "study", tmp_path / name) for name in ("a", "b"))
+    whole, damaged = (shutil.copytree(LAST_OF_FORMAT_1 / "study", tmp_path / name) for name in ("a", "b"))
     first, *_, last = sorted(whole.glob("runs/*"))
     for path in (first / records.CONFIG, last / records.METRICS, damaged / records.STUDY):
         path.write_text(path.read_text()[:200])

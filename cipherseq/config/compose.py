@@ -26,6 +26,7 @@ from cipherseq.errors import CipherseqError, require
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 OmegaConf.register_new_resolver("if", lambda condition, then, other: then if condition else other, replace=True)
+OmegaConf.register_new_resolver("subwords", lambda kind, size: kind != "bytes" and bool(size), replace=True)
 
 
 def absolute(path: object) -> str:

@@ -17,7 +17,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from cipherseq.data.corpus import Corpus, Pair, split_pairs
 from cipherseq.data.formats import DOUBTFUL
 from cipherseq.data.language import PASSAGE_BYTES
-from cipherseq.data.reader import COMPRESSED
+from cipherseq.data.reader import COMPRESSED, uncompressed_name
 from cipherseq.data.sides import (
     FileFacts,
     Opened,
@@ -116,7 +116,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
 def is_table(path: Path, lines: Sequence[str]) -> bool:
     with_columns = sum("\t" in line or line.startswith('{"') for line in lines)
-    return path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES) or with_columns > len(lines) / 2
+    return uncompressed_name(path.name).endswith(TABLE_SUFFIXES) or with_columns > len(lines) / 2
 
 
 def doubts_on_plain(path: Path, lines: list[str]) -> list[str]:

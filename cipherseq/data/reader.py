@@ -27,6 +27,12 @@ NOT_LINES = dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "a workbook. Sa
 }
 
 
+def uncompressed_name(name: str) -> str:
+    """In lower case, so that its suffix says what kind of file it is."""
+    path = Path(name.lower())
+    return path.stem if path.suffix in COMPRESSED else path.name
+
+
 def name_of(path: Path | None) -> str:
     return "standard input" if path is None else str(path)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cipherseq.data.reader import LONGEST, checked
+from cipherseq.data.reader import uncompressed_name, LONGEST, checked
 from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
 
@@ -97,7 +97,7 @@ def regularity(sample: Sequence[str], delimiter: str) -> float:
 
 def find_delimiter(sample: Sequence[str], name: str, layout: Layout) -> str:
     shares = {word: regularity(sample, delimiter) for word, delimiter in DELIMITERS.items()}
-    best, named_tsv = max(shares.values()), name.lower().endswith((".tsv", ".tsv.gz"))
+    best, named_tsv = max(shares.values()), uncompressed_name(name).endswith(".tsv")
     if shares["tab"] > 0.5 and (named_tsv or shares["tab"] == best):
         return "\t"
     require(
@@ -343,7 +343,7 @@ def record_table(records: Iterator[tuple[int, dict[str, str]]], name: str, layou
 
 
 def open_table(path: Path, layout: Layout, size: int | None, notices: list[str]) -> Table:
-    name, kind = str(path), path.name.lower().removesuffix(".gz")
+    name, kind = str(path), uncompressed_name(path.name)
     if kind.endswith(".parquet"):
         return record_table(parquet_records(path, layout.chosen), name, layout)
     rest = (line.removeprefix("\ufeff") for line in corpus_lines(path))  # of joined files

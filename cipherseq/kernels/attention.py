@@ -13,7 +13,7 @@ from cipherseq.kernels.dropout import dropout
 from cipherseq.kernels.guards import TwiceDifferentiable, is_transformed, needs_plain_form, plain_gradients
 from cipherseq.kernels.streaming import streamed_matmul
 from cipherseq.nn.attention import ScaledDotProduct, repeat_heads, written_attention
-from cipherseq.nn.pattern import Pattern
+from cipherseq.nn.pattern import Attention, Pattern
 
 FEW_QUERIES = 16
 FEW_KEYS = 64  # up to here, all the weights at once are cheaper than torch's tiles
@@ -104,7 +104,7 @@ class ShortAttention(torch.autograd.Function):
             hidden = q.new_zeros(allowed.shape).masked_fill_(~allowed, torch.finfo(q.dtype).min)
             torch.add(hidden, scores, alpha=scale, out=scores)
         weights = scores.softmax(-1)
-        if mask is not None and allowed is not None:
+        if allowed is not None:  # a query that sees nothing gets zeros
             weights.mul_(allowed.any(-1, keepdim=True).to(q.dtype))
         weights = weights.view(groups, -1, k.shape[2])
         ctx.save_for_backward(q, k, v, weights)
@@ -135,13 +135,13 @@ class FusedDotProduct(ScaledDotProduct):
         rate = self.rate if self.training else 0.0
         # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.
         if pattern.bias is not None:  # nor can it learn a bias
-            form = partial(stacked_attention, rate=rate)
+            form: Attention = partial(stacked_attention, rate=rate)
         elif q.is_cpu and rate:
             form = partial(tiled_attention, rate=rate)
         elif q.is_cpu and not torch.is_grad_enabled() and (q.shape[2] <= FEW_QUERIES or k.stride(-1) != 1):
             form = partial(stacked_attention, matmul=streamed_matmul)
         elif q.is_cpu:
-            form = partial(short_attention)
+            form = short_attention
         else:
             form = partial(fused_attention, rate=rate)
         return pattern.attend(form, q, k, v)

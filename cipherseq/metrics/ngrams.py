@@ -43,9 +43,7 @@ class NgramModel:
         return total
 
 
-def ngram_floor(
-    train: Sequence[tuple[bytes, bytes]], test: Sequence[tuple[bytes, bytes]], order: int = FLOOR_ORDER
-) -> dict[str, float]:
-    model, texts = NgramModel([text for _, text in train], order), [text for _, text in test]
+def ngram_floor(train: Sequence[tuple[bytes, bytes]], test: Sequence[tuple[bytes, bytes]]) -> dict[str, float]:
+    model, texts = NgramModel([text for _, text in train], FLOOR_ORDER), [text for _, text in test]
     nats = -sum(float(model.log_probability(np.frombuffer(text, np.uint8)[None])[0]) for text in texts)
     return {"bits_per_char": nats / math.log(2) / sum(len(text.decode(errors="replace")) for text in texts)}

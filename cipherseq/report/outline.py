@@ -34,8 +34,8 @@ MEMORY = (
     "Peak memory is all that torch allocated on a GPU, or the whole process on a CPU, which is mostly libraries."
 )
 FUSED = (
-    "Memory and time are those of torch's kernels, and not of the formulas. On a CPU, for one, its RMSNorm keeps more "
-    "than its LayerNorm. With model.fused=false they are those of the written-out forms."
+    "Memory and time are those of the fast forms, and not of the formulas. On a CPU, for one, torch's RMSNorm keeps "
+    "more than its LayerNorm. With model.fused=false they are those of the written-out forms."
 )
 HEAT_MAP = (
     "Each cell is a config's ratio to the base, and its verdict. Blue is better, and red is worse. A pale cell with a "
@@ -213,7 +213,7 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
     yield from comparison.notes
     variants = comparison.variants
     runs = [run for variant in variants for run in variant.runs]
-    if len({(run.metrics.hardware.device, run.metrics.hardware.threads) for run in runs}) > 1:
+    if len({(used.device, used.threads, used.ranks) for used in (run.metrics.hardware for run in runs)}) > 1:
         yield "These runs used different hardware, so their costs do not compare."
     if len(variants) > 1 and not comparison.study:
         yield "No learning rate was tuned here, and one rate can suit one config better. A study tunes them."

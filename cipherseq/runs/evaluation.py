@@ -178,8 +178,9 @@ def evaluate(
     diagnostics = evaluator.diagnostics(pairs)
     diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
     diagnostics["unaligned"] = corpus.unaligned_cut
-    if config.origin and not lines.paths:
-        diagnostics["test_lines_in_origin"] = members[0].description.test_lines_in_origin
+    seen = [member.description.test_lines_in_origin for member in members if member.description.config.origin]
+    if seen and not lines.paths:  # None is unknown
+        diagnostics["test_lines_in_origin"] = max(filter(None, seen), default=None if None in seen else 0)
     if not protocol.decodes:
         require(len(lines.targets) < 2, "This model is scored by its loss, so it takes one --target.")
         return forced_evaluation(evaluator, corpus, diagnostics, search, bleu)

@@ -119,7 +119,7 @@ def holds_run(folder: Path) -> bool:
 
 def record_failure(folder: Path, cause: str) -> None:
     """A finished run has not failed, even if a job with other settings was refused its folder."""
-    if not (folder / METRICS).exists():
+    if not is_finished(folder):
         write_file(folder / FAILURE, f"{cause}\n")
         (folder / LOG).touch()
 

@@ -48,8 +48,9 @@ def score_of(folder: Path, metrics: Metrics, test_set: str | None = None) -> Sco
         by_line = records.read_record(path).get(f"nats/{test_set}" if test_set else "nats")
         whole = isinstance(by_line, list) and all(isinstance(nats, float) for nats in by_line)
         require(whole and len(by_line or []) == scores["lines"], f"{path} does not have a loss for each line.")
-    step_time = metrics.step_seconds and metrics.step_seconds / metrics.cost.get("yardstick_seconds", 1)
-    return Score(scores["bits_per_char"], by_line, step_time, metrics.unlearnt, metrics.cost.get("step_gflop"))
+    yardstick, gflop = metrics.cost.get("yardstick_seconds"), metrics.cost.get("step_gflop")
+    step_time = metrics.step_seconds and metrics.step_seconds / (yardstick or 1)
+    return Score(scores["bits_per_char"], by_line, step_time, metrics.unlearnt, gflop, bool(yardstick))
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,10 @@ class Score:
 
     bits: float  # a character; infinite if the run diverged
     by_line: Sequence[float] | None = None  # each line's loss, in any unit
-    step_time: float | None = None  # on a CPU, over that of the yardstick
+    step_time: float | None = None
     unlearnt: str | None = None  # how it shows that it has not learnt the task, if it does
     step_gflop: float | None = None
+    by_yardstick: bool = False  # or else step_time is in seconds
 
 
 Pair = tuple[Score, Score]  # the config's run and the base's, under one seed
@@ -132,9 +133,7 @@ def loss_gap(pairs: Sequence[Pair]) -> Estimate:
     return Estimate(centre, len(pairs), seed_error, *line_error(pairs))
 
 
-def difference(
-    ours: np.ndarray, base: np.ndarray, score: Callable[[Sequence[float]], float], resamples: int = RESAMPLES
-) -> Estimate:
+def difference(ours: np.ndarray, base: np.ndarray, score: Callable[[Sequence[float]], float]) -> Estimate:
     """In a decoded metric. ours and base [seeds, lines, statistics] are paired, and `score` takes sums over lines.
 
     The error from lines is that of a paired bootstrap. Noise that belongs to one seed on one line is in both errors.
@@ -149,7 +148,7 @@ def difference(
     by_seed = gaps(np.ones((1, lines)))[:, 0].tolist()
     if seeds < 2:
         return Estimate(by_seed[0], seeds, math.inf)
-    weights = np.random.default_rng(0).multinomial(lines, np.full(lines, 1 / lines), resamples).astype(float)
+    weights = np.random.default_rng(0).multinomial(lines, np.full(lines, 1 / lines), RESAMPLES).astype(float)
     centre, seed_error = trimmed_mean(by_seed)
     return Estimate(centre, seeds, seed_error, float(gaps(weights).mean(0).std(ddof=1)), max(1, lines - 1))
 

@@ -191,7 +191,7 @@ def judge(
 
     outcome, centre = outcome_at(seeds), evidence.gap.centre
     enough = (count for count in levels if count > seeds and outcome_at(count) != "unresolved")
-    times = [(ours.step_time, base.step_time) for ours, base in pairs]
+    times = [(ours.step_time, base.step_time) for ours, base in pairs if ours.by_yardstick == base.by_yardstick]
     cost_low, cost, cost_high = typical_ratio([ours / base for ours, base in times if ours and base])
     sums = [ours.step_gflop / base.step_gflop for ours, base in pairs if ours.step_gflop and base.step_gflop]
     return replace(

@@ -25,5 +25,6 @@ recipe:
     weight_decay: 0.15
 
 trainer:
-  max_steps: ${if:${oc.select:tokenizer.source_size,null},3600,1200}  # subwords of the cipher are slower to learn
+  # Subwords of the cipher are slower to learn.
+  max_steps: ${if:${subwords:${oc.select:tokenizer.kind,null},${oc.select:tokenizer.source_size,null}},3600,1200}
   val_check_interval: 600
