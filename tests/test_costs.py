@@ -100,7 +100,9 @@ def test_seconds_are_never_divided_by_yardsticks():
 
     def step_cost(*by_yardstick):
         runs = [Trial(side, 1.0, 1.0, seed) for side in (0, 1) for seed in (2, 3, 4)]
-        scores = {run: Score(0.1**run.config, None, 1 + run.config, by_yardstick=by_yardstick[run.config]) for run in runs}
+        scores = {
+            run: Score(0.1**run.config, None, 1 + run.config, by_yardstick=by_yardstick[run.config]) for run in runs
+        }
         return plan(design, scores).verdicts[0][0].step_cost
 
     assert step_cost(True, True) == pytest.approx(2) and step_cost(True, False) is None

@@ -149,7 +149,10 @@ def test_one_store_serves_every_spelling_and_an_edit_leaves_it_to_the_runs_that_
     assert files(pairs=copy, columns=[2, 1]).fingerprint != first.fingerprint
     with open(table, "a") as edited:  # noqa: PTH123
         edited.write("one;more;pair\n")
-    assert len(files(pairs=table, columns=["source", "target"]).in_order) == len(first.in_order) + 1 and first.train.path.exists()
+    assert (
+        len(files(pairs=table, columns=["source", "target"]).in_order) == len(first.in_order) + 1
+        and first.train.path.exists()
+    )
 
 
 @given(st.integers(1, 300), st.integers(0, 300), st.integers(0, 9))

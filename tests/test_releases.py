@@ -39,7 +39,20 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
 
 
-@stored("reference", "blt", "bits", "sutskever", "copy", "reverse", "recall", "repeats", "mqar", "tagger", "export", "halfway*")
+@stored(
+    "reference",
+    "blt",
+    "bits",
+    "sutskever",
+    "copy",
+    "reverse",
+    "recall",
+    "repeats",
+    "mqar",
+    "tagger",
+    "export",
+    "halfway*",
+)
 def test_a_stored_run_opens_and_predicts_the_same(folder):
     expected, model = expected_of(folder), cipherseq.load(folder)
     texts, scores = zip(*expected["outputs"], strict=True)
