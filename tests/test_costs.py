@@ -16,7 +16,6 @@ from cipherseq.runs import records
 from cipherseq.study.design import Design, Trial
 from cipherseq.study.intervals import Score
 from cipherseq.study.planner import plan
-from cipherseq.study.intervals import Score
 from cipherseq.study.sentences import step_cost
 from cipherseq.study.verdicts import judge_once
 from cipherseq.training.setup import build

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from helpers import QUIET, LAST_OF_FORMAT_1, ROOT, TINY
+from helpers import LAST_OF_FORMAT_1, QUIET, ROOT, TINY
 from lightning import Callback
 
 from cipherseq.errors import CipherseqError, Interrupted

@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from helpers import QUIET, LAST_OF_FORMAT_1, STORED, TINY, write_lines
+from helpers import LAST_OF_FORMAT_1, QUIET, STORED, TINY, write_lines
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "trainer.max_steps=1", "data.test_size=2"]
 STUDY = [*SHORT, "model.cells=4,8", "--minutes", 0]

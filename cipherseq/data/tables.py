@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cipherseq.data.reader import uncompressed_name, LONGEST, checked
+from cipherseq.data.reader import LONGEST, checked, uncompressed_name
 from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
 
