@@ -48,7 +48,6 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     "reverse",
     "recall",
     "repeats",
-    "mqar",
     "tagger",
     "export",
     "halfway*",
