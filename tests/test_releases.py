@@ -141,8 +141,8 @@ def test_a_stored_atlas_keeps_the_verdict_of_each_corpus(tmp_path):
     assert findings_in([tmp_path]).comparisons[0].verdicts[0].low == row["low"]
 
 
-@stored("halfway-averaged")
-def test_an_averaging_run_of_an_earlier_release_goes_on_from_its_own_weights(folder):
+def test_an_averaging_run_of_format_1_goes_on_from_its_own_weights():
+    folder = LAST_OF_FORMAT_1 / "halfway-averaged"
     earlier, now = torch.load(folder / records.LAST, weights_only=True), load_checkpoint(folder / records.LAST)
     names = [f"model.{name}" for name, _ in cipherseq.load(folder).model.named_parameters()]
     assert_close(
