@@ -9,7 +9,8 @@ from cipherseq.errors import NOTHING_IS_LOST, require
 
 MINUTES = 58
 STEPS = 200  # half of the synthetic recipe's, so that an hour has room for several seeds
-TASKS = "prose,copy,reverse,mqar"
+BUDGETS = (0.5, 1.0)  # a third would more than double the time
+TASKS = "prose,mqar,copy,reverse"
 CHANGES = (
     "model/positional=none,rope,alibi,t5",
     "model/attention=gqa",
@@ -40,7 +41,7 @@ def main() -> None:
     add = parser.add_argument
     add("overrides", nargs="*", metavar="OVERRIDE", help="settings for all configs, such as trainer.max_steps=800")
     add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data (default {TASKS})")
-    options.add_study_flags(parser, MINUTES)
+    options.add_study_flags(parser, MINUTES, ",".join(f"{budget:g}" for budget in BUDGETS))
     args = parser.parse_intermixed_args()
     from cipherseq.config.overrides import folder_safe, key_of
     from cipherseq.study.configs import Flags, Request
@@ -52,7 +53,7 @@ def main() -> None:
         output / folder_safe(task): request.within(f"data={task}", defaults_for(task, args.config_dir))
         for task in args.tasks.split(",")
     }
-    flags = Flags(args.budgets, args.margin, not args.no_tuning)
+    flags = Flags(args.budgets or BUDGETS, args.margin, not args.no_tuning)
     with stopping_with(lambda: NOTHING_IS_LOST):
         run_studies(requests, output, "atlas", flags, started + 60 * args.minutes, args.jobs)
 

@@ -143,10 +143,13 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
         "--tasks=copy,recall",
         "--change=recipe.optimizer.lr=0.5",
         "--budgets=1",
+        "--jobs=1",
         "--output",
         tmp_path,
     )
     assert done.status == 0 and "With data=recall:" in done.out
+    trained = [line for line in done.out.splitlines() if "bits a character on" in line]
+    assert all("data=copy" in line for line in trained[:6]) and "data=recall" in trained[-1]
     stored = json.loads((tmp_path / "verdicts.json").read_text())
     ratios = {(row["corpus"], row.get("test_set")): row["ratio"] for row in stored["comparisons"] + stored["test_sets"]}
     (axis,) = heat_map(findings_in([tmp_path]).comparisons).axes

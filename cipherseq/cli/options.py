@@ -118,13 +118,13 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_study_flags(parser: argparse.ArgumentParser, minutes: int) -> None:
+def add_study_flags(parser: argparse.ArgumentParser, minutes: int, budgets: str = "0.5,1,2") -> None:
     def numbers(text: str) -> list[float]:
         return list(map(bounded(float, *BUDGET_RANGE), text.split(",")))
 
     add = parser.add_argument
     add("--output", type=Path, required=True, metavar="DIR", help="for the runs, the report and verdicts.json")
-    add("--budgets", type=numbers, metavar="A,B", help="multiples of each config's steps (default 0.5,1,2)")
+    add("--budgets", type=numbers, metavar="A,B", help=f"multiples of each config's steps (default {budgets})")
     add("--no-tuning", action="store_true", help="train every config at the learning rate that it was given")
     add("--change", action="append", metavar="OVERRIDE", help="each of its values changes the base alone; repeatable")
     add(

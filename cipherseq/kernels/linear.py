@@ -1,12 +1,14 @@
 """x W^T + b through oneDNN.
 
 Torch sends fp32 products on x86 to MKL, which runs at under half speed on AMD processors. The oneDNN
-library that torch also ships uses the widest instructions of any make.
+library that torch also ships uses the widest instructions of any make. On Intel's own, MKL is the faster.
 """
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,8 +46,18 @@ def onednn_works() -> bool:
         return False
 
 
-HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and onednn_works()
-HAS_BF16 = HAS_ONEDNN and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+def processor_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+HAS_ONEDNN = HAS_AVX512 and "Intel" not in processor_name() and onednn_works()
+HAS_BF16 = (
+    HAS_AVX512 and torch.backends.mkldnn.is_available() and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+)
 
 
 def in_quickest_precision(x: Tensor) -> Tensor:

@@ -84,15 +84,15 @@ def runner_for(studies: Sequence[Progress], output: Path, jobs: int | None) -> R
 
 
 def most_urgent(studies: Sequence[Progress]) -> list[tuple[Progress, Trial]]:
-    """Running text is quiet, so its first few seeds decide the most. They go before the runs of any other task."""
+    """One corpus gets its first few seeds before the next begins. Taking turns could spend all the time on tuning."""
+    corpora = [one.study.record.fingerprint for one in studies]
 
-    def can_wait(one: Progress, trial: Trial) -> bool:
-        return not one.study.configs[0].recipe.running_text or trial.seed > one.study.design.tuning_seed + PATIENCE
+    def turn(one: Progress, trial: Trial) -> int:
+        is_early = trial.seed <= one.study.design.tuning_seed + PATIENCE
+        return corpora.index(one.study.record.fingerprint) if is_early else len(corpora)
 
     wanted = [
-        ((can_wait(one, trial), urgency), one, trial)
-        for one in studies
-        for trial, urgency in one.standing.wanted.items()
+        ((turn(one, trial), urgency), one, trial) for one in studies for trial, urgency in one.standing.wanted.items()
     ]
     return [(one, trial) for _, one, trial in sorted(wanted, key=lambda entry: entry[0])]
 

@@ -11,13 +11,13 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psutil
 import torch
 from torch import nn
 
 from cipherseq.errors import require
+from cipherseq.kernels.linear import processor_name
 from cipherseq.runs.folder import Hardware
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -78,13 +78,6 @@ def training_settings(threads: int | None) -> Iterator[None]:
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise stop.__context__ from None
             raise
-
-
-def processor_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
 
 
 def hardware(device: torch.device, ranks: int = 1, precision: str | None = None) -> Hardware:
