@@ -139,6 +139,6 @@ def caveats_on(scores: Scores, diagnostics: Diagnostics) -> Iterator[Caveat]:
         if count:
             yield Caveat(side, f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and are UNK.")
     if cut := scores.get("cut_outputs"):
-        yield Caveat("cut", f"{cut:,} outputs reached the length limit and are cut. {RAISE_THE_LIMIT}")
+        yield Caveat("cut", f"{cut:,} of the outputs reached the length limit. {RAISE_THE_LIMIT}")
     if wrong := diagnostics.get("wrong_length_outputs"):
-        yield Caveat("wrong_length", f"{wrong:,} outputs end early or late: they are not as long as their sources.")
+        yield Caveat("wrong_length", f"On {wrong:,} of the lines, the output is not as long as its source.")
