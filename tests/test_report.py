@@ -50,7 +50,7 @@ def test_intervals_cover_the_true_difference(seed_noise, line_noise):
     rng = np.random.default_rng(0)
     noise = rng.normal(0, np.sqrt(1 + seed_noise**2 + line_noise**2), 400_000)
     truth = (expit(0.7 + noise) - expit(noise)).mean()
-    found = [difference(*simulated(rng, (0.7, 0), seed_noise, line_noise), ratio, 100) for _ in range(500)]
+    found = [difference(*simulated(rng, (0.7, 0), seed_noise, line_noise), ratio) for _ in range(500)]
     assert np.mean([low <= truth <= high for low, high in (one.interval(0.05 / 2) for one in found)]) >= 0.95
 
 

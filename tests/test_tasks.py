@@ -160,7 +160,8 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
     )
     assert (tmp_path / "atlas.png").exists() and "The base has not learnt copy or" in axis.get_xlabel()
     report = (tmp_path / "report.md").read_text()
-    assert report.count("at the task's floor") == report.count("the references have too few words") == 2
+    assert report.partition("\n## ")[0].count("at the task's floor") == 2
+    assert report.count("the references have too few words") == 2
 
 
 @pytest.mark.parametrize(
