@@ -50,7 +50,7 @@ def processor_name() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
+    return next(names, None) or platform.processor() or platform.machine()
 
 
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
