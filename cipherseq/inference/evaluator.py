@@ -8,6 +8,7 @@ from typing import Any
 from cipherseq.data.corpus import Corpus, Pair, references_of
 from cipherseq.errors import require
 from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
+from cipherseq.inference.searching import Unbeatable
 from cipherseq.markers import UNK
 from cipherseq.metrics.ngrams import ngram_floor
 from cipherseq.metrics.summary import Diagnostics
@@ -15,6 +16,8 @@ from cipherseq.metrics.text import BitsPerCharacter, answers_floor, baselines, s
 
 # Applies a function to a list of items and returns its results in order. It may share the work among ranks.
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+
+SHUFFLED_LINES, SHUFFLED_BYTES = 100, 50_000  # a sample with this many of each shows whether the source matters
 
 
 @dataclass
@@ -51,21 +54,29 @@ class Evaluator:
             return {"task_floor": answers_floor(corpus.floor, corpus.test, protocol.scored)} if corpus.floor else {}
         return baselines(train, corpus.test, self.bleu_tokenizer, corpus.floor)
 
-    def shuffled_loss(self, pairs: Sequence[Pair]) -> float:
+    def shuffled_loss(self, pairs: Sequence[Pair], forced: Sequence[Output]) -> float:
         """The loss when each target gets another line's source. A model that ignores its source does not mind.
 
-        The other line is the nearest in length, so that only the content is wrong.
+        The other line is the nearest in length, so that only the content is wrong. The rise over the loss of `forced`
+        is measured on every n-th line, so that a hard or an easy sample does not pass for a rise or hide one.
         """
-        ordered = sorted(random.Random(0).sample(pairs, len(pairs)), key=lambda pair: len(pair[0]))
-        others = [ordered[min(index ^ 1, len(ordered) - 1)] for index in range(len(ordered))]
-        if len(ordered) % 2 and len(ordered) > 1:
-            others[-1] = ordered[-2]
-        return self.loss([(other[0], pair[1]) for pair, other in zip(ordered, others, strict=True)])["loss"]
+        order = sorted(random.Random(0).sample(range(len(pairs)), len(pairs)), key=lambda line: len(pairs[line][0]))
+        others = [order[min(place ^ 1, len(order) - 1)] for place in range(len(order))]
+        if len(order) % 2 and len(order) > 1:
+            others[-1] = order[-2]
+        scored = sum(self.predictor.protocol.scored_characters(target) for _, target in pairs)
+        stride = max(1, min(len(pairs) // SHUFFLED_LINES, scored // SHUFFLED_BYTES))
+        sample = list(zip(order, others, strict=True))[stride // 2 :: stride]
+        swapped = self.loss([(pairs[other][0], pairs[line][1]) for line, other in sample])
+        own = self.loss_of([pairs[line] for line, _ in sample], [forced[line] for line, _ in sample])
+        return self.loss_of(pairs, forced)["loss"] + swapped["loss"] - own["loss"]
 
-    def decode(self, pairs: Sequence[Pair], beam: int, stepwise: bool = False) -> list[Output]:
+    def decode(
+        self, pairs: Sequence[Pair], beam: int, stepwise: bool = False, unbeatable: Unbeatable | None = None
+    ) -> list[Output]:
         def best(sources: Sequence[bytes]) -> list[Output]:
             found = self.predictor.decode(
-                sources, beam, 1, self.length_penalty, self.batch_size, stepwise, self.max_length
+                sources, beam, 1, self.length_penalty, self.batch_size, stepwise, self.max_length, unbeatable=unbeatable
             )
             return [outputs[0] for outputs in found]
 

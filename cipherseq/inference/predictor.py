@@ -17,7 +17,7 @@ from cipherseq.errors import CipherseqWarning, require
 from cipherseq.inference.generation import Writer
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, unreadable_offsets
-from cipherseq.inference.searching import Line, Searcher
+from cipherseq.inference.searching import Line, Searcher, Unbeatable
 from cipherseq.limits import MAX_SAMPLED_CHARACTERS, check_search
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
@@ -142,11 +142,13 @@ class Predictor:
         stepwise: bool = False,
         max_length: int | None = None,
         mark: bool = False,
+        unbeatable: Unbeatable | None = None,
     ) -> list[list[Output]]:
         """The n best outputs for each source, best first. An empty source gives an empty output.
 
         `max_length`, in tokens, takes the place of the limit that follows from the training pairs.
         To `mark` is to find what cannot be read. The model is then not shown it, or its neighbours would suffer.
+        Calls that differ only in their beam can share `unbeatable`, so that a later one searches only what is in doubt.
         """
         require(not self.protocol.running_text, "A language model has no source to decode. Use generate or evaluate.")
         require(not self.protocol.scored, "This model has learnt only the scored part of a target. Use evaluate.")
@@ -158,7 +160,7 @@ class Predictor:
         cut_up = [pieces_of(source, self.protocol.piece_length) if source else [] for source in sources]
         pieces = [piece for line in cut_up for piece in line]
         searcher = Searcher(self.model, self.device, beam, n_best, length_penalty, batch_size)
-        found = iter(self._search(pieces, searcher, stepwise, max_length))
+        found = iter(self._search(pieces, searcher, stepwise, max_length, {} if unbeatable is None else unbeatable))
         results = []
         for source, fit, line in zip(sources, fits, cut_up, strict=True):
             best = [Output()]
@@ -194,7 +196,7 @@ class Predictor:
         return Output(data, found.log_probability, found.steps, found.cut, wrong_length)
 
     def _search(
-        self, pieces: Sequence[bytes], searcher: Searcher, stepwise: bool, max_length: int | None
+        self, pieces: Sequence[bytes], searcher: Searcher, stepwise: bool, max_length: int | None, known: Unbeatable
     ) -> list[list[Output]]:
         ratio, widths = self.protocol.length_ratio, list(map(int, self.tokenizers.target.widths))
         lines = [
@@ -204,9 +206,14 @@ class Predictor:
         self.tally.counts["unknown"] += sum(line.ids.count(UNK) for line in lines)
         # A line's pieces already take their steps side by side, so passes would only add work.
         guessable = self.protocol.aligned and not self.protocol.piece_length and not stepwise
-        results = searcher.in_parallel(lines, widths) if guessable else searcher.stepwise(lines)
+        doubtful = [line for piece, line in zip(pieces, lines, strict=True) if piece not in known]
+        searched = iter(searcher.in_parallel(doubtful, widths) if guessable else searcher.stepwise(doubtful))
+        results = [[known[piece]] if piece in known else next(searched) for piece in pieces]
         finite = all(found and math.isfinite(found[0].log_probability) for found in results)
         require(finite, "The model gives no finite scores. Its weights are damaged.")
+        for piece, line, found in zip(pieces, lines, results, strict=True):
+            if found[0].is_unbeatable(line.limit, searcher.length_penalty):
+                known[piece] = found[0]
         return [[self._output(one, line) for one in found] for found, line in zip(results, lines, strict=True)]
 
     def force(self, pairs: Sequence[Pair]) -> list[Output]:

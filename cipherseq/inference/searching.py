@@ -35,6 +35,9 @@ class Line(NamedTuple):
     limit: int  # the most tokens of output
 
 
+Unbeatable = dict[bytes, Hypothesis]  # by source: the outputs that no search with these weights can better
+
+
 @dataclass
 class Searcher:
     model: Model

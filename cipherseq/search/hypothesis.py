@@ -33,3 +33,8 @@ class Hypothesis:
 
     def score(self, length_penalty: float) -> float:
         return self.log_probability / self.steps**length_penalty
+
+    def is_unbeatable(self, limit: int, length_penalty: float) -> bool:
+        """Any other output has at most the probability that this one leaves, and at most `limit` steps."""
+        left = -math.expm1(self.log_probability)
+        return left <= 0 or self.score(length_penalty) > math.log(left) / limit**length_penalty

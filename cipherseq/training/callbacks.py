@@ -11,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from cipherseq.config.schema import DecodeSettings
 from cipherseq.data.corpus import Pair, references_of
 from cipherseq.data.formats import to_text
+from cipherseq.inference.searching import Unbeatable
 from cipherseq.terminal import say, terminal
 from cipherseq.training.cost import Cost
 from cipherseq.training.datamodule import HeldOut
@@ -84,10 +85,12 @@ class DecodeMetrics(Callback):
         pairs = batch.pairs[: self.validation_lines]
         if not pairs:
             return
-        greedy = module.evaluator.decode(pairs, 1, self.stepwise)
+        unbeatable: Unbeatable = {}
+        greedy = module.evaluator.decode(pairs, 1, self.stepwise, unbeatable)
         scores = {"val": module.evaluator.score(pairs, greedy)}
         if self.validation_beam and self.beam > 1:
-            scores["val_beam"] = module.evaluator.score(pairs, module.evaluator.decode(pairs, self.beam, self.stepwise))
+            wide = module.evaluator.decode(pairs, self.beam, self.stepwise, unbeatable)
+            scores["val_beam"] = module.evaluator.score(pairs, wide)
         module.record({f"{stage}/{name}": value for stage in scores for name, value in scores[stage].items()})
         self._show(trainer, module, scores["val"], references_of(pairs), [output.text for output in greedy])
 
@@ -98,8 +101,9 @@ class DecodeMetrics(Callback):
         if module.config.score_test != "all":
             return
         evaluator, results, references = module.evaluator, module.results, references_of(batch.pairs)
+        unbeatable: Unbeatable = {}
         started = time.perf_counter()
-        greedy = evaluator.decode(batch.pairs, 1, self.stepwise)
+        greedy = evaluator.decode(batch.pairs, 1, self.stepwise, unbeatable)
         results["cost"]["decode_seconds"] = time.perf_counter() - started
         results["test"] |= evaluator.score(batch.pairs, greedy)
         results["diagnostics"]["wrong_length_outputs"] = sum(output.wrong_length for output in greedy)
@@ -109,7 +113,7 @@ class DecodeMetrics(Callback):
             for (source, _), reference, output in zip(batch.pairs, references, greedy, strict=True)
         ]
         if self.beam > 1:
-            wide = evaluator.decode(batch.pairs, self.beam, self.stepwise)
+            wide = evaluator.decode(batch.pairs, self.beam, self.stepwise, unbeatable)
             results["test_beam"] = {"beam": self.beam, **evaluator.score(batch.pairs, wide)}
             for row, output in zip(results["predictions"], wide, strict=True):
                 row["beam_prediction"] = output.text

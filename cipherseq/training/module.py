@@ -16,6 +16,7 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
+from cipherseq.inference.predictor import Output
 from cipherseq.markers import PAD
 from cipherseq.runs.folder import Description
 from cipherseq.training.datamodule import Batch, HeldOut
@@ -157,16 +158,17 @@ class Seq2SeqModule(LightningModule):
         self.record({f"val/{name}": value for name, value in self.evaluator.loss(split.pairs).items()})
 
     def test_step(self, split: HeldOut) -> None:
-        self.results["test"] = self._test_loss(split.pairs, "nats")
-        if split.test_sets:
-            self.results["test_sets"] = {n: self._test_loss(pairs, f"nats/{n}") for n, pairs in split.test_sets.items()}
+        forced = self.evaluator.force(split.pairs)
+        self.results["test"] = self._test_loss(split.pairs, forced, "nats")
+        for name, pairs in split.test_sets.items():
+            scores = self._test_loss(pairs, self.evaluator.force(pairs), f"nats/{name}")
+            self.results.setdefault("test_sets", {})[name] = scores
         diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
         if self.config.score_test == "all" and not self.config.recipe.running_text:
-            diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs)
+            diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs, forced)
         self.results["diagnostics"] |= diagnostics
 
-    def _test_loss(self, pairs: list[Pair], name: str) -> dict[str, float]:
-        forced = self.evaluator.force(pairs)
+    def _test_loss(self, pairs: list[Pair], forced: list[Output], name: str) -> dict[str, float]:
         self.results.setdefault("line_losses", {})[name] = [-output.log_probability for output in forced]
         return self.evaluator.loss_of(pairs, forced) | {"lines": len(forced)}
 
