@@ -9,6 +9,7 @@ from cipherseq.errors import NOTHING_IS_LOST, require
 
 MINUTES = 58
 STEPS = 200  # half of the synthetic recipe's, so that an hour has room for several seeds
+PROSE_STEPS = 600  # so that the base beats trigrams at half of them, without which nothing is equivalent
 BUDGETS = (0.5, 1.0)  # a third would more than double the time
 TASKS = "prose,mqar,copy,reverse"
 CHANGES = (
@@ -29,7 +30,7 @@ def defaults_for(task: str, config_dir: Path | None) -> list[str]:
     from cipherseq.config.overrides import quoted
 
     if task == "prose":
-        return ["experiment=prose"]
+        return ["experiment=prose", f"trainer.max_steps={PROSE_STEPS}"]
     if compose_quoted([f"data={task}"], config_dir).data.get("_target_") != "cipherseq.data.generated.generated":
         return ["experiment=c1"]
     return ["experiment=c1", "recipe=synthetic", f"trainer.max_steps={STEPS}", f"++data.name={quoted(task)}"]

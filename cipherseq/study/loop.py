@@ -19,12 +19,12 @@ from cipherseq.storage import sole_writer
 from cipherseq.study.configs import Flags, Request, plan_study, trial_config
 from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, check_no_other_study, open_study
-from cipherseq.study.planner import PATIENCE
 from cipherseq.study.sentences import interval_text, ratio_text
 from cipherseq.study.verdicts import Verdict
 from cipherseq.terminal import say, terminal
 
 SUBMITTED_AT_ONCE = 16
+EARLY_SEEDS = 16  # enough to decide most comparisons
 
 
 class Progress:
@@ -84,11 +84,11 @@ def runner_for(studies: Sequence[Progress], output: Path, jobs: int | None) -> R
 
 
 def most_urgent(studies: Sequence[Progress]) -> list[tuple[Progress, Trial]]:
-    """One corpus gets its first few seeds before the next begins. Taking turns could spend all the time on tuning."""
+    """One corpus gets its early seeds before the next begins. Taking turns could spend all the time on tuning."""
     corpora = [one.study.record.fingerprint for one in studies]
 
     def turn(one: Progress, trial: Trial) -> int:
-        is_early = trial.seed <= one.study.design.tuning_seed + PATIENCE
+        is_early = trial.seed <= one.study.design.tuning_seed + EARLY_SEEDS
         return corpora.index(one.study.record.fingerprint) if is_early else len(corpora)
 
     wanted = [
