@@ -77,6 +77,13 @@ def test_the_test_lines_that_an_origin_trained_on_are_counted_or_unknown(tmp_pat
     third = run([*settings, f"init_from={later}"], tmp_path / "third")
     assert metrics_of(third)["diagnostics"]["test_lines_in_origin"] == expected
 
+    other_split = [*write_corpus(tmp_path / "old", LINES), *SHORT, "data.seed=9", "data.test_size=20"]
+    between = run([*other_split, f"init_from={origin}"], tmp_path / "between")
+    also_trained = {target for _, target in build_corpus(config_from(other_split)).train}
+    either = sum(target in trained | also_trained for _, target in build_corpus(config_from(settings)).test)
+    last = run([*settings, f"init_from={between}"], tmp_path / "last")
+    assert metrics_of(last)["diagnostics"]["test_lines_in_origin"] == either > expected
+
     shutil.rmtree(tmp_path / "old")
     blind = run([*settings, f"init_from={origin}"], tmp_path / "blind" / "run")
     assert metrics_of(blind)["diagnostics"]["test_lines_in_origin"] is None

@@ -96,17 +96,19 @@ def without(pairs: Sequence[Pair], indexes: Sequence[int]) -> Sequence[Pair]:
     return [pair for index, pair in enumerate(pairs) if index not in gone]
 
 
-def count_seen(pairs: Sequence[Pair], train: Sequence[Pair], length: int | None = None, first_side: int = 0) -> int:
-    """How many of these pairs occur in `train`, if all are cut to `length`. `first_side` 1 compares targets alone."""
+def places_seen(
+    pairs: Sequence[Pair], train: Sequence[Pair], length: int | None = None, first_side: int = 0
+) -> list[int]:
+    """Which of these pairs occur in `train`, if all are cut to `length`. `first_side` 1 compares targets alone."""
 
     def compared(pair: Pair) -> tuple[bytes, ...]:
         return tuple(side[:length] for side in pair[first_side:])
 
-    def count() -> int:
+    def places() -> list[int]:
         seen = set(map(compared, pairs)).intersection(map(compared, train))
-        return sum(compared(pair) in seen for pair in pairs)
+        return [place for place, pair in enumerate(pairs) if compared(pair) in seen]
 
-    return remembered(train, ("seen", fingerprint_of([pairs]), length, first_side), count)
+    return remembered(train, ("places seen", fingerprint_of([pairs]), length, first_side), places)
 
 
 def cut_pairs(pairs: Sequence[Pair], length: int) -> list[Pair]:

@@ -10,7 +10,7 @@ import torch
 from cipherseq.config.components import imported, instantiate
 from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
-from cipherseq.data.corpus import Corpus, Pair, count_seen, sample_of
+from cipherseq.data.corpus import Corpus, Pair, places_seen, sample_of
 from cipherseq.data.files import Alone, files, with_test_sets
 from cipherseq.data.language import running_text_of
 from cipherseq.data.tables import Layout
@@ -78,7 +78,7 @@ def build_corpus(config: Config, stored_format: str | None = None, is_new: bool 
     corpus = corpus if keep_repeats else corpus.without_repeats()
     if keep_repeats or length:  # a test line that is cut short can be the start of a training line
         further = [pair for pairs in corpus.test_sets.values() for pair in pairs]
-        seen = count_seen(corpus.test, corpus.train, length) + count_seen(further, corpus.train)
+        seen = len(places_seen(corpus.test, corpus.train, length)) + len(places_seen(further, corpus.train))
         corpus = replace(corpus, test_lines_in_training=seen)
     return with_held_out_keys(corpus, recipe.keys) if recipe.keys else corpus
 

@@ -16,7 +16,7 @@ from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
 from cipherseq.config.overrides import DATA_PATHS
 from cipherseq.config.schema import Config
 from cipherseq.config.values import GROUPS
-from cipherseq.data.corpus import Corpus, Pair, count_seen
+from cipherseq.data.corpus import Corpus, Pair, places_seen
 from cipherseq.errors import CipherseqError, require
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
@@ -159,13 +159,13 @@ def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
     lines = [pair for pairs in (corpus.test, *corpus.test_sets.values()) for pair in pairs]
     lines = corpus.test if config.recipe.keys else lines  # its further sets are the starts of those lines
     first_side = 0 if corpus.source_format == "text" else 1
-    counts = []
+    seen: set[int] = set()
     try:
         for stored in ancestors(config):
             keys, theirs = config.recipe.keys, stored.description.config.recipe
             cuts = config.recipe.cut_at, theirs.cut_at, keys.test_length if keys else None
             length = min(filter(None, cuts), default=None)
-            counts.append(count_seen(lines, corpus_behind(stored, config, corpus).train, length, first_side))
+            seen.update(places_seen(lines, corpus_behind(stored, config, corpus).train, length, first_side))
     except CipherseqError:
-        return max(counts, default=0) or None
-    return max(counts, default=None)
+        return len(seen) or None
+    return len(seen) if config.origin else None
