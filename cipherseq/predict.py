@@ -138,9 +138,9 @@ def main() -> None:
     marked = predict_message(predictor, args) if args.message else predict_lines(predictor, args)
     notify(*predictor.notices())
     if marked:
-        from cipherseq.inference.notices import MARKED
+        from cipherseq.inference.notices import MARKED, counted
 
-        leave(MARKED.format(marked, "--guess"), UNREADABLE)
+        leave(counted(marked, MARKED, option="--guess"), UNREADABLE)
 
 
 if __name__ == "__main__":

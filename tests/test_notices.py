@@ -70,7 +70,7 @@ def test_an_aligned_model_never_ends_a_line_early_in_silence(name, beam):
     assert model.predict(["", bits_of("abc")], beam) == ["", ""]
     notice, unchecked = model.notices()
     assert "cannot check" in unchecked
-    assert notice.startswith("1 outputs end early or late") and notice.endswith("line 2.")
+    assert notice.startswith("1 output ends early or late") and notice.endswith("line 2.")
     translator = replace(cipherseq.load(STORED / name), model=model.model)
     translator.protocol = translator.protocol.changed(aligned=False, source_format="text")
     assert translator.predict([bits_of("abc")]) == [""] and not translator.notices()

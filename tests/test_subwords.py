@@ -221,7 +221,7 @@ def test_a_line_longer_than_any_unaligned_pair_in_training_gets_a_notice(tmp_pat
     model = cipherseq.load(train.run([*settings, *BRIEF, "recipe.monitor=val/loss"], tmp_path / "run"))
     model.decode([min(lines, key=len).encode(), " ".join(lines[:6]).encode()])
     (notice,) = [notice for notice in model.notices() if "longer than" in notice]
-    assert notice.startswith("1 lines") and "line 2" in notice
+    assert notice.startswith("1 line ") and "line 2" in notice
 
 
 def test_an_export_of_the_predictions_has_no_cipher_text_beside_its_plain_text(corpus, tmp_path):

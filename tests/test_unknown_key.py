@@ -294,7 +294,7 @@ def test_it_reads_lines_under_new_keys_and_shows_them(run, command):
 
 def test_a_key_past_the_range_gets_a_notice(run, command):
     done = command("predict", run, stdin=bits_of(prose(1)[0], b"\x81seven\xd0").encode())
-    assert "1 outputs hold characters that the training text did not" in done.err
+    assert "1 output holds characters that the training text did not" in done.err
     assert done.status == 3 and set(done.out) == {"\ufffd", "\n"}
 
 

@@ -9,24 +9,31 @@ from cipherseq.data.familiarity import Fit
 from cipherseq.limits import RAISE_THE_LIMIT
 
 MESSAGES = {
-    "unknown": "source symbols are not in the vocabulary, and were read as UNK.",
-    "unscored": "symbols of the scored pairs are not in the vocabulary, and were scored as UNK.",
-    "cut": f"outputs reached the length limit and are cut. {RAISE_THE_LIMIT}",
-    "long": "lines are longer than the {cut_at} bytes that this model was trained on. It may leave out parts of them.",
-    "wrong_length": "outputs end early or late: this model was trained on targets as long as their sources.",
-    "unfamiliar": "lines are unlike anything that this model was trained on, so their output cannot be trusted. "
-    "They may be under another key, or hold characters that training did not, such as digits or punctuation.",
-    "unkeyed": "outputs are not their source under one key of a length seen in training, so they hold errors. "
+    "unknown": "source {symbols} {are} not in the vocabulary, and {were} read as UNK.",
+    "unscored": "{symbols} of the scored pairs {are} not in the vocabulary, and {were} scored as UNK.",
+    "cut": "{outputs} reached the length limit and {are} cut. " + RAISE_THE_LIMIT,
+    "long": "{lines} {are} longer than the {cut_at} bytes that this model was trained on. It may leave out parts.",
+    "wrong_length": "{outputs} {end} early or late: this model was trained on targets as long as their sources.",
+    "unfamiliar": "{lines} {are} unlike anything that this model was trained on, so the output cannot be trusted. "
+    "The cause may be another key, or characters that training did not have, such as digits or punctuation.",
+    "unkeyed": "{outputs} {are} not the source under one key of a length seen in training, so there are errors. "
     "The model was unsure of the key, or the key is longer.",
-    "garbled": "outputs hold characters that the training text did not, so they may be wrong. The key may be longer "
+    "garbled": "{outputs} {hold} characters that the training text did not, and may be wrong. The key may be longer "
     "than any in training, the line too short, or the text of another kind.",
 }
-MARKED = "{:,} lines hold what this model cannot read, which is written as U+FFFD. {} gives its guess instead."
+MARKED = "{lines} {hold} what this model cannot read, which is written as U+FFFD. {option} gives its guess instead."
+SINGULAR = {"symbols": "symbol", "lines": "line", "outputs": "output"}
+SINGULAR |= {"are": "is", "were": "was", "end": "ends", "hold": "holds"}
 UNCHECKED = (
     "This model cannot check its input, so a line under another key, or with a character that is new to it, gets wrong "
     "text unmarked. It was exported without its record of the key, or trained with version 0.1."
 )
 ROWS_THAT_CONFIRM_A_KEY = 5
+
+
+def counted(count: int, message: str, **values: object) -> str:
+    words = SINGULAR if count == 1 else {plural: plural for plural in SINGULAR}
+    return f"{count:,} {message.format(**words, **values)}"
 
 
 def unreadable_offsets(source: bytes, output: bytes, fit: Fit, longest_key: int | None) -> Sequence[int]:
@@ -63,7 +70,7 @@ class Tally:
 
     def notice(self, kind: str, cut_at: int | None = None) -> str:
         where = f" The first is line {self.first_lines[kind]}." if kind in self.first_lines else ""
-        return f"{self.counts[kind]:,} {MESSAGES[kind].format(cut_at=cut_at)}{where}"
+        return counted(self.counts[kind], MESSAGES[kind], cut_at=cut_at) + where
 
     def notices(self, cut_at: int | None, kinds: Iterable[str] = MESSAGES) -> list[str]:
         return [self.notice(kind, cut_at) for kind in kinds if self.counts[kind]]

@@ -16,7 +16,7 @@ from cipherseq.data.samplers import within_budget
 from cipherseq.errors import CipherseqWarning, require
 from cipherseq.inference.generation import Writer
 from cipherseq.inference.line_protocol import LineProtocol
-from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, unreadable_offsets
+from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, counted, unreadable_offsets
 from cipherseq.inference.searching import Line, Searcher, Unbeatable
 from cipherseq.limits import MAX_SAMPLED_CHARACTERS, check_search
 from cipherseq.markers import UNK
@@ -106,7 +106,7 @@ class Predictor:
         self.tally.extend(reader.tally)
         notices = reader.notices()
         if marked := sum(bool(best.unreadable) for (best,) in found):
-            notices.append(MARKED.format(marked, "guess=True"))
+            notices.append(counted(marked, MARKED, option="guess=True"))
         for notice in notices:
             warnings.warn(notice, CipherseqWarning, stacklevel=2)
         return [best.text for (best,) in found]
@@ -148,7 +148,7 @@ class Predictor:
 
         `max_length`, in tokens, takes the place of the limit that follows from the training pairs.
         To `mark` is to find what cannot be read. The model is then not shown it, or its neighbours would suffer.
-        Calls that differ only in their beam can share `unbeatable`, so that a later one searches only what is in doubt.
+        Calls for one best output that differ only in their beam can share `unbeatable`, to spare the later one work.
         """
         require(not self.protocol.running_text, "A language model has no source to decode. Use generate or evaluate.")
         require(not self.protocol.scored, "This model has learnt only the scored part of a target. Use evaluate.")
