@@ -73,7 +73,7 @@ def test_the_test_lines_that_an_origin_trained_on_are_counted_or_unknown(tmp_pat
 
     later = run([*settings, f"init_from={origin}"], tmp_path / "later")
     assert 0 < metrics_of(later)["diagnostics"]["test_lines_in_origin"] == expected < 20
-    assert all(f"trained on {expected} test lines" in account for account in accounts_of(later))
+    assert all(f"trained on at least {expected} test lines" in account for account in accounts_of(later))
     third = run([*settings, f"init_from={later}"], tmp_path / "third")
     assert metrics_of(third)["diagnostics"]["test_lines_in_origin"] == expected
 
@@ -83,6 +83,12 @@ def test_the_test_lines_that_an_origin_trained_on_are_counted_or_unknown(tmp_pat
     either = sum(target in trained | also_trained for _, target in build_corpus(config_from(settings)).test)
     last = run([*settings, f"init_from={between}"], tmp_path / "last")
     assert metrics_of(last)["diagnostics"]["test_lines_in_origin"] == either > expected
+
+    shutil.rmtree(between)
+    orphan = run([*settings, f"init_from={last}", "data.seed=9"], tmp_path / "orphan")
+    seen_by_last = {target for _, target in build_corpus(config_from(settings)).train}
+    traced = sum(target in seen_by_last for _, target in build_corpus(config_from(other_split)).test)
+    assert metrics_of(orphan)["diagnostics"]["test_lines_in_origin"] == traced > 0
 
     shutil.rmtree(tmp_path / "old")
     blind = run([*settings, f"init_from={origin}"], tmp_path / "blind" / "run")

@@ -111,7 +111,8 @@ def data_caveats(diagnostics: Diagnostics) -> Iterator[Caveat]:
     if count := diagnostics.get("test_lines_in_training"):
         yield Caveat("repeats", f"{count:,} test lines also occur in training, which flatters the scores.")
     if count := diagnostics.get("test_lines_in_origin"):
-        yield Caveat("origin", f"the run of init_from trained on {count:,} test lines, which flatters the scores.")
+        text = f"the weights of init_from were trained on at least {count:,} test lines, which flatters the scores."
+        yield Caveat("origin", text)
     elif diagnostics.get("test_lines_in_origin", 0) is None:
         yield Caveat(
             "unknown origin",

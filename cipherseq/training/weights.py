@@ -136,13 +136,12 @@ def notices_on(origin: Stored, pairs: list[Pair], tokenizers: TokenizerPair) -> 
     return notices
 
 
-def ancestors(config: Config) -> list[Stored]:
+def ancestors(config: Config) -> Iterator[Stored]:
     """The run that this one starts from, the run that that one started from, and so on."""
-    if not config.origin:
-        return []
-    require(origin_of(config.init_from) == config.origin, f"{config.init_from} has changed.")
-    parent = read_stored(config.init_from)
-    return [parent, *ancestors(parent.description.config)]
+    while config.origin:
+        require(origin_of(config.init_from) == config.origin, f"{config.init_from} has changed.")
+        yield (parent := read_stored(config.init_from))
+        config = parent.description.config
 
 
 def corpus_behind(stored: Stored, config: Config, corpus: Corpus) -> Corpus:
@@ -155,17 +154,20 @@ def corpus_behind(stored: Stored, config: Config, corpus: Corpus) -> Corpus:
 
 
 def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
-    """Of the test lines. None if an earlier run's data cannot be read. A plain text counts under any key."""
+    """Of the test lines, as far as they can be traced. None if it is unknown whether there are any."""
     lines = [pair for pairs in (corpus.test, *corpus.test_sets.values()) for pair in pairs]
     lines = corpus.test if config.recipe.keys else lines  # its further sets are the starts of those lines
-    first_side = 0 if corpus.source_format == "text" else 1
+    first_side = 0 if corpus.source_format == "text" else 1  # a plain text counts under any key
     seen: set[int] = set()
+    keys, all_read = config.recipe.keys, True
     try:
         for stored in ancestors(config):
-            keys, theirs = config.recipe.keys, stored.description.config.recipe
-            cuts = config.recipe.cut_at, theirs.cut_at, keys.test_length if keys else None
+            cuts = config.recipe.cut_at, stored.description.config.recipe.cut_at, keys.test_length if keys else None
             length = min(filter(None, cuts), default=None)
-            seen.update(places_seen(lines, corpus_behind(stored, config, corpus).train, length, first_side))
+            try:
+                seen.update(places_seen(lines, corpus_behind(stored, config, corpus).train, length, first_side))
+            except CipherseqError:  # its data is gone, but that of the runs before it may not be
+                all_read = False
     except CipherseqError:
-        return len(seen) or None
-    return len(seen) if config.origin else None
+        all_read = False
+    return len(seen) if seen or (config.origin and all_read) else None
