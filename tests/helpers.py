@@ -205,6 +205,9 @@ TINY = {
         "model.local_feedforward=16",
     ],
     "lstm": ["model=lstm", "model.width=16", "model.cells=48"],
+    # Both layers with a state. Where it is all delta rules, no layer reads the learned bias.
+    "hybrid": ["model=decoder", "model.width=32", "model.heads=2", "model/mixer=hybrid", "model.convolution=4"],
+    "delta": ["model=decoder", "model.width=32", "model.heads=2", "model/mixer=delta", "model/positional=t5"],
 }
 
 

@@ -16,7 +16,7 @@ C1 = [*TINY["transformer"], *QUIET, "experiment=c1", "score_test=none", "recipe.
     "changes",
     [
         "recipe.piece_length=6",
-        "model/norm=rmsnorm model/ffn=swiglu",
+        "model/norm=rmsnorm model/ffn=swiglu model.tie_embeddings=output",
         "model/residual=post model/ffn=relu recipe.piece_length=null",
     ],
 )
@@ -30,12 +30,20 @@ def test_ctranslate2_writes_what_we_write(changes, corpus, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "change, named",
-    [("model/positional=rope",) * 2, ("model.window=4",) * 2, ("model.position_unit=character",) * 2],
+    "change",
+    [
+        "model/positional=rope",
+        "model.window=4",
+        "model.position_unit=character",
+        "model/attention=gqa",
+        "model.qk_norm=true",
+        "model.convolution=4",
+        "model/mixer=hybrid",
+    ],
 )
-def test_what_it_cannot_load_is_refused_by_its_setting(change, named, corpus, tmp_path):
+def test_what_it_cannot_load_is_refused_by_its_setting(change, corpus, tmp_path):
     run = train.run([*corpus, *C1, "trainer.max_steps=1", change], tmp_path / "run")
-    with pytest.raises(CipherseqError, match=named):
+    with pytest.raises(CipherseqError, match=change):
         export.run(run, tmp_path / "export", format="ctranslate2")
     with pytest.raises(CipherseqError, match="model=blt"):
         export.run(STORED / "blt", tmp_path / "export", format="ctranslate2")

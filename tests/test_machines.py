@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import QUIET, STORED, TINY, bits_of, finish, made_up_lines, start, weights, write_lines
-from torch.testing import assert_close
 
 from cipherseq import CipherseqError
 from cipherseq.cli.streams import check_output, chunks
@@ -115,13 +114,14 @@ def test_a_card_without_bf16_gets_fp16(native, expected, monkeypatch):
     assert precision_here(config_from(["trainer=gpu"]).trainer) == expected
 
 
-@pytest.mark.parametrize("model_name, optimizer", [("transformer", "adamw"), ("blt", "muon"), ("lstm", "sgd")])
-def test_fp16_scales_its_loss_and_clips_the_true_gradient(model_name, optimizer, corpus, tmp_path, monkeypatch):
-    norms, clip = [], torch.nn.utils.clip_grad_norm_
-    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *a, **k: norms.append(clip(*a, **k)))
+@pytest.mark.parametrize(
+    "model_name, optimizer", [("transformer", "adamw"), ("blt", "muon"), ("lstm", "sgd"), ("hybrid", "muon")]
+)
+def test_fp16_scales_its_loss_and_clips_the_true_gradient(model_name, optimizer, corpus, tmp_path):
     common = [*corpus, *SHORT, *TINY[model_name], f"recipe/optimizer={optimizer}"]
     half, full = (run([*common, f"trainer.precision={p}"], tmp_path / p) for p in ("16-mixed", "32-true"))
-    assert_close(norms[:2], norms[2:], rtol=0.02, atol=0)
+    ours, true = (records.read_curves(folder / records.CURVES)[-1]["train/gradient_norm"] for folder in (half, full))
+    assert ours == pytest.approx(true, rel=0.02) and true > 0
     assert torch.load(half / records.LAST, weights_only=True)["MixedPrecision"]["scale"] > 1
     assert read_metrics(half).hardware.precision == "16-mixed"
     assert read_metrics(half).test["loss"] == pytest.approx(read_metrics(full).test["loss"], rel=0.01)

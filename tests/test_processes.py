@@ -69,7 +69,9 @@ def test_a_sweep_runs_through_submitit(corpus, tmp_path):
     assert "SlurmLauncher" in finish(train("hydra/launcher=slurm", "--cfg", "hydra"))
 
 
-@pytest.mark.parametrize("model_name, nodes", [("transformer", 1), ("blt", 2), ("lstm", 1)])
+@pytest.mark.parametrize(
+    "model_name, nodes", [("transformer", 1), ("blt", 2), ("lstm", 1), ("hybrid", 1), ("delta", 1)]
+)
 def test_two_ranks_equal_one_process_with_both_batches(model_name, nodes, corpus, tmp_path):
     common = [*corpus, *SMALL, *TINY[model_name], "trainer.max_steps=3", "trainer.val_check_interval=2"]
     common += ["recipe/optimizer=sgd", "recipe.optimizer.lr=0.5", "recipe.schedule.warmup_steps=0"]

@@ -128,6 +128,15 @@ def test_a_further_test_set_must_be_aligned_too(corpus, tmp_path):
         build_corpus(config_from([*corpus, f"+data.test_sets.more={pairs}"]))
 
 
+@pytest.mark.parametrize("typed, steps", [([], 600), (["trainer.max_steps=50"], 50)])
+def test_the_atlas_plans_prose_as_a_language_model(typed, steps, command, tmp_path, no_drawing):
+    asked = ["--tasks=prose", "--change=model/ffn=swiglu", "--minutes=0", "--output", tmp_path / "atlas"]
+    assert command("atlas", *typed, *asked).status == 0
+    (record,) = (json.loads(path.read_text()) for path in tmp_path.glob("atlas/*/study.json"))
+    assert (record["steps"], record["budgets"]) == ([steps, steps], [0.5, 1])
+    assert all(config["recipe"]["running_text"] for config in record["configs"].values())
+
+
 @pytest.mark.slow
 def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_path, no_drawing):
     settings = [

@@ -77,7 +77,9 @@ def test_the_loss_equals_torchs(smoothing):
     assert_close(summed_loss(logits, expected, smoothing)[0], theirs)
 
 
-@pytest.mark.parametrize("model_name, loss_per", [("transformer", "token"), ("blt", "token"), ("lstm", "sentence")])
+@pytest.mark.parametrize(
+    "model_name, loss_per", [("transformer", "token"), ("blt", "token"), ("lstm", "sentence"), ("hybrid", "token")]
+)
 def test_four_accumulated_batches_of_two_equal_one_of_eight(model_name, loss_per, corpus, tmp_path):
     common = [*corpus, *SHORT, *TINY[model_name], "recipe.piece_length=null", "trainer.max_steps=1", "data.test_size=2"]
     common += ["recipe/optimizer=sgd", "recipe.optimizer.lr=1", "recipe.schedule.warmup_steps=0"]

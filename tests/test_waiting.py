@@ -2,12 +2,13 @@
 
 import pytest
 import torch
-from helpers import QUIET, TINY, random_ids, tiny_model
+from helpers import QUIET, TINY, random_ids, tiny_model, weights
 from lightning import Callback
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
+from cipherseq.runs import records
 from cipherseq.train import run
 
 READERS = {
@@ -67,7 +68,7 @@ def test_a_model_trains_on_a_device_whose_values_cannot_be_read(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["transformer-local", "blt-local", "decoder-rope"])
+@pytest.mark.parametrize("name", ["transformer", "transformer-local", "blt-local", "decoder-rope"])
 def test_the_compiler_takes_a_model_as_one_graph_for_all_shapes(name):
     torch.compiler.reset()
     graphs, model = [], tiny_model(name).train()
@@ -76,3 +77,17 @@ def test_the_compiler_takes_a_model_as_one_graph_for_all_shapes(name):
         source, target = random_ids([length] + [6] * (rows - 1)), random_ids([length + 5] * rows, seed=1)
         assert_close(compiled(source, target), model(source, target), atol=1e-4, rtol=1e-4)
     assert len(graphs) <= 2 and "complex" not in graphs[0].code
+
+
+@pytest.mark.slow
+def test_a_compiled_run_ends_with_the_same_weights(corpus, tmp_path, monkeypatch):
+    torch.compiler.reset()
+    graphs, compile_with = [], torch.compile
+    monkeypatch.setattr(  # the default backend needs a C++ compiler, and minutes
+        torch, "compile", lambda f, **more: compile_with(f, **more, backend=lambda g, _: graphs.append(g) or g)
+    )
+    common = [*corpus, *QUIET, *TINY["transformer"], "experiment=c1", "trainer.max_steps=12", "score_test=none"]
+    common += ["recipe/optimizer=sgd", "recipe.optimizer.lr=0.1"]
+    plain, compiled = (run([*common, f"trainer.compile={on}"], tmp_path / on) for on in ("false", "true"))
+    assert_close(weights(compiled / records.LAST), weights(plain / records.LAST), atol=1e-4, rtol=1e-4)
+    assert 1 <= len(graphs) <= 2
