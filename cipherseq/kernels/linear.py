@@ -17,12 +17,6 @@ from torch import Tensor, nn
 
 from cipherseq.kernels.guards import is_transformed
 
-# Below these, the call costs more than it saves.
-FEWEST_WEIGHTS, FEWEST_TRAINED_WEIGHTS = 1 << 11, 1 << 13
-FEWEST_PRODUCTS = 1 << 22
-FEWEST_PACKED_PRODUCTS = 1 << 20
-FEW_ROWS = 32  # up to here there are few enough shapes to do without padding
-
 PackedWeights = dict[nn.Module, tuple[Tensor, Tensor | None]]  # each layer's weight and bias
 PACKED: ContextVar[PackedWeights | None] = ContextVar("packed", default=None)
 
@@ -46,11 +40,14 @@ def onednn_works() -> bool:
         return False
 
 
-def processor_name() -> str:
+def cpuinfo(field: str) -> str | None:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, None) or platform.processor() or platform.machine()
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(field)), None)
+
+
+def processor_name() -> str:
+    return cpuinfo("model name") or platform.processor() or platform.machine()
 
 
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -58,6 +55,13 @@ HAS_ONEDNN = HAS_AVX512 and "Intel" not in processor_name() and onednn_works()
 HAS_BF16 = (
     HAS_AVX512 and torch.backends.mkldnn.is_available() and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 )
+IS_ZEN4 = HAS_AVX512 and cpuinfo("cpu family") == "25"  # it runs AVX-512 in halves, so MKL is hardly behind
+
+# Below these, the call costs more than it saves.
+FEWEST_WEIGHTS, FEWEST_TRAINED_WEIGHTS = (1 << 14, 1 << 16) if IS_ZEN4 else (1 << 11, 1 << 13)
+FEWEST_PRODUCTS = 1 << 22
+FEWEST_PACKED_PRODUCTS = 1 << 20
+FEW_ROWS = 32  # up to here there are few enough shapes to do without padding
 
 
 def in_quickest_precision(x: Tensor) -> Tensor:
