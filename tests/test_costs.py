@@ -18,6 +18,7 @@ from cipherseq.study.intervals import Score
 from cipherseq.study.planner import plan
 from cipherseq.study.sentences import step_cost
 from cipherseq.study.verdicts import judge_once
+from cipherseq.training.cost import Cost
 from cipherseq.training.setup import build
 
 SMALL = ["experiment=c1", *TINY["transformer"], *QUIET, "score_test=loss", "tokenizer=bytes"]
@@ -64,6 +65,19 @@ def test_waiting_for_a_busy_machine_is_no_cost_of_a_config(threads, corpus, tmp_
         == ("left out for runs" not in str(said))
         == (threads == 1)
     )
+
+
+def test_work_that_is_still_queued_on_a_gpu_belongs_to_the_steps(monkeypatch):
+    clock, gpu = [100.0], torch.device("cuda")
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[-1])
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda device: clock.append(clock[-1] + 3))
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda device: 1)
+    watch = Cost(sampler=None)
+    watch.load_state_dict({"seconds": 2.0, "spans": [[10, 2.0, 2.0]]})
+    watch.clocks = 100.0, 0.0
+    watch.pause(gpu)
+    watch.pause(gpu)
+    assert watch.state["seconds"] == watch.state["spans"][0][1] == 5
 
 
 @pytest.mark.parametrize(

@@ -128,6 +128,11 @@ class Cost(Callback):
     def pause(self, device: torch.device) -> None:
         """What happens before the next step is no part of its cost."""
         if self.clocks:
+            if device.type == "cuda":  # the steps have only queued their work, and what is left of it is theirs
+                torch.cuda.synchronize(device)
+                queued = time.perf_counter() - self.clocks[0]
+                self.state["seconds"] += queued
+                self.state["spans"][-1][1] += queued
             self._sample_memory(device)
         self.clocks = None
 
