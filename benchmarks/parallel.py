@@ -53,7 +53,9 @@ def against_steps(model: Predictor, pairs: list[Pair], rounds: int) -> dict[str,
     lines, outputs = [source.hex() for source, _ in pairs], {}
 
     def predict(stepwise: bool) -> None:
-        outputs[stepwise] = model.predict(lines, source_format="hex", stepwise=stepwise)
+        outputs[stepwise] = model.predict(
+            lines, source_format="hex", stepwise=stepwise, guess=True
+        )  # marks always agree
 
     ways = {"default": partial(predict, False), "stepwise": partial(predict, True)}
     seconds = harness.medians(ways, rounds, warm_up=False)
