@@ -53,9 +53,8 @@ def against_steps(model: Predictor, pairs: list[Pair], rounds: int) -> dict[str,
     lines, outputs = [source.hex() for source, _ in pairs], {}
 
     def predict(stepwise: bool) -> None:
-        outputs[stepwise] = model.predict(
-            lines, source_format="hex", stepwise=stepwise, guess=True
-        )  # marks always agree
+        # Lines that are marked as unreadable would agree whatever was decoded.
+        outputs[stepwise] = model.predict(lines, source_format="hex", stepwise=stepwise, guess=True)
 
     ways = {"default": partial(predict, False), "stepwise": partial(predict, True)}
     seconds = harness.medians(ways, rounds, warm_up=False)
