@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from cipherseq.inference.predictor import Predictor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["CipherseqError", "CipherseqWarning", "__version__", "check", "load"]
 
 

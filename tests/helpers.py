@@ -2,9 +2,11 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import partial
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import torch
+from filelock import FileLock
 from lightning import Callback
 from torch.testing import assert_close
 
@@ -38,7 +41,20 @@ from cipherseq.protocol import pad_rows
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 STORED = FIXTURES / "format1"
-RELEASES = sorted(FIXTURES.glob("release-*"))
+
+
+def unpacked(archive):
+    """Beside itself, since the stored runs name their data by its path in the repository."""
+    folder = archive.with_name(archive.name.removesuffix(".tar.xz"))
+    with FileLock(FIXTURES / ".lock"):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=FIXTURES) as draft:
+                shutil.unpack_archive(archive, draft, filter="data")
+                Path(draft, folder.name).rename(folder)
+    return folder
+
+
+RELEASES = [unpacked(archive) for archive in sorted(FIXTURES.glob("release-*.tar.xz"))]
 LAST_OF_FORMAT_1 = FIXTURES / "release-0.2.0-f26e1ab"
 KEY = b"Kq7"
 VOCABULARY = 9

@@ -204,7 +204,7 @@ def test_a_dry_run_takes_awkward_paths_and_records_the_parameters(command, tmp_p
     folder.mkdir()
     result = command("train", *write_corpus(folder, made_up_lines(20)), "dry_run=true", f"hydra.run.dir={folder}/été")
     metrics = json.loads((folder / "été" / "metrics.json").read_text())
-    assert result.status == 0 and metrics["parameters"] > 0 and metrics["format"] == 2
+    assert result.status == 0 and metrics["parameters"] > 0 and metrics["format"] == 3
     assert "test" not in metrics and not (folder / "été" / "checkpoints").exists()
 
 

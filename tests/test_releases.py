@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import LAST_OF_FORMAT_1, RELEASES, ROOT
+from helpers import FIXTURES, LAST_OF_FORMAT_1, RELEASES, ROOT
 from torch.testing import assert_close
 
 import cipherseq
@@ -13,7 +13,7 @@ from cipherseq import evaluate
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.runs import find_runs
-from cipherseq.runs import records
+from cipherseq.runs import migrations, records
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.runs.loading import load_checkpoint
 from cipherseq.study.folder import Study
@@ -32,6 +32,22 @@ def expected_of(folder):
 @pytest.fixture(autouse=True)
 def in_the_repository(monkeypatch):
     monkeypatch.chdir(ROOT)  # the stored data paths are relative to it
+
+
+@stored("blt/config.yaml", "blt/metrics.json", "*/study.json", "export/config.json")
+def test_a_record_passes_only_through_the_steps_after_its_own_format(folder, monkeypatch):
+    passed, written = [], records.read_as_written(folder)["format"]
+    steps = {version: lambda *_, version=version: passed.append(version) for version in range(2, records.FORMAT + 2)}
+    monkeypatch.setattr(migrations, "STEPS", steps)
+    assert records.read_record(folder)["format"] == records.FORMAT + 1
+    assert passed == list(range(written + 1, records.FORMAT + 2))
+
+
+def test_what_format_2_recorded_is_not_rewritten_as_format_1s_is():
+    release = FIXTURES / "release-0.3.0-00f621b"
+    assert records.read_as_written(release / "blt" / records.CONFIG)["format"] == 2 < records.FORMAT
+    assert read_config(release / "blt").data["keep_repeats"] is False
+    assert Study.read(release / "ladder").record.budgets == [0.5, 1]
 
 
 def test_the_stored_runs_use_every_class_that_a_config_can_name():
@@ -70,7 +86,7 @@ def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, comman
     assert "already finished" in command("train", f"resume={copy}").out
 
 
-@stored("repeats", "reference", "tagger", "language", "mqar", "bits")
+@stored("repeats", "reference", "tagger", "language", "mqar", "bits", "own-test", "backwards", "lists", "refrain")
 def test_a_stored_run_rebuilds_its_own_split_and_scores_the_same(folder):
     found, metrics = evaluate.run(folder), read_metrics(folder)
     assert found["corpus"]["fingerprint"] == metrics.corpus.fingerprint
@@ -158,7 +174,7 @@ def test_keys_that_are_no_longer_taken_or_now_needed_are_migrated(tmp_path, comm
         del config["trainer"]["precision"]
         return config
 
-    records.write_record(copy / records.CONFIG, as_typed_then(records.read_record(copy / records.CONFIG)))
+    records.write_record(copy / records.CONFIG, as_typed_then(records.read_as_written(copy / records.CONFIG)))
     for path in records.checkpoints_in(copy):
         checkpoint = torch.load(path, weights_only=True)
         as_typed_then(checkpoint["cipherseq"]["config"])

@@ -186,7 +186,7 @@ def test_the_columns_may_describe_a_further_test_set_alone(corpus, tmp_path):
 
 
 def test_a_stored_run_still_takes_the_first_two_of_three_columns(tmp_path):
-    stored = migrations.with_todays_keys({"data": {"pairs": "f.tsv", "columns": None}})["data"]
+    stored = migrations.with_keys_of_format_2({"data": {"pairs": "f.tsv", "columns": None}})["data"]
     assert len(load(tmp_path, "f.tsv", SAME["credits.txt"][0], columns=stored["columns"]).in_order) == len(PAIRS)
 
 

@@ -27,7 +27,7 @@ from cipherseq.report.runs import (
     verdict_on,
     why_left_out,
 )
-from cipherseq.runs import migrations, records
+from cipherseq.runs import records
 from cipherseq.study.design import MARGIN, Results, Trial
 from cipherseq.study.folder import Study
 from cipherseq.study.intervals import ERROR_RATE, LEAST_BITS, trimmed_mean
@@ -171,7 +171,7 @@ def typed_settings(config: Config) -> list[str]:
 def lists_of_sweeps(folder: Path) -> list[list[list[str]]]:
     """For each multirun into this folder, oldest first: its values of the keys that any of them varied."""
     with suppress(OSError, ValueError, yaml.YAMLError, HydraException, CipherseqError, LookupError, TypeError):
-        sweeps = list(map(choices_of, migrations.sweeps_in(folder)))
+        sweeps = list(map(choices_of, records.sweeps_in(folder)))
         uses = Counter(map(key_of, {value for choices in sweeps for values in choices for value in values}))
         varied = {key for key, count in uses.items() if count > 1} - {"seed"}
         return [[values for values in choices if key_of(values[0]) in varied] for choices in sweeps]

@@ -13,7 +13,7 @@ from cipherseq.config.labels import difference, losses_compare
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.metrics.summary import above_the_floor
-from cipherseq.runs import migrations, records
+from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, read_config, read_metrics
 from cipherseq.runs.loading import read_checkpoint
 from cipherseq.study.folder import Study, score_of
@@ -67,7 +67,7 @@ class Found:
 
 
 def read_run(folder: Path) -> Run:
-    predictions, curves, metrics = folder / records.PREDICTIONS, migrations.curves_in(folder), read_metrics(folder)
+    predictions, curves, metrics = folder / records.PREDICTIONS, records.curves_in(folder), read_metrics(folder)
     require("bits_per_char" in metrics.test, "it has no test loss, as under score_test=none.")
     run = Run(
         folder,
@@ -130,7 +130,7 @@ def find_runs(roots: Sequence[Path]) -> Found:
                 check_unedited(read_config(folder), folder)
                 found.runs.append(read_run(folder))
                 continue
-            if migrations.has_diverged(folder):
+            if records.has_diverged(folder):
                 found.diverged.append(read_config(folder))
             found.notes.append(why_left_out(folder))
     require(

@@ -13,7 +13,7 @@ from cipherseq.errors import require
 from cipherseq.limits import EXPORT_FORMATS
 from cipherseq.markdown import markdown_table, markdown_text
 from cipherseq.metrics.summary import data_caveats, floor_column, score_rows
-from cipherseq.runs import migrations, records
+from cipherseq.runs import records
 from cipherseq.runs.conversion import convert
 from cipherseq.runs.folder import Description, Metrics, read_metrics
 from cipherseq.runs.loading import Stored, read_checkpoint
@@ -172,7 +172,7 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
         if scored and metrics:
             secret = None if contents.with_data else {"recovered_key"}
             records.write_record(draft / records.METRICS, metrics.model_dump(exclude_unset=True, exclude=secret))
-            copied = {records.CURVES: migrations.curves_in(scored), records.LINE_LOSSES: scored / records.LINE_LOSSES}
+            copied = {records.CURVES: records.curves_in(scored), records.LINE_LOSSES: scored / records.LINE_LOSSES}
             if contents.with_predictions and (scored / records.PREDICTIONS).exists():
                 rows = records.read_predictions(scored / records.PREDICTIONS)
                 if not contents.with_data:  # beside its reference, a source would give the key away

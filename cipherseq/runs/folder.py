@@ -14,7 +14,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.limits import BLEU_TOKENIZERS
 from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores, above_the_floor, ignores_source
-from cipherseq.runs import migrations, records
+from cipherseq.runs import records
 from cipherseq.unknown_key.scores import Reading
 
 BUSY = 0.05  # the share of its time that a run waited for a core
@@ -135,14 +135,14 @@ ELSEWHERE = "Choose another folder, which for a sweep is hydra.sweep.dir."
 def read_config(folder: Path) -> Config:
     """The config of a run folder or of an export."""
     if (path := folder / records.CONFIG).exists():
-        return Config.parse(migrations.config(records.read_record(path)), path)
+        return Config.parse({key: node for key, node in records.read_record(path).items() if key != "format"}, path)
     path = folder / records.EXPORT_CONFIG
-    return Config.parse(migrations.description(records.read_record(path)).get("config"), path)
+    return Config.parse(records.read_record(path).get("config"), path)
 
 
 def read_metrics(folder: Path) -> Metrics:
     path = folder / records.METRICS
-    metrics = Metrics.parse(migrations.metrics(records.read_record(path)), path)
+    metrics = Metrics.parse(records.read_record(path), path)
     require(not metrics.missing(), f"{path} is damaged: it lacks {', '.join(metrics.missing()[:3])}.")
     return metrics
 

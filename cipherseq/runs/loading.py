@@ -74,7 +74,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         f"{path} is not a cipherseq checkpoint: another program wrote it.",
     )
     records.check_format(checkpoint["cipherseq"], path)
-    return migrations.checkpoint(checkpoint)
+    return migrations.upgrade(checkpoint, path)
 
 
 def read_checkpoint(path: Path) -> Stored:
@@ -101,12 +101,12 @@ def read_export(folder: Path) -> Stored:
     tokenizers = records.read_record(folder / records.EXPORT_TOKENIZERS)
     tokenizers.pop("format")
     config, weights = folder / records.EXPORT_CONFIG, folder / records.EXPORT_WEIGHTS
-    record = records.read_record(config)
-    description = Description.parse(migrations.description(record) | {"tokenizers": tokenizers}, config)
+    record = records.read_as_written(config) | {"tokenizers": tokenizers}
     try:
-        return Stored(folder, description, migrations.weights(safetensors.torch.load_file(weights), record))
+        model = migrations.upgrade({"cipherseq": record, "state_dict": safetensors.torch.load_file(weights)}, config)
     except (safetensors.SafetensorError, OSError) as error:
         raise CipherseqError(f"{weights} is missing, truncated or damaged: {error}") from error
+    return Stored(folder, Description.parse(model["cipherseq"], config), model["state_dict"])
 
 
 def read_stored(run: str | PathLike[str]) -> Stored:

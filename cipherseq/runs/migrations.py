@@ -1,19 +1,30 @@
-"""Brings what an earlier release stored up to date, as it is read. Elsewhere, an old format only lacks some figures.
+"""Brings what an earlier release stored up to date, as it is read. The rest of the package sees only today's format.
 
-Format 1 was written by versions 0.1 and 0.2, and the second has keys that the first lacks. Format 2 began with 0.3.
+There is one step for each format, and a record passes through those that are later than its own. A step is never
+changed once its format is released, so it names files and keys by their names of that time.
 """
 
+import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from cipherseq.config.overrides import folder_safe, job_digest, job_name
-from cipherseq.runs import records
 
 Record = dict[str, Any]
+
+
+def configs_in(record: Record, path: Path) -> list[Record]:
+    if "cipherseq" in record:  # a model: its description, beside its weights
+        return [record["cipherseq"]["config"]]
+    if path.name == "study.json":
+        return list(record["configs"].values())
+    return [record] if path.name == "config.yaml" else []
+
+
+# Format 1 was written by versions 0.1 and 0.2, and the second has keys that the first lacks. Format 2 began with 0.3.
 
 BLOCK = {
     "ffn": {"_target_": "cipherseq.nn.feedforward.GELU", "_partial_": True},
@@ -67,10 +78,6 @@ BLT_PARTS = {
 }
 
 
-def is_current(record: Record) -> bool:
-    return record["format"] == records.FORMAT
-
-
 def read_as_before(data: Record) -> Record:
     """Tables gave their first two columns, however many they had, and a cell of CSV kept any space at its start."""
     files = [
@@ -82,12 +89,12 @@ def read_as_before(data: Record) -> Record:
     return {"columns": data.get("columns") or [], "quoted": is_csv or data.get("quoted")} if tables else {}
 
 
-def with_todays_keys(node: Any, path: str = "") -> Any:
+def with_keys_of_format_2(node: Any, path: str = "") -> Any:
     if not isinstance(node, dict):
         return node
     kind = str(node.get("_target_", path))
     kept = {key: child for key, child in node.items() if key not in REMOVED.get(kind, ())}
-    node = {key: with_todays_keys(child, f"{path}.{key}".lstrip(".")) for key, child in kept.items()}
+    node = {key: with_keys_of_format_2(child, f"{path}.{key}".lstrip(".")) for key, child in kept.items()}
     if path == "data" and node:  # an export may have none
         node["keep_repeats"] = True
         node |= read_as_before(node)
@@ -97,32 +104,15 @@ def with_todays_keys(node: Any, path: str = "") -> Any:
     return node | {key: value for key, value in ADDED.get(kind, {}).items() if key not in node}
 
 
-def config(record: Record) -> Record:
-    """Of a config.yaml. The format belongs to the file, and not to the config."""
-    settings = {key: value for key, value in record.items() if key != "format"}
-    return settings if is_current(record) else with_todays_keys(settings)
-
-
-def study(record: Record, folder: Path) -> Record:
-    """Format 1 had one budget, and judged by another rule."""
-    if is_current(record) or not isinstance(record.get("configs"), dict):
-        return record
-    configs = {name: with_todays_keys(one) for name, one in record["configs"].items()}
-    record = record | {"format": records.FORMAT, "configs": configs, "budgets": [1.0]}
-    with suppress(LookupError, TypeError, AttributeError):  # what is damaged is named when it is parsed
-        record["steps"] = [one["trainer"]["max_steps"] or 0 for one in configs.values()]
-        record["recorded"] = recorded_verdicts(folder, record["steps"])
-    return record
-
-
 def recorded_verdicts(folder: Path, steps: list[int]) -> list[Record]:
     """Those of a study in an atlas stand in the folder above, among those of the other corpora."""
-    in_atlas = not (folder / records.VERDICTS).exists()
-    path = (folder.absolute().parent if in_atlas else folder) / records.VERDICTS
-    finished = next(folder.glob(f"runs/*/{records.METRICS}"), None)
+    in_atlas = not (folder / "verdicts.json").exists()
+    path = (folder.absolute().parent if in_atlas else folder) / "verdicts.json"
+    finished = next(folder.glob("runs/*/metrics.json"), None)
     if not finished or not path.exists():
         return []
-    stored, corpus = records.read_record(path), records.read_record(finished)["corpus"]["name"] if in_atlas else None
+    stored = json.loads(path.read_bytes())
+    corpus = json.loads(finished.read_bytes())["corpus"]["name"] if in_atlas else None
     main, further = (
         [row for row in stored.get(part, []) if not in_atlas or row.get("corpus") == corpus]
         for part in ("comparisons", "test_sets")
@@ -131,47 +121,15 @@ def recorded_verdicts(folder: Path, steps: list[int]) -> list[Record]:
     return rows if len(main) == len(steps) - 1 else []
 
 
-def description(record: Record) -> Record:
-    if is_current(record):
-        return record
-    record = record | {"format": records.FORMAT, "config": with_todays_keys(record.get("config"))}
-    with suppress(LookupError, TypeError, AttributeError):  # what is damaged is named when it is parsed
-        protocol, recipe = record["protocol"], record["config"]["recipe"]
-        if protocol.get("aligned") is None:
-            # Aligned pairs got a ratio of exactly 1. Other text can have it by chance, but was never cropped.
-            cut_alike = protocol["source_format"] != "text" or recipe["crops"] or recipe["piece_length"]
-            record["protocol"] = protocol | {"aligned": protocol["length_ratio"] == 1 and bool(cut_alike)}
-    return record
-
-
-def metrics(record: Record) -> Record:
-    if isinstance(protocol := record.get("protocol"), dict) and protocol.get("aligned") is None:
-        record = record | {"protocol": protocol | {"aligned": False}}  # only a description's is ever used
-    return record | {"format": records.FORMAT}
-
-
-def weights(stored: Record, described_by: Record) -> Record:
-    """By name, with or without the `model.` that a checkpoint puts first."""
+def with_one_local_decoder(weights: Record) -> Record:
+    """The BLT's parameters have kept their order, so the optimiser's state needs no change."""
     pattern = rf"^(model\.)?({'|'.join(BLT_PARTS)})\."
-    if is_current(described_by) or not any(re.match(r"(model\.)?unpool\.", name) for name in stored):
-        return stored
+    if not any(re.match(r"(model\.)?unpool\.", name) for name in weights):
+        return weights
     return {
         re.sub(pattern, lambda found: f"{found[1] or ''}local_decoder.{BLT_PARTS[found[2]]}.", name): value
-        for name, value in stored.items()
+        for name, value in weights.items()
     }
-
-
-def checkpoint(stored: Record) -> Record:
-    """The BLT's parameters have kept their order, so the optimiser's state needs no change."""
-    if is_current(stored["cipherseq"]):
-        return stored
-    state = weights(stored.get("state_dict", {}), stored["cipherseq"])
-    stored = stored | {"cipherseq": description(stored["cipherseq"]), "state_dict": state}
-    stored["curves"] = {"norms": []} | stored.get("curves", {})
-    if averaging := stored.get("callbacks", {}).get("WeightAveraging"):
-        stored |= averaged_by_lightning(state, averaging.pop("weights"), stored["global_step"])
-        averaging["latest_update_step"] = stored["global_step"]
-    return stored
 
 
 def averaged_by_lightning(averages: Record, trained: list[Any], step: int) -> Record:
@@ -187,15 +145,51 @@ def averaged_by_lightning(averages: Record, trained: list[Any], step: int) -> Re
     return {"current_model_state": current, "averaging_state": {"n_averaged": torch.tensor(step)}}
 
 
-def curves_in(folder: Path) -> Path:
-    """Version 0.2 wrote them under another name while a spreadsheet held the file."""
-    other, finished = folder / "curves.new.csv", folder / records.METRICS
-    return other if other.exists() and not is_current(records.read_record(finished)) else folder / records.CURVES
+def to_format_2(record: Record, path: Path) -> None:
+    for config in configs_in(record, path):
+        config.update(with_keys_of_format_2(config))
+    if path.name == "study.json":  # it had one budget, and judged by another rule
+        steps = [config["trainer"]["max_steps"] or 0 for config in record["configs"].values()]
+        record |= {"budgets": [1.0], "steps": steps, "recorded": recorded_verdicts(path.parent, steps)}
+    if path.name == "metrics.json" and record["protocol"].get("aligned") is None:
+        record["protocol"]["aligned"] = False  # only a description's is ever used
+    if "cipherseq" in record:
+        protocol, recipe = record["cipherseq"]["protocol"], record["cipherseq"]["config"]["recipe"]
+        if protocol.get("aligned") is None:
+            # Aligned pairs got a ratio of exactly 1. Other text can have it by chance, but was never cropped.
+            cut_alike = protocol["source_format"] != "text" or recipe["crops"] or recipe["piece_length"]
+            protocol["aligned"] = protocol["length_ratio"] == 1 and bool(cut_alike)
+        record["state_dict"] = with_one_local_decoder(record.get("state_dict", {}))
+        record["curves"] = {"norms": []} | record.get("curves", {})
+        if averaging := record.get("callbacks", {}).get("WeightAveraging"):
+            record |= averaged_by_lightning(record["state_dict"], averaging.pop("weights"), record["global_step"])
+            averaging["latest_update_step"] = record["global_step"]
 
 
-def has_diverged(folder: Path) -> bool:
-    """Before format 2, only the start of its message said so."""
-    return (folder / records.DIVERGED).exists() or records.failure_of(folder).startswith("The loss or the weights are")
+# Format 3 began with version 0.4.
+
+
+def to_format_3(record: Record, path: Path) -> None:
+    pass
+
+
+STEPS: dict[int, Callable[[Record, Path], None]] = {2: to_format_2, 3: to_format_3}
+FORMAT = max(STEPS)
+
+
+def upgrade(record: Record, path: Path) -> Record:
+    """In place. The record is that of the file at `path`, or else a model in the layout of a checkpoint."""
+    model = {"cipherseq": record} if path.name == "config.json" and "cipherseq" not in record else record
+    versioned = model.get("cipherseq", model)
+    for version, step in STEPS.items():
+        if versioned["format"] < version:
+            with suppress(LookupError, TypeError, AttributeError):  # what is damaged is named when it is parsed
+                step(model, path)
+            versioned["format"] = version
+    return record
+
+
+# What earlier versions left in a folder, without a record that says so.
 
 
 def job_folders(sweep: Path, overrides: list[str]) -> list[Path]:
@@ -204,24 +198,17 @@ def job_folders(sweep: Path, overrides: list[str]) -> list[Path]:
     return [sweep / job_name(overrides), sweep / first]
 
 
-def sweeps_in(folder: Path) -> list[list[str]]:
-    """The overrides of each multirun into this folder. Version 0.1 left only Hydra's record of the latest."""
-    if (folder / records.SWEEPS).exists():
-        return records.read_record(folder / records.SWEEPS)["sweeps"]
-    return [yaml.safe_load((folder / "multirun.yaml").read_bytes())["hydra"]["overrides"]["task"]]
-
-
 def unrecorded_report(folder: Path, names: list[str]) -> tuple[str | None, list[str]]:
     """The command that wrote a report before format 2, and which of these files are its own.
 
     Such a report is known by its page's title, and wrote each table and each plot in two forms.
     """
-    page, verdicts, own = folder / "report.html", folder / records.VERDICTS, []
+    page, verdicts, own = folder / "report.html", folder / "verdicts.json", []
     if page.is_file() and b"<title>cipherseq report</title>" in page.read_bytes():
         other = {".csv": ".tex", ".tex": ".csv", ".png": ".pdf", ".pdf": ".png", ".html": ".md", ".md": ".html"}
         own = [page.name, *(name for name in names if Path(name).stem + other.get(Path(name).suffix, "") in names)]
     if verdicts.is_file() and re.match(rb'{\s*"format": \d+,\s*"comparisons"', verdicts.read_bytes()):
         own.append(verdicts.name)
-    if (folder / records.STUDY).exists():
+    if (folder / "study.json").exists():
         return "study", own
-    return ("atlas" if any(folder.glob(f"*/{records.STUDY}")) else "report") if own else None, own
+    return ("atlas" if any(folder.glob("*/study.json")) else "report") if own else None, own

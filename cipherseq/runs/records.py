@@ -13,10 +13,8 @@ from typing import Any
 import yaml
 
 from cipherseq.errors import CipherseqError, require
+from cipherseq.runs.migrations import FORMAT, upgrade
 from cipherseq.storage import write_file
-
-# Raise this when a stored file changes meaning, and add a step to migrations.py.
-FORMAT = 2
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
@@ -47,7 +45,7 @@ def check_format(record: object, path: Path) -> dict[str, Any]:
     return record
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_as_written(path: Path) -> dict[str, Any]:
     """A versioned JSON or YAML file."""
     parse = yaml.safe_load if path.suffix == ".yaml" else json.loads
     try:
@@ -56,6 +54,15 @@ def read_record(path: Path) -> dict[str, Any]:
         raise CipherseqError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, yaml.YAMLError) as error:
         raise CipherseqError(f"{path} is truncated or damaged: {' '.join(str(error).split())}") from error
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """In today's format."""
+    record = read_as_written(path)
+    try:
+        return upgrade(record, path)
+    except ValueError as error:  # in a file that a step reads beside this one
+        raise CipherseqError(f"A record in {path.parent} is truncated or damaged: {error}") from error
 
 
 def as_json(record: dict[str, Any]) -> str:
@@ -107,6 +114,18 @@ def failure_of(folder: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace").strip() if path.is_file() else ""
 
 
+def has_diverged(folder: Path) -> bool:
+    """Before format 2, only the start of its message said so."""
+    return (folder / DIVERGED).exists() or failure_of(folder).startswith("The loss or the weights are")
+
+
+def sweeps_in(folder: Path) -> list[list[str]]:
+    """The overrides of each multirun into this folder. Version 0.1 left only Hydra's record of the latest."""
+    if (folder / SWEEPS).exists():
+        return read_record(folder / SWEEPS)["sweeps"]
+    return [yaml.safe_load((folder / "multirun.yaml").read_bytes())["hydra"]["overrides"]["task"]]
+
+
 def is_finished(folder: Path) -> bool:
     """Test scores are written last, so they mark a finished run."""
     return (folder / METRICS).is_file() and "test" in read_record(folder / METRICS)
@@ -145,6 +164,12 @@ def read_predictions(path: Path) -> list[dict[str, Any]]:
         require(whole, f"{path}, line {number} is damaged: it needs {', '.join(kinds)}.")
         rows.append(row)
     return rows
+
+
+def curves_in(folder: Path) -> Path:
+    """Version 0.2 wrote them under another name while a spreadsheet held the file."""
+    other = folder / "curves.new.csv"
+    return other if other.exists() and read_as_written(folder / METRICS)["format"] == 1 else folder / CURVES
 
 
 def write_curves(folder: Path, rows: Sequence[dict[str, float]]) -> None:

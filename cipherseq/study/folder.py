@@ -12,7 +12,7 @@ from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked
 from cipherseq.errors import CipherseqError, require
-from cipherseq.runs import migrations, records
+from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, advice_on_repeats, read_metrics
 from cipherseq.study.design import Design, Results, Trial
 from cipherseq.study.intervals import Score
@@ -61,7 +61,7 @@ class Study:
     @classmethod
     def read(cls, folder: Path) -> "Study":
         path = folder / records.STUDY
-        record = StudyRecord.parse(migrations.study(records.read_record(path), folder), path)
+        record = StudyRecord.parse(records.read_record(path), path)
         whole = len(record.steps) == len(record.configs) > 1 and record.budgets
         require(whole, f"{path} is damaged: it needs two configs, their steps and a budget.")
         return cls(folder, record)
@@ -96,7 +96,7 @@ class Study:
 
     def _score(self, trial: Trial, folder: Path) -> Score | None:
         if not records.is_finished(folder):
-            return Score(math.inf) if migrations.has_diverged(folder) else None
+            return Score(math.inf) if records.has_diverged(folder) else None
         metrics = read_metrics(folder)
         require(
             metrics.corpus.fingerprint == self.record.fingerprint,
@@ -147,7 +147,7 @@ class Study:
 def has_begun(folder: Path) -> bool:
     """A study whose every trial failed at its start holds nothing, so a corrected command may take its folder."""
     return any(
-        not (run / records.FAILURE).exists() or migrations.has_diverged(run) or (run / records.LAST).exists()
+        not (run / records.FAILURE).exists() or records.has_diverged(run) or (run / records.LAST).exists()
         for run in folder.glob("runs/*/")
     )
 
