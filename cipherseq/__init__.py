@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import cipherseq.edits  # noqa: F401 (it notes the sources as they are now)
 from cipherseq.errors import CipherseqError, CipherseqWarning
 
 if TYPE_CHECKING:

@@ -84,12 +84,18 @@ def own(group, name):
         ("norm", "Shifted", "steps"),
         ("norm", "BatchNorm", "causality"),
         ("positional", "ByPaddedLength", "padding"),
-        ("positional", "Table", "padding.*IndexError"),
     ],
 )
 def test_a_broken_component_is_named_by_the_property_that_it_breaks(group, name, broken, fused):
     with pytest.raises(CipherseqError, match=f"check of {broken}.*docs/extending.md"):
         cipherseq.check([*own(group, name), f"model.fused={fused}"])
+
+
+def test_a_component_that_raises_is_told_its_own_error_and_line():
+    line = Table.add.__code__.co_firstlineno + 1
+    with pytest.raises(CipherseqError, match=f"test_soundness.py, line {line}, in add: IndexError") as caught:
+        cipherseq.check(own("positional", "Table"))
+    assert "changes" not in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

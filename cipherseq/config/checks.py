@@ -99,7 +99,7 @@ def keys_of(section: Checked, prefix: str = "") -> Iterator[tuple[str, bool]]:
             yield key, handed_on or (isinstance(section, Callbacks) and is_component(value))
         elif isinstance(value, Checked):
             yield from keys_of(value, f"{key}.")
-        elif isinstance(value, dict) and key != "code":
+        elif isinstance(value, dict) and key not in ("code", "edits"):
             yield from ((f"{key}.{inner}", is_component(value)) for inner in value)
         else:
             yield key, True

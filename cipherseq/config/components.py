@@ -11,9 +11,9 @@ from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
 from pkgutil import resolve_name
-from types import CodeType, FunctionType
 from typing import Any
 
+from cipherseq.edits import described, short_digest
 from cipherseq.errors import CipherseqError, require
 
 # Whole names, because a prefix would admit anything that one of our modules happens to import.
@@ -148,28 +148,6 @@ def digest_of(files: list[Path]) -> str:
     return hashlib.sha256(b"\0".join(sources)).hexdigest()[:8]
 
 
-def described(value: Any, seen: set[int]) -> str:
-    """Code of a notebook or a script, and the names in it that this code uses. A cell has no file to read."""
-    value = getattr(value, "__func__", getattr(value, "fget", value))  # of a static method or a property
-    value = inspect.unwrap(value) if callable(value) else value  # under its decorators
-    if isinstance(value, CodeType):
-        main = vars(sys.modules["__main__"])
-        parts = [value.co_code, value.co_names, *value.co_consts, *(main[n] for n in value.co_names if n in main)]
-    elif isinstance(value, FunctionType | type) and value.__module__ == "__main__" and id(value) not in seen:
-        seen.add(id(value))
-        if isinstance(value, type):
-            parts = [*value.__bases__, *((n, part) for n, part in vars(value).items() if n != "__firstlineno__")]
-        else:
-            parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
-    elif isinstance(value, tuple | list | dict):
-        parts = list(value.items() if isinstance(value, dict) else value)
-    elif hasattr(type(value), "tolist"):  # a tensor or an array
-        return str(value.tolist())
-    else:
-        return repr(value) if isinstance(value, int | float | str | bytes) else getattr(value, "__name__", "")
-    return f"({','.join(described(part, seen) for part in parts)})"
-
-
 def code_digests(config: dict[str, Any]) -> dict[str, str]:
     """For each module that holds one of the user's components, and each of the user's modules that those import."""
     targets = foreign_targets(config)
@@ -186,5 +164,5 @@ def code_digests(config: dict[str, Any]) -> dict[str, str]:
     digests = {name: digest_of(files) for name, files in sorted(found.items()) if files}
     if names := [target.split(".")[1] for target in targets if target.startswith("__main__.")]:
         code = described([getattr(sys.modules["__main__"], name, None) for name in names], set())
-        digests["__main__"] = hashlib.sha256(code.encode()).hexdigest()[:8]
+        digests["__main__"] = short_digest(code)
     return digests

@@ -22,6 +22,7 @@ from cipherseq.config.components import code_digests
 from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, quote_literals, quoted
 from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked
+from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
@@ -116,6 +117,7 @@ def typed(schema: type[Schema], composed: DictConfig, overrides: Sequence[str], 
     if schema is Config:
         plain |= {
             "code": code_digests(plain),
+            "edits": edits(),
             "origin": origin_of(start) if (start := plain.get("init_from")) else None,
         }
     config = schema.parse(plain)

@@ -290,6 +290,7 @@ class Config(Checked):
     recipe: Recipe
     overrides: list[str]  # as they were typed
     code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
+    edits: dict[str, str] = {}  # and of each of cipherseq's own files that has been edited
     origin: str | None = None  # the name of the run of `init_from`, and a digest of its weights
 
     @property
@@ -300,8 +301,7 @@ class Config(Checked):
         """The part that decides what is learned and how it is scored, apart from the seed and the data."""
         cosmetic = {key for key, _ in self.trainer if key.startswith(("enable_", "log_"))}
         sections, decoding = {"model", "tokenizer", "recipe", "trainer", "code"}, {"beam", "max_length"}
-        if self.origin:
-            sections.add("origin")
+        sections |= {name for name in ("origin", "edits") if getattr(self, name)}
         if self.recipe.monitors_decoding:
             decoding.add("validation_lines")
         decode = self.callbacks.decode.model_dump(include=decoding)

@@ -106,6 +106,7 @@ def attention_map(predictor: Predictor, line: str, layer: str | None = None, pie
 
     with layers[layer].register_forward_pre_hook(record):
         model(pad_rows([ids["source"]], predictor.device), pad_rows([ids["target"]], predictor.device))
+    require(found, f"{layer} never calls its `product`, which is where its weights are read, so it cannot be drawn.")
 
     def labels(side: str) -> list[str]:
         if isinstance(model, Decoder):

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cipherseq.edits import traced_to_its_line
 from cipherseq.errors import require
 from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.base import Model
@@ -88,14 +89,11 @@ def drawing(vocabulary: int) -> Draw:
 
 
 def first_fault(comparisons: Comparisons) -> str:
-    try:
-        for ours, theirs in comparisons:
-            if not (ours.isfinite().all() and theirs.isfinite().all()):
-                return "Some logits are not finite."
-            if (gap := float((ours - theirs).abs().max())) > TOLERANCE * float(theirs.abs().max()):
-                return f"They differ by {gap:.2g}."
-    except Exception as error:  # it comes from the user's own code, and may be of any kind
-        return f"Trying it raised {error!r}."
+    for ours, theirs in comparisons:
+        if not (ours.isfinite().all() and theirs.isfinite().all()):
+            return "Some logits are not finite."
+        if (gap := float((ours - theirs).abs().max())) > TOLERANCE * float(theirs.abs().max()):
+            return f"They differ by {gap:.2g}."
     return ""
 
 
@@ -131,6 +129,7 @@ def check_model(model: Model, tokenizers: TokenizerPair, advice: str = "") -> No
         sources, targets = drawing(len(tokenizers.source)), drawing(len(tokenizers.target))
         for test, meaning in PROPERTIES.items():
             if model.caches or test is not steps:
-                fault = first_fault(test(model.eval(), sources, targets))
+                with traced_to_its_line(f"The model cannot take the check of {test.__name__}.", MANUAL):
+                    fault = first_fault(test(model.eval(), sources, targets))
                 require(not fault, f"The model fails the check of {test.__name__}. {fault} {meaning} {MANUAL}{advice}")
         check_qk_norm(model, sources([STEPS]), targets([STEPS]), advice)

@@ -1,13 +1,14 @@
 """All that exists only for speed. `fuse` swaps it into a built model.
 
 Each fast form is a subclass of a plain one. It has the same parameters and gives the same results, and
-wherever it could not, it calls the plain form.
+wherever it could not, it calls the plain form. One whose plain form has been edited is left out.
 """
 
 from typing import TypeVar
 
 from torch import nn
 
+from cipherseq.edits import FORMULAS, edits
 from cipherseq.kernels.attention import FusedDotProduct
 from cipherseq.kernels.delta import ChunkedDeltaRule
 from cipherseq.kernels.dropout import FastDropout
@@ -18,26 +19,29 @@ from cipherseq.kernels.rope import CompilableRoPE
 from cipherseq.kernels.stack import FastStack
 from cipherseq.models.base import Model
 
-FAST_FORMS = (
-    FastLinear,
-    FastDropout,
-    FusedLayerNorm,
-    FusedRMSNorm,
-    FusedDotProduct,
-    FastStack,
-    FusedRNN,
-    ChunkedDeltaRule,
-    CompilableRoPE,
-)
+# Each fast form, and the files whose code it stands in for.
+FAST_FORMS: dict[type[nn.Module], tuple[str, ...]] = {
+    FastLinear: (),
+    FastDropout: (),
+    FusedLayerNorm: ("nn/norm.py",),
+    FusedRMSNorm: ("nn/norm.py",),
+    FusedDotProduct: ("nn/attention.py", "nn/pattern.py"),
+    FusedRNN: ("nn/recurrent.py",),
+    ChunkedDeltaRule: ("nn/delta.py",),
+    CompilableRoPE: ("nn/positional.py",),
+    FastStack: FORMULAS,
+}
 Module = TypeVar("Module", bound=nn.Module)
 
 
 def fuse(model: Module) -> Module:
     """Give every plain module its fast form, in place. A user's subclass of a plain module is left alone."""
-    fast_form_of = {form.__base__: form for form in FAST_FORMS}
+    edited = edits(FORMULAS)
+    usable = (form for form, files in FAST_FORMS.items() if not any(file.startswith(files) for file in edited))
+    fast_form_of = {form.__base__: form for form in usable}
     for module in model.modules():
         # Changing the class keeps the parameters, their names and ties, and any hooks.
         module.__class__ = fast_form_of.get(type(module), type(module))
         if isinstance(module, Model):
-            module.fused = True
+            module.fused = not edited
     return model

@@ -64,8 +64,9 @@ class ScaledDotProduct(nn.Module):
 class GroupedQueryAttention(nn.Module):
     """`heads` query heads share `kv_heads` key and value heads, which shrinks the cache."""
 
-    def __init__(self, width: int, heads: int, kv_heads: int, dropout: float = 0.0) -> None:
+    def __init__(self, width: int, heads: int, kv_heads: int | None = None, dropout: float = 0.0) -> None:
         super().__init__()
+        kv_heads = heads if kv_heads is None else kv_heads
         require(
             kv_heads >= 1 and heads % kv_heads == 0,
             f"{heads} heads cannot share {kv_heads} key/value heads evenly. "

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cipherseq.config.components import foreign_targets, instantiate, is_component
 from cipherseq.config.schema import Config
+from cipherseq.edits import check_imported_as_saved, check_runs_as
 from cipherseq.errors import Diverged, require
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.runs import records
@@ -30,6 +31,7 @@ def train(config: Config, folder: Path, fresh: bool = False, wait: bool = False)
     """A run that is not `fresh` goes on with what the folder holds. It may `wait` for another writer to end."""
     with training_settings(config.threads), ExitStack() as held:
         # 1. Take the folder.
+        check_imported_as_saved()
         settle_ranks(config.trainer)
         if is_first_rank():
             held.enter_context(sole_writer(folder, wait))
@@ -49,13 +51,14 @@ def train(config: Config, folder: Path, fresh: bool = False, wait: bool = False)
 
 
 def prepare(config: Config, folder: Path) -> tuple[Setup, Seq2SeqModule]:
+    check_runs_as(config.edits)
     earlier = begun_as(config, folder)
     setup = build(config, earlier)  # the corpus, the tokenizers, the model and the sampler of batches
     require(
         not earlier or earlier.corpus.fingerprint == setup.corpus.fingerprint,
         f"Cannot resume {folder}: the data has changed since it began. Restore the data, or start a new run.",
     )
-    if config.check_components and not earlier and foreign_targets(config.model):
+    if config.check_components and not earlier and (config.edits or foreign_targets(config.model)):
         check_components(config.model, setup.predictor.tokenizers, setup.predictor.model, CHECK_CAN_BE_SKIPPED)
     description = results.describe(config, setup, earlier)
     limit = config.callbacks.decode.max_length
