@@ -23,11 +23,12 @@ from cipherseq.data.samplers import Sampler
 from cipherseq.errors import CipherseqError
 from cipherseq.metrics.text import unscorable
 from cipherseq.nn.stack import Stack
-from cipherseq.training.callbacks import DecodeMetrics, TrainingProgress, ValidationCurve
+from cipherseq.training.callbacks import DecodeMetrics, ValidationCurve
 from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from cipherseq.training.cost import Cost
 from cipherseq.training.datamodule import InputNoise
 from cipherseq.training.module import Optimisation
+from cipherseq.training.progress import TrainingProgress
 from cipherseq.training.ranks import is_first_rank
 from cipherseq.training.setup import Setup
 
