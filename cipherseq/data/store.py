@@ -9,6 +9,7 @@ import json
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
@@ -28,6 +29,8 @@ StoredRow = tuple[Any, ...]
 Work = Callable[[list[Any]], Sequence[StoredRow]]  # from a block of rows to any number of others
 Value = TypeVar("Value")
 PAIRS = pa.schema({"source": pa.binary(), "target": pa.binary()})
+ENTRY = ".checked.json"  # a small value with its checksum
+CACHE_FAILURES = (OSError, ValueError, TypeError, CipherseqError)
 
 
 def cache_folder() -> Path:
@@ -137,9 +140,11 @@ class MappedRows(Sequence[Any]):
             yield from as_rows(block)
 
     def blocks(self, doing: str, briefly: bool = False) -> Iterator[pa.RecordBatch]:
-        """With a progress bar that says what the caller is `doing`."""
+        """With a bar on a terminal, or one line elsewhere, that says what the caller is `doing`."""
         console = Console(stderr=True)
-        hidden = briefly and not console.is_terminal
+        hidden = not console.is_terminal
+        if hidden and not briefly:
+            console.print(f"{doing}.")
         for number in track(range(len(self._blocks)), doing, console=console, transient=briefly, disable=hidden):
             start, stop = self._starts[number : number + 2]
             kept = np.ones(stop - start, bool)
@@ -167,21 +172,35 @@ def derived(pairs: Sequence[Any], key: object, work: Work, doing: str) -> Sequen
     return pairs.derive(key, work, doing) if isinstance(pairs, MappedRows) else work(list(pairs))
 
 
+def read_entry(path: Path) -> Any:
+    checksum, value = json.loads(path.read_bytes())
+    if checksum != digest_of(path.name, value):
+        raise damaged(path)
+    return value
+
+
 def computed_once(path: Path, compute: Callable[[], Value]) -> Value:
-    make_once(path, lambda: write_file(path, json.dumps(compute())))
-    return read_json(path)
+    """A cache that cannot be read, locked or written has only missed. An error of `compute` is the caller's."""
+    with suppress(*CACHE_FAILURES):
+        return read_entry(path)
+    with ExitStack() as held:
+        with suppress(*CACHE_FAILURES):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(locked(Path(f"{path}.lock")))
+            return read_entry(path)  # another process may have made it while this one waited
+        value = json.loads(json.dumps(compute()))  # as a later run will read it
+        with suppress(*CACHE_FAILURES):
+            write_file(path, json.dumps([digest_of(path.name, value), value]))
+        return value
 
 
 def cached(subject: str, key: object, compute: Callable[[], Value]) -> Value:
-    """Plain data that is worked out once, or every time where the cache cannot be written."""
-    path = cache_folder() / subject / f"{digest_of(key)}.json"
-    if not path.exists() and not os.access(next(filter(Path.exists, path.absolute().parents)), os.W_OK):
-        return compute()
-    return computed_once(path, compute)
+    """Plain data that is worked out once, or every time where the cache fails."""
+    return computed_once(cache_folder() / subject / f"{digest_of(key)}{ENTRY}", compute)
 
 
 def remembered(pairs: Sequence[Any], key: object, compute: Callable[[], Value]) -> Value:
     """A fact about these pairs, as plain data. The `key` must hold all else that it depends on."""
     if not isinstance(pairs, MappedRows):
         return compute()
-    return computed_once(pairs.beside(key, ".json"), compute)
+    return computed_once(pairs.beside(key, ENTRY), compute)
