@@ -1,8 +1,14 @@
-PYTHON ?= python3
 VENV ?= .venv
-# The build of PyTorch on Linux: auto, cpu, cuda, or cu126 for older cards and drivers
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
+BIN := $(VENV)/bin
+endif
+# The build of PyTorch on Linux and Windows: auto, cpu, cuda, or cu126 for older cards and drivers
 TORCH ?= auto
-RUN := $(VENV)/bin/python
+RUN := $(BIN)/python
 PYTEST := $(RUN) -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 # Extra overrides for `make ablation`, for example ARGS="recipe=reference trainer=gpu" JOBS=1 NAME=reference
 ARGS ?=
@@ -25,7 +31,7 @@ lint: install
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
-	$(VENV)/bin/lint-imports
+	$(BIN)/lint-imports
 
 demo: install
 	@set -e; run=runs/demo-$$(date +%Y-%m-%d_%H-%M-%S); \

@@ -13,9 +13,9 @@ from tools import install
 
 @pytest.fixture
 def run(monkeypatch, tmp_path):
-    """Runs the installer on Linux, and returns what it would have passed to pip."""
+    """Runs the installer as on that system, and returns what it would have passed to pip."""
 
-    def call(pip_config="", cards=None, folder=tmp_path / ".venv"):
+    def call(pip_config="", cards=None, folder=tmp_path / ".venv", system="Linux", build="auto"):
         calls, real = [], install.output_of
 
         def output_of(*command):
@@ -28,8 +28,8 @@ def run(monkeypatch, tmp_path):
         def make(command):
             venv.create(command[-1], clear="--clear" in command, symlinks=True)
 
-        monkeypatch.setattr(sys, "argv", ["install", str(folder)])
-        monkeypatch.setattr(install.platform, "system", lambda: "Linux")
+        monkeypatch.setattr(sys, "argv", ["install", str(folder), "--torch", build])
+        monkeypatch.setattr(install.platform, "system", lambda: system)
         monkeypatch.setattr(install.subprocess, "call", make)
         monkeypatch.setattr(install, "output_of", output_of)
         monkeypatch.setattr(install, "pip_install", lambda _, *arguments: calls.append(arguments))
@@ -58,6 +58,33 @@ def test_pip_is_upgraded_and_then_takes_the_build_for_this_machine(run, capsys, 
     assert pip[-2:] == ("--upgrade", "pip") and torch[0].startswith("torch==")
     assert (torch[-1].rpartition("/")[2] if "--index-url" in torch else None) == index
     assert "--index-url" not in rest and size in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "build, cards, index",
+    [
+        ("auto", None, None),
+        ("auto", "8.6, 581.15\n", "cu130"),
+        ("auto", "6.1, 581.15\n", "cu126"),
+        ("cuda", None, "cu130"),
+        ("cu126", None, "cu126"),
+        ("cpu", "8.6, 581.15\n", None),
+    ],
+)
+def test_windows_gets_cuda_from_pytorchs_own_index(run, build, cards, index):
+    _, torch, _ = run(cards=cards, system="Windows", build=build)
+    assert (torch[-1].rpartition("/")[2] if "--index-url" in torch else None) == index
+
+
+def test_a_chosen_build_replaces_the_installed_one_and_then_stays(run):
+    assert "--force-reinstall" not in run()[1]
+    assert run(build="cu126")[1][1:] == ("--force-reinstall", "--index-url", install.CU126_INDEX)
+    assert not run(build="cu126") and not run()
+
+
+def test_a_mac_is_refused_a_cuda_build():
+    with pytest.raises(SystemExit, match="no cuda build"):
+        install.torch_source("Darwin", "cuda", own_index=False)
 
 
 def test_a_card_too_new_for_its_driver_gets_no_build_that_lacks_it(run):

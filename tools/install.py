@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 13)
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 CU126_INDEX = "https://download.pytorch.org/whl/cu126"
-# PyPI's build is for CUDA 13. The cu126 build knows older cards, and none from Blackwell on.
+CU130_INDEX = "https://download.pytorch.org/whl/cu130"
+# PyPI's Linux build is for CUDA 13. The cu126 build knows older cards, and none from Blackwell on.
 CUDA_13_DRIVER, TURING, BLACKWELL = 580, 7.5, 10.0
 MADE_HERE = ".made-by-cipherseq"
 TORCH_BEFORE_MACOS_14 = "torch==2.11.0"
@@ -104,13 +105,20 @@ def has_own_index(pip_config: str) -> bool:
 
 
 def torch_source(system: str, build: str, own_index: bool) -> tuple[list[str], str]:
-    """pip's options for torch, and what they will fetch. On Linux, PyPI has only the CUDA 13 build."""
-    if system != "Linux":
-        return [], "from pip's index (100 to 200 MB)"
+    """pip's options for torch, and what they will fetch. PyPI has CUDA 13 for Linux, and no CUDA for Windows."""
+    usual: tuple[list[str], str] = [], "from pip's index (100 to 200 MB)"
+    if system not in ("Linux", "Windows"):
+        if build not in ("auto", "cpu"):
+            sys.exit(f"Error: PyTorch has no {build} build for this system. Leave the choice of a build out.")
+        return usual
     if build == "auto":
         build = build_for_cards() or ("any" if own_index else "cpu")
-    elif build == "cuda" and not own_index:
+    elif build == "cuda" and (system == "Windows" or not own_index):
         build = build_for_cards() or build
+    if system == "Windows" and build == "cuda":
+        return ["--index-url", CU130_INDEX], f"with CUDA, from {CU130_INDEX} (about 2 GB)"
+    if system == "Windows" and build != "cu126":
+        return usual
     if build == "cpu":
         return ["--index-url", CPU_INDEX], f"in its CPU build, from {CPU_INDEX} (about 200 MB)"
     if build == "cu126":
@@ -131,11 +139,13 @@ def pip_install(python: Path, *arguments: object) -> None:
         sys.exit("Error: pip failed, for the reason above. Run make install again to go on.")
 
 
-def install(python: Path, build: str) -> None:
+def install(python: Path, build: str, replacing: bool) -> None:
     pins = (ROOT / "constraints.txt").read_text().splitlines()
     torch = torch_pin(pins, platform.mac_ver()[0])
     own_index = has_own_index(output_of(python, "-m", "pip", "config", "list") or "")
     options, what = torch_source(platform.system(), build, own_index)
+    if replacing:  # to pip, every build of one version is the same
+        options = ["--force-reinstall", *options]
     pip_install(python, "--quiet", "--upgrade", "pip")  # that of Debian 12 rejects packages of PyTorch's index
     say(f"Step 1 of 2: installing {torch} {what}.")
     pip_install(python, torch, *options)  # first and by itself, so that no other package chooses its build
@@ -149,7 +159,7 @@ def install(python: Path, build: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("venv", type=Path, nargs="?", default=Path(".venv"))
-    parser.add_argument("--torch", choices=("auto", "cpu", "cuda", "cu126"), default="auto", help="its build, on Linux")
+    parser.add_argument("--torch", choices=("auto", "cpu", "cuda", "cu126"), default="auto", help="its build")
     args = parser.parse_args()
     python, stamp = python_of(args.venv), args.venv / ".installed"
     inputs = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
@@ -158,9 +168,12 @@ def main() -> None:
         check_python()
         check_system()
         make_venv(args.venv)
-    if not stamp.is_file() or stamp.read_text() != digest or output_of(python, "-I", "-c", PACKAGES) is None:
-        install(python, args.torch)
-        stamp.write_text(digest)
+    installed, _, earlier = (stamp.read_text() if stamp.is_file() else "").partition(" ")
+    build = earlier if args.torch == "auto" and earlier else args.torch  # a choice holds until another is made
+    replacing = build not in ("auto", earlier)
+    if installed != digest or replacing or output_of(python, "-I", "-c", PACKAGES) is None:
+        install(python, build, replacing)
+        stamp.write_text(f"{digest} {build}")
 
 
 if __name__ == "__main__":
