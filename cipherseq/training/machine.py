@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import platform
+import shutil
 import signal
 import sys
 import threading
@@ -18,6 +19,7 @@ from torch import nn
 
 from cipherseq.errors import require
 from cipherseq.kernels.linear import processor_name
+from cipherseq.kernels.tf32 import without_tf32
 from cipherseq.runs.folder import Hardware
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -58,6 +60,7 @@ def training_settings(threads: int | None) -> Iterator[None]:
         undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
         undo.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
         torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and ours keep changing
+        undo.enter_context(without_tf32())
         if threads:
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
@@ -78,6 +81,19 @@ def training_settings(threads: int | None) -> Iterator[None]:
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise stop.__context__ from None
             raise
+
+
+def notices_on_idle_gpu() -> Iterator[str]:
+    """For a run on the CPU."""
+    if torch.cuda.is_available():
+        yield "This run uses the CPU, and this machine has a GPU. To use it, add trainer=gpu."
+    elif torch.backends.mps.is_available():
+        yield "This run uses the CPU, and this Mac has a GPU. To try it, add trainer.accelerator=mps."
+    elif not torch.backends.cuda.is_built() and shutil.which("nvidia-smi"):
+        yield (
+            "This machine has NVIDIA's driver, but this PyTorch is built for the CPU alone. To use a GPU, run "
+            "`python tools/install.py --torch cuda`, and then add trainer=gpu."
+        )
 
 
 def hardware(device: torch.device, ranks: int = 1, precision: str | None = None) -> Hardware:

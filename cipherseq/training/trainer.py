@@ -21,12 +21,13 @@ from cipherseq.config.schema import Config, TrainerSettings
 from cipherseq.data.corpus import references_of
 from cipherseq.data.samplers import Sampler
 from cipherseq.errors import CipherseqError
-from cipherseq.metrics.text import unscorable
+from cipherseq.metrics.text import text_metrics
 from cipherseq.nn.stack import Stack
 from cipherseq.training.callbacks import DecodeMetrics, ValidationCurve
 from cipherseq.training.checkpoints import AtomicCheckpointIO, Checkpoints
 from cipherseq.training.cost import Cost
 from cipherseq.training.datamodule import InputNoise
+from cipherseq.training.machine import notices_on_idle_gpu
 from cipherseq.training.module import Optimisation
 from cipherseq.training.progress import TrainingProgress
 from cipherseq.training.ranks import is_first_rank
@@ -66,20 +67,26 @@ def build_optimisation(config: Config, setup: Setup) -> Optimisation:
 
 
 def monitor_for(config: Config, setup: Setup) -> str:
-    """A score that is 0 for perfect output would choose nonsense, so the loss takes its place."""
+    """A score that is 0 for perfect output of most lines would choose by the few others, so the loss takes over."""
+    name = config.recipe.monitor.removeprefix("val/")
+    if not name.startswith(("bleu", "rouge")):
+        return config.recipe.monitor
+    metric = text_metrics(setup.bleu_tokenizer)[name]
     decoded = setup.corpus.validation[: config.recipe.validation_lines][: config.callbacks.decode.validation_lines]
-    useless = unscorable(references_of(decoded), setup.bleu_tokenizer)
-    return "val/loss" if config.recipe.monitor.removeprefix("val/") in useless else config.recipe.monitor
+    scorable = sum(metric.from_totals(metric.statistics(line, line)) > 0 for line in references_of(decoded))
+    return config.recipe.monitor if scorable > len(decoded) / 2 else "val/loss"
 
 
 def notices_on_settings(config: Config, setup: Setup) -> Iterator[str]:
-    """Those that cannot be used as they are."""
+    """Those that cannot be used as they are, or that leave a GPU idle."""
+    if uses_cpu(config.trainer):
+        yield from notices_on_idle_gpu()
     if precision_here(config.trainer) != str(config.trainer.precision):
         yield "This GPU has no bf16 of its own, so the run uses fp16 with loss scaling (trainer.precision=16-mixed)."
     if monitor_for(config, setup) != config.recipe.monitor:
         yield (
-            f"The validation lines have too few words for {config.recipe.monitor}, so val/loss chooses the checkpoint "
-            "and stops the run."
+            f"Half or more of the validation lines have too few words for {config.recipe.monitor}, so val/loss chooses "
+            "the checkpoint and stops the run."
         )
 
 
@@ -160,6 +167,10 @@ def uses_cuda(trainer: TrainerSettings) -> bool:
     return trainer.accelerator in ("cuda", "gpu", "auto") and torch.cuda.is_available()
 
 
+def uses_cpu(trainer: TrainerSettings) -> bool:
+    return trainer.accelerator == "cpu" or not (uses_cuda(trainer) or torch.backends.mps.is_available())
+
+
 def precision_here(trainer: TrainerSettings) -> str:
     """Cards before Ampere, such as the T4, only emulate bf16, which is slower than fp32."""
     if trainer.precision == "bf16-mixed" and uses_cuda(trainer) and not torch.cuda.is_bf16_supported(False):
@@ -169,7 +180,6 @@ def precision_here(trainer: TrainerSettings) -> str:
 
 def precision_plugins(trainer: TrainerSettings) -> list[Any]:
     """Lightning scales the loss only on a GPU. On a CPU it would put bf16 in the place of fp16."""
-    on_cpu = trainer.accelerator == "cpu" or not (uses_cuda(trainer) or torch.backends.mps.is_available())
-    if trainer.precision == "16-mixed" and on_cpu:
+    if trainer.precision == "16-mixed" and uses_cpu(trainer):
         return [MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))]
     return []
