@@ -1,8 +1,10 @@
 """The one reader behind every command: a file or standard input, as a stream of lines."""
 
 import codecs
+import io
 import os
 import select
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -77,8 +79,14 @@ def open_unnamed(path: Path) -> IO[bytes]:
 
 
 def has_paused(file: IO[bytes]) -> bool:
-    """Its writer may then be waiting for our answer. Windows cannot ask a pipe whether there is more."""
-    return not file.seekable() and (sys.platform == "win32" or not select.select([file], [], [], PAUSE_SECONDS)[0])
+    """Its writer may then be waiting for our answer."""
+    try:
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # not `seekable`, which a pipe claims to be on Windows
+            return False
+    except io.UnsupportedOperation:  # it is in memory
+        return False
+    # Windows cannot ask a pipe whether there is more.
+    return sys.platform == "win32" or not select.select([file], [], [], PAUSE_SECONDS)[0]
 
 
 def split_lines(chunks: Iterator[str], name: str) -> Iterator[list[str]]:

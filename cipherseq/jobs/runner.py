@@ -4,6 +4,7 @@ A process for each job keeps its memory figure, its W&B run and its crash apart 
 """
 
 import multiprocessing
+import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -57,10 +58,18 @@ class Job:
         return DelayedSubmission(self)
 
 
-def train_job(*arguments: Any) -> str:
+def print_into(path: Path) -> None:
+    """Python's streams are replaced too, since those of a Windows console can write to nothing else."""
+    sys.stdout = sys.stderr = log = path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+    for descriptor in (1, 2):
+        os.dup2(log.fileno(), descriptor)
+
+
+def train_job(config: Config, folder: Path, cores: int) -> str:
+    print_into(folder / records.LOG)  # first, since libraries keep the stream that they find as they are imported
     from cipherseq.jobs import worker  # only in the job's own process
 
-    return worker.train_job(*arguments)
+    return worker.train_job(config, folder, cores)
 
 
 def outcome_of(future: Future[str]) -> str | None:

@@ -26,9 +26,6 @@ def train_job(config: Config, folder: Path, cores: int) -> str:
     from cipherseq.training.machine import tune_process
     from cipherseq.training.run import train
 
-    with (folder / records.LOG).open("ab") as log:
-        for stream in (1, 2):
-            os.dup2(log.fileno(), stream)
     torch.set_num_threads(min(cores, THREADS))
     tune_process()
     try:

@@ -36,7 +36,7 @@ def sample(
         logits, state = model.step(source.new_tensor([token]), state)
     while True:
         allowed = [t for t in range(SPECIALS, len(pieces)) if pieces[t].startswith(stem) or stem.startswith(pieces[t])]
-        scores = logits[0, allowed].double().cpu()
+        scores = logits[0, allowed].cpu().double()  # in this order, since Apple's GPU has no float64
         require(scores.isfinite().any() and not scores.isnan().any(), "The model gives no finite score to go on with.")
         token = allowed[draw(scores, temperature, generator)]
         yield pieces[token][len(stem) :]

@@ -33,8 +33,9 @@ class Batch:
         self.share = share  # the summed loss is multiplied by this
 
     def to(self, device: torch.device, **_: Any) -> Self:
+        non_blocking = device.type == "cuda"  # Apple's GPU would copy from memory that has since been freed
         self.source, self.target, self.expected = (
-            ids.to(device, non_blocking=True) for ids in (self.source, self.target, self.expected)
+            ids.to(device, non_blocking=non_blocking) for ids in (self.source, self.target, self.expected)
         )
         return self
 
