@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import QUIET, TINY, finish, start, write_lines
+from helpers import QUIET, TINY, finish, random_ids, start, tiny_model, write_lines
 
 from cipherseq.cli.exits import clean_exit
 from cipherseq.data import reader
@@ -121,6 +121,14 @@ def test_a_run_turns_tf32_off_and_then_back_on():
     with training_settings(None):
         assert not torch.backends.cudnn.allow_tf32
     assert torch.backends.cudnn.allow_tf32
+
+
+def test_outside_a_run_the_recurrent_kernel_has_no_tf32_either():
+    model, allowed = tiny_model("lstm"), set()
+    for layer in model.encoder.layers:
+        layer.register_forward_hook(lambda *_: allowed.add(torch.backends.cudnn.allow_tf32))
+    model.start(random_ids([5]))
+    assert allowed == {False} and torch.backends.cudnn.allow_tf32
 
 
 @pytest.mark.parametrize("in_a_notebook", [True, False])

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from cipherseq.kernels.guards import needs_plain_form
+from cipherseq.kernels.tf32 import without_tf32
 from cipherseq.nn.recurrent import DeepRNN, State
 
 
@@ -16,6 +17,7 @@ def as_state(final: Tensor | State) -> State:
     return tuple(part[0] for part in (final if isinstance(final, tuple) else [final]))
 
 
+@without_tf32()
 def run_kernel(layer: nn.Module, x: Any, state: Any = None) -> Any:
     """cuDNN may answer any autocast with fp16, which needs a loss scaling that bf16 runs lack. So they get fp32."""
     if not (x.is_cuda and torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda") == torch.bfloat16):
