@@ -47,6 +47,10 @@ class Checkpoints(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.state |= state_dict
+        if self.monitor == "val/loss":  # the run may have begun under a score, whose place the loss has since taken
+            self.state |= {
+                name: state_dict[f"{name}_loss"] for name in ("best", "latest") if f"{name}_loss" in state_dict
+            }
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         require(
