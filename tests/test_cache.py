@@ -4,9 +4,10 @@ import errno
 import os
 
 import pytest
-from helpers import TINY
+from helpers import TINY, made_up_lines, write_lines
 
 from cipherseq.config.compose import config_from
+from cipherseq.data import files
 from cipherseq.data.store import MappedRows, cache_folder, cached, remembered
 from cipherseq.errors import CipherseqError
 from cipherseq.training.setup import build
@@ -85,3 +86,13 @@ def test_a_run_gets_the_same_tokenizers_from_a_spoilt_cache_on_a_full_disk(corpu
     assert [entry.write_text("{}") for entry in (cache_folder() / "tokenizers").glob("*.json")]
     monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
     assert build(config).predictor.tokenizers.to_data() == first
+
+
+@pytest.mark.parametrize("content", ["", "{}", "[]"])
+def test_a_store_whose_findings_are_damaged_is_made_again(content, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(files, "on_all_cores", map)
+    sides = {side: str(write_lines(tmp_path / side, made_up_lines(60, letters="lmn"))) for side in ("source", "target")}
+    first = list(files.files(**sides).train)
+    next(cache_folder().rglob("findings.json")).write_text(content)
+    assert list(files.files(**sides).train) == first

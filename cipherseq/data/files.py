@@ -31,6 +31,7 @@ from cipherseq.data.sides import (
     without_blanks,
 )
 from cipherseq.data.store import (
+    CACHE_FAILURES,
     PAIRS,
     MappedRows,
     as_block,
@@ -77,7 +78,9 @@ def checked_block(parser: Parser, sides: Sides) -> tuple[pa.RecordBatch, FileFac
 def checked_blocks(opened: Opened) -> Generator[pa.RecordBatch, None, FileFacts]:
     found: FileFacts | None = None
     columns = "Checking and storing the corpus", BarColumn(), "{task.completed:,} pairs", TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True)) as progress:
+    if not (console := Console(stderr=True)).is_terminal:
+        console.print(f"{columns[0]}.")
+    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         task, work = progress.add_task("", total=None), partial(checked_block, opened.parser)
         for block, findings, lines in on_all_cores(work, chain([opened.first], opened.rest)):
             found = found.followed_by(findings) if found else findings
@@ -101,9 +104,17 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
         require(contents_of(paths) == contents, f"{found.file} changed while it was being read. Run the command again.")
         write_file(record, json.dumps({"files": names, "findings": asdict(found)}))
 
+    def findings() -> tuple[FileFacts, dict[str, str]]:
+        stored = read_json(record)
+        return FileFacts(**stored["findings"]), dict(zip(stored["files"], names, strict=True))
+
+    if path.exists():
+        try:
+            findings()
+        except (*CACHE_FAILURES, KeyError):  # only storing the files again can tell what they hold
+            path.unlink(missing_ok=True)
     make_once(path, lambda: write_blocks(path, PAIRS, blocks()))
-    stored = read_json(record)
-    found, called = FileFacts(**stored["findings"]), dict(zip(stored["files"], names, strict=True))
+    found, called = findings()
     earlier = "|".join(map(re.escape, sorted(called, key=len, reverse=True)))
     unequal = found.unequal and re.sub(earlier, lambda name: called[name[0]], found.unequal)
     return MappedRows(path), replace(found, file=names[0], unequal=unequal, notices=opened.notices)
