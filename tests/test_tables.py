@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -158,6 +159,125 @@ def test_parquet_and_json_leave_out_what_is_missing(tmp_path):
         corpus = files(pairs=str(tmp_path / name), columns=["t.en", "t.fr"])
         assert corpus.in_order == [(en.encode(), fr.encode()) for en, fr in PAIRS]
         assert "Left out 2 pairs with a blank side, the first at line 15" in corpus.notices[0]
+
+
+def pairs_in(path, columns=None):
+    (source, target), _, _ = read_table(path, Layout(columns))
+    return list(zip(source.lines, target.lines, strict=True))
+
+
+def saved(folder, name, table):
+    """`table` has a list of values for each column."""
+    path, rows = folder / name, list(zip(*table.values(), strict=True))
+    if name.endswith(".parquet"):
+        pq.write_table(pa.table(table), path)
+    elif name.endswith(".jsonl"):
+        path.write_text(records(dict(zip(table, row, strict=True)) for row in rows))
+    else:
+        path.write_bytes(written([list(table), *rows]).encode())
+    return path
+
+
+LEXICON = {"word": ["a", "cat", "hm"], "phones": [["AH"], ["K", "AE", "T"], []]}
+
+
+@pytest.mark.parametrize("name", ["f.jsonl", "f.parquet"])
+@pytest.mark.parametrize("columns", [None, [1, 2], ["word", "phones"]])
+def test_a_list_is_read_whole(name, columns, tmp_path):
+    assert pairs_in(saved(tmp_path, name, LEXICON), columns) == [("a", "AH"), ("cat", "K AE T"), ("hm", "")]
+
+
+@pytest.mark.parametrize("name", ["f.jsonl", "f.parquet"])
+def test_a_list_of_sentences_is_not_joined_but_its_items_can_be_chosen(name, tmp_path):
+    path = saved(tmp_path, name, {"en": ["Go.", "Run."], "fr": [["Va !"], ["Cours !", "Courez !"]]})
+    with pytest.raises(CipherseqError, match="line 2: column fr is a list.*fr.1"):
+        pairs_in(path)
+    assert pairs_in(path, ["en", "fr.1"]) == [("Go.", "Va !"), ("Run.", "Cours !")]
+    assert pairs_in(saved(tmp_path, name, {"pair": [list(pair) for pair in PAIRS]})) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "rows, column",
+    [
+        ([{"a": "x", "b": {"c": "y"}}, {"a": "x", "b": {"c": "y", "d": "z"}}], "b.d"),
+        ([{"a": "x", "b": [{"c": "y"}]}, {"a": "x", "b": [{"c": "y"}, {"c": "z"}]}], "b.2.c"),
+        ([["x", "y"], ["x", "y", "z"]], "1, 2, 3"),
+    ],
+)
+def test_a_later_record_with_more_in_it_is_named(rows, column, tmp_path):
+    with pytest.raises(CipherseqError, match=f"line 2 has 3 columns.*{column}"):
+        load(tmp_path, "f.jsonl", records(rows))
+
+
+@pytest.mark.parametrize(
+    "array, columns, text",
+    [
+        (pa.array([0.1], pa.float32()), None, "0.1"),
+        (pa.array([[0.1, 2.7]], pa.list_(pa.float32(), 2)), None, "0.1 2.7"),
+        (pa.array([{"c": 0.1}], pa.struct({"c": pa.float32()})), None, "0.1"),
+        (pa.array([[("c", 0.1)]], pa.map_(pa.string(), pa.float32())), ["a", "b.c"], "0.1"),
+        (pa.array([Decimal("0.00000001")]), None, "0.00000001"),
+    ],
+)
+def test_a_number_of_parquet_is_read_as_it_was_written(array, columns, text, tmp_path):
+    assert pairs_in(saved(tmp_path, "f.parquet", {"a": ["x"], "b": array}), columns) == [("x", text)]
+
+
+TEXTS = pa.map_(pa.string(), pa.string())
+
+
+def test_a_map_is_read_by_its_keys(tmp_path):
+    maps = [[("en", en), ("fr", fr)][:: (-1) ** n] for n, (en, fr) in enumerate(PAIRS)]
+    path = saved(tmp_path, "f.parquet", {"t": pa.array([*maps, None], TEXTS)})
+    assert pairs_in(path) == pairs_in(path, ["t.en", "t.fr"]) == [*PAIRS, ("", "")]
+
+
+@pytest.mark.parametrize("array", [pa.array([[("c", "y"), ("c", "z")]], TEXTS), pa.array([1], pa.time64("ns"))])
+def test_a_value_of_parquet_that_would_lose_a_part_is_named(array, tmp_path):
+    with pytest.raises(CipherseqError, match="Cannot read column b "):
+        pairs_in(saved(tmp_path, "f.parquet", {"a": ["x"], "b": array}))
+
+
+def under(names):
+    return dict(zip(names.split(","), map(list, zip(*PAIRS, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize("name", ["f.csv", "f.jsonl", "f.parquet"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "source,target",
+        "question,answer",
+        "Inputs,Outputs",
+        "src_en,tgt_fr",
+        "prompt,completion",
+        "inputText,targetText",
+    ],
+)
+def test_names_that_say_the_direction_give_it(name, names, tmp_path):
+    table = under(names)
+    assert pairs_in(saved(tmp_path, name, table)) == PAIRS
+    backwards = saved(tmp_path, name, dict(reversed(table.items())))
+    assert pairs_in(backwards) == PAIRS
+    assert pairs_in(backwards, names.split(",")[::-1]) == [pair[::-1] for pair in PAIRS]
+
+
+@pytest.mark.parametrize("name", ["f.csv", "f.jsonl"])
+@pytest.mark.parametrize("names", ["plain,cipher", "translation,original", "target,text", "text,source"])
+def test_names_that_only_suggest_the_other_direction_are_asked_about(name, names, tmp_path):
+    path = saved(tmp_path, name, under(names))
+    with pytest.raises(CipherseqError, match=rf"is the source in .* or data.columns=\[{names}\]"):
+        pairs_in(path)
+    assert pairs_in(path, names.split(",")) == PAIRS
+
+
+def test_no_columns_at_all_read_a_table_as_earlier_releases_did(tmp_path):
+    for name in ("f.csv", "f.jsonl", "f.parquet"):
+        assert pairs_in(saved(tmp_path, name, under("target,source")), []) == PAIRS
+    lexicon = {key: values[:2] for key, values in LEXICON.items()}
+    assert pairs_in(saved(tmp_path, "f.jsonl", lexicon), []) == [("a", "AH"), ("cat", "K")]
+    table = {"a": pa.array([0.1], pa.float32()), "b": pa.array([[("c", "y")]], TEXTS)}
+    assert pairs_in(saved(tmp_path, "f.parquet", table), []) == [("0.10000000149011612", "('c', 'y')")]
 
 
 @pytest.mark.parametrize("columns", ["[[1,3],2]", "[[lemma, 'a, b'], form]"])

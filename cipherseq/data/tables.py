@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from cipherseq.data.cells import cells_of, text_of, values_of, whole_text
+from cipherseq.data.direction import is_named_order, may_be_backwards
 from cipherseq.data.reader import LONGEST, checked, uncompressed_name
 from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
@@ -38,7 +40,7 @@ Table = tuple[list[str], Iterator[Row]]  # what each chosen column is called, an
 
 @dataclass(frozen=True)
 class Layout:
-    columns: Sequence[Column | Sequence[Column]] | None = None  # a side may join several; [] takes the first two
+    columns: Sequence[Column | Sequence[Column]] | None = None  # a side may join several
     header: bool | None = None
     delimiter: str | None = None
     quoted: bool | None = None
@@ -58,6 +60,11 @@ class Layout:
             self.separator is None or (len(self.separator) == 1 and self.separator not in '"\r\n'),
             f"A delimiter is one character, or one of {', '.join(DELIMITERS)}. It cannot be {self.delimiter!r}.",
         )
+
+    @property
+    def as_they_stand(self) -> bool:
+        """[] is for the runs of earlier releases: the first two values, whatever their names and types."""
+        return self.columns is not None and not self.columns
 
     @property
     def sides(self) -> list[Sequence[Column]]:
@@ -85,6 +92,22 @@ class Layout:
             f"{name} has {len(shown)} columns: {', '.join(shown[:20])}. Choose with {self.columns_example}, by names "
             f"or numbers. To join two into the source, write {self.setting('columns', '[[1,3],2]')}.",
         )
+
+    def is_backwards(self, names: Sequence[str], name: str) -> bool:
+        """Whether two columns that the user did not choose have the target first."""
+        if self.columns is not None or not may_be_backwards(*names):
+            return False
+        first, second = map(str.strip, names)
+        forwards, backwards = (
+            self.setting("columns", both if self.flags else f"[{both}]")
+            for both in (f"{first},{second}", f"{second},{first}")
+        )
+        require(
+            is_named_order(second, first),
+            f"Cannot tell whether {first!r} or {second!r} is the source in {name}. "
+            f"Name the source first: {backwards} or {forwards}.",
+        )
+        return True
 
 
 def regularity(sample: Sequence[str], delimiter: str) -> float:
@@ -223,6 +246,9 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
         return first if layout.header else None
     if all(map(is_usual_name, pairs[first])):
         return first
+    is_named = is_named_order(*pairs[first][:2]) or is_named_order(*pairs[first][1::-1])
+    if layout.columns is None and is_named and all(map(could_be_a_name, pairs[first])):
+        return first
     alike = [list(map(could_be_a_name, column)) for column in zip(*pairs[first:], strict=True)]
     unlike_the_rest = any(sum(column) - 1 < len(column) / 5 for column in alike)
     stands_out = all(column[0] for column in alike) and (unlike_the_rest or any(map(is_usual_name, pairs[first])))
@@ -282,6 +308,8 @@ def delimited_table(rows: list[Row], later: Iterator[Row], name: str, layout: La
         top, width = rows[header], len(rows[header].cells)
         headings = chosen_cells(top, places, width, usual, name).cells
         called = [f"{number} ({cell.strip()})" for number, cell in zip(called, headings, strict=True)]
+        if layout.is_backwards(headings, name):
+            called, places = called[::-1], places[::-1]
         if header or not (names or layout.header):
             title = ", and the lines above as a title" if header else ""
             notices.append(f"Line {top.line} of {name} is read as its header{title}.")
@@ -289,18 +317,7 @@ def delimited_table(rows: list[Row], later: Iterator[Row], name: str, layout: La
     return called, (chosen_cells(row, places, width, usual, name) for row in chain(rows, later))
 
 
-def leaves(node: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """The items of a list count from 1, as columns do. Null and NaN are blank."""
-    if isinstance(node, dict | list):
-        for key, child in node.items() if isinstance(node, dict) else enumerate(node, start=1):
-            yield from leaves(child, f"{path}.{key}" if path else str(key))
-    elif isinstance(node, bytes):
-        yield path, node.decode(errors="surrogateescape")
-    else:
-        yield path, "" if node is None or node != node else json.dumps(node) if isinstance(node, bool) else str(node)
-
-
-def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, str]]]:
+def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
     require(
         sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[[")),
         f"{name} is one JSON array. Write one record on each line.",
@@ -308,36 +325,63 @@ def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterat
     for number, line in enumerate(chain(lines, rest), start=1):
         try:
             if line.strip():
-                yield number, dict(leaves(json.loads(line, parse_int=str, parse_float=str)))
+                yield number, json.loads(line, parse_int=str, parse_float=str)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is nested too deeply")
             raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
 
 
-def parquet_records(path: Path, chosen: Sequence[Column]) -> Iterator[tuple[int, dict[str, str]]]:
+def parquet_records(path: Path, layout: Layout) -> Iterator[tuple[int, Any]]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
+    def records_in(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+        columns = []
+        for key, array in zip(batch.column_names, batch.columns, strict=True):
+            try:
+                columns.append(array.to_pylist() if layout.as_they_stand else values_of(array))
+            except (pa.ArrowException, ValueError, OverflowError) as error:
+                raise CipherseqError(f"Cannot read column {key} of {path} as text: {error}") from error
+        return (dict(zip(batch.column_names, row, strict=True)) for row in zip(*columns, strict=True))
+
     try:
-        file, names = ParquetFile(path), {str(column).partition(".")[0] for column in chosen}
+        file, names = ParquetFile(path), {str(column).partition(".")[0] for column in layout.chosen}
         wanted = list(names) if names and names <= {*file.schema_arrow.names} else None  # others may hold anything
-        rows = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(SAMPLE_LINES, columns=wanted))
-        yield from enumerate((dict(leaves(row)) for row in rows), start=1)
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        batches = file.iter_batches(SAMPLE_LINES, columns=wanted)
+        yield from enumerate(chain.from_iterable(map(records_in, batches)), start=1)
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise CipherseqError(f"Cannot read {path} as Parquet: {error}") from error
 
 
-def record_table(records: Iterator[tuple[int, dict[str, str]]], name: str, layout: Layout) -> Table:
+def record_table(records: Iterator[tuple[int, Any]], name: str, layout: Layout, notices: list[str]) -> Table:
     first = next(records, (0, {}))
     require(first[0], f"{name} is empty.")
-    layout.check_two_columns(known := list(first[1]), name)
-    keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in layout.chosen or [1, 2]]
 
-    def row_of(number: int, record: dict[str, str]) -> Row:
-        where = f"{name}, line {number}"
+    def cells_in(number: int, record: Any, by_item: bool) -> dict[str, Any]:
+        try:
+            return dict(cells_of(record, by_item))
+        except RecursionError as error:
+            raise CipherseqError(f"{name}, line {number}: the record is nested too deeply.") from error
+
+    by_item = layout.as_they_stand or len(cells_in(*first, False)) < 2  # a lone list holds the pair
+    top = cells_in(*first, by_item)
+    layout.check_two_columns(known := list(top), name)
+    keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in layout.chosen or [1, 2]]
+    if layout.is_backwards(keys, name):
+        keys.reverse()
+    for key in keys:
+        if isinstance(top.get(key), list):
+            notices.append(f"Column {key} of {name} holds lists, whose items are joined with spaces.")
+
+    def row_of(number: int, record: Any) -> Row:
+        where, cells = f"{name}, line {number}", cells_in(number, record, by_item)
+        if layout.columns is None and len(cells) > 2:
+            layout.check_two_columns([key for key in cells if key in keys or text_of(cells[key])], where)
+        if not all(key in cells for key in keys):  # it may name one item of a list
+            cells |= cells_in(number, record, True)
         for key in keys:
-            if key not in record and not any(key.startswith(f"{null}.") for null in record if not record[null]):
-                raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(list(record)[:20]) or 'none'}.")
-        return Row(number, [checked(record.get(key, ""), where, "Unicode") for key in keys])
+            if key not in cells and not any(key.startswith(f"{null}.") for null in cells if not text_of(cells[null])):
+                raise CipherseqError(f"{where} has no key {key!r}. It has: {', '.join(list(cells)[:20]) or 'none'}.")
+        return Row(number, [checked(whole_text(cells.get(key), key, where), where, "Unicode") for key in keys])
 
     return keys, (row_of(*record) for record in chain([first], records))
 
@@ -345,13 +389,13 @@ def record_table(records: Iterator[tuple[int, dict[str, str]]], name: str, layou
 def open_table(path: Path, layout: Layout, size: int | None, notices: list[str]) -> Table:
     name, kind = str(path), uncompressed_name(path.name)
     if kind.endswith(".parquet"):
-        return record_table(parquet_records(path, layout.chosen), name, layout)
+        return record_table(parquet_records(path, layout), name, layout, notices)
     rest = (line.removeprefix("\ufeff") for line in corpus_lines(path))  # of joined files
     lines = list(islice(rest, size))
     first = next(filter(None, map(str.strip, lines)), "")
     require(first, f"{name} begins with nothing but blank lines.")
     if kind.endswith((".json", ".jsonl", ".ndjson")) or first.startswith('{"'):
-        return record_table(json_records(lines, rest, name), name, layout)
+        return record_table(json_records(lines, rest, name), name, layout, notices)
     rows, remarks = delimited_rows(lines, rest, name, layout)
     notices += remarks
     return delimited_table(list(islice(rows, len(lines))), rows, name, layout, notices)
