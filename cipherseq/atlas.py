@@ -43,7 +43,7 @@ def main() -> None:
     add("overrides", nargs="*", metavar="OVERRIDE", help="settings for all configs, such as trainer.max_steps=800")
     add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data (default {TASKS})")
     options.add_study_flags(parser, MINUTES, ",".join(f"{budget:g}" for budget in BUDGETS))
-    args = parser.parse_intermixed_args()
+    args = parser.parse_args()
     from cipherseq.config.overrides import folder_safe, key_of
     from cipherseq.study.configs import Flags, Request
     from cipherseq.study.loop import run_studies

@@ -1,12 +1,9 @@
-"""Write a corpus in the course's format: one file of cipher bits and one of plain text.
+"""Write a corpus in the course's format: one file of cipher bits and one of plain text."""
 
-usage: python -m cipherseq.prepare [data=auto|brown|builtin] [data.key=KEY] [data.lines=N] output=DIR
-"""
-
-import sys
 from pathlib import Path
 
 from cipherseq.cipher import to_bits
+from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, notify
 from cipherseq.config.components import instantiate
 from cipherseq.config.compose import compose_quoted, typed
@@ -34,11 +31,17 @@ def write_course_files(corpus: Corpus, folder: Path) -> list[Path]:
 
 
 def main() -> None:
-    if {"-h", "--help"} & set(sys.argv):
-        print(__doc__)
-        return
-    overrides = quote_literals(sys.argv[1:])
-    config = typed(PrepareConfig, compose_quoted(overrides, name="prepare"), overrides)
+    parser = options.command("prepare", __doc__)
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="OVERRIDE",
+        help="[data=auto|brown|builtin] [data.key=KEY] [data.lines=N] output=DIR",
+    )
+    options.add_config_dir(parser)
+    args = parser.parse_args()
+    overrides = quote_literals(args.overrides)
+    config = typed(PrepareConfig, compose_quoted(overrides, args.config_dir, "prepare"), overrides)
     require(config.output, "Name the folder to write into: output=DIR")
     corpus = instantiate(config.data)
     notify(*corpus.notices)

@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -95,13 +96,19 @@ def compose_and_train() -> None:
         sweep.run()
 
 
+def overrides_first(arguments: Sequence[str]) -> list[str]:
+    """Hydra takes only one unbroken run of overrides."""
+    overrides = get_args_parser().parse_intermixed_args(arguments).overrides
+    return [*overrides, *(argument for argument in arguments if argument not in overrides)]
+
+
 def main() -> None:
     with clean_exit():
         if any(argument.lstrip("+").startswith("resume=") and argument != "resume=null" for argument in sys.argv):
             resume(sys.argv[1:])
         else:
             check_hydras_flags(sys.argv[1:])
-            sys.argv[1:] = quote_literals(sys.argv[1:])
+            sys.argv[1:] = quote_literals(overrides_first(sys.argv[1:]))
             compose_and_train()
 
 

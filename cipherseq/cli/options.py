@@ -45,10 +45,19 @@ def check_hydras_flags(arguments: Sequence[str]) -> None:
         require(times == 1, f"{flag} is given twice, and takes one value.")
 
 
+class Parser(argparse.ArgumentParser):
+    """Flags may stand anywhere among the other arguments."""
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if "--" in (sys.argv if args is None else args):  # which parse_intermixed_args would drop
+            return super().parse_args(args, namespace)
+        return self.parse_intermixed_args(args, namespace)
+
+
 def command(name: str, description: str | None) -> argparse.ArgumentParser:
     # No abbreviations: a flag added later would break the scripts that used one.
     typed = sys.argv[0] if sys.argv[0] == f"cipherseq {name}" else f"python -m cipherseq.{name}"
-    parser = argparse.ArgumentParser(typed, description=description, allow_abbrev=False)
+    parser = Parser(typed, description=description, allow_abbrev=False)
     parser.register("action", None, Once)
     return parser
 
@@ -118,6 +127,10 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_config_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs")
+
+
 def add_study_flags(parser: argparse.ArgumentParser, minutes: int, budgets: str = "0.5,1,2") -> None:
     def numbers(text: str) -> list[float]:
         return list(map(bounded(float, *BUDGET_RANGE), text.split(",")))
@@ -126,7 +139,12 @@ def add_study_flags(parser: argparse.ArgumentParser, minutes: int, budgets: str 
     add("--output", type=Path, required=True, metavar="DIR", help="for the runs, the report and verdicts.json")
     add("--budgets", type=numbers, metavar="A,B", help=f"multiples of each config's steps (default {budgets})")
     add("--no-tuning", action="store_true", help="train every config at the learning rate that it was given")
-    add("--change", action="append", metavar="OVERRIDE", help="each of its values changes the base alone; repeatable")
+    add(
+        "--change",
+        action="append",
+        metavar="OVERRIDE",
+        help="each of its values changes the base alone, and 'A=1 B=2' changes both at once; repeatable",
+    )
     add(
         "--minutes",
         type=bounded(float, 0, math.inf),
@@ -140,7 +158,7 @@ def add_study_flags(parser: argparse.ArgumentParser, minutes: int, budgets: str 
         metavar="X",
         help="steps that differ by less than this share count as equivalent (default 0.2)",
     )
-    add("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs")
+    add_config_dir(parser)
     add("--jobs", type=bounded(int, -1, 1024), metavar="N", help="runs at a time (default: one for each core)")
 
 
@@ -153,6 +171,8 @@ def add_bleu(parser: argparse.ArgumentParser) -> None:
 def add_layout(parser: argparse.ArgumentParser) -> None:
     def columns(text: str) -> list[Any]:
         found = parse_columns(text)
+        if not any(one != [] for one in found):
+            raise argparse.ArgumentTypeError("name two columns")
         return found[0] if len(found) == 1 and isinstance(found[0], list) else found
 
     add = parser.add_argument

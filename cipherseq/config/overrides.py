@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Container, Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any
 
 from cipherseq.errors import require
@@ -104,6 +104,16 @@ def choices_of(overrides: Sequence[str], loader: "ConfigLoader | None" = None) -
         found.append([f"{override.get_key_element()}={value}" for _, value in values])
         require(len(found[-1]) <= MAX_LISTED_VALUES, f"{override.input_line} has over {MAX_LISTED_VALUES:,} values.")
     return found
+
+
+def overrides_in(text: str) -> list[str]:
+    """Those of 'a=1 b=2'. A space parts them only before a key, and outside quotes and brackets."""
+    depth, starts = 0, [0]
+    for found in re.finditer(rf"{QUOTED}|[][(){{}}]|\s(?=\+*[\w./@-]+=|~\w)", text):
+        depth += (found[0] in "[({") - (found[0] in "])}")
+        if found[0].isspace() and not depth:
+            starts.append(found.end())
+    return list(filter(None, (text[start:end].strip() for start, end in pairwise([*starts, len(text)]))))
 
 
 def jobs_of(choices: Sequence[Sequence[str]]) -> list[list[str]]:

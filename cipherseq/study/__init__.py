@@ -51,6 +51,6 @@ def main() -> None:
     add("overrides", nargs="+", metavar="OVERRIDE", help="as for a multirun; each list's first value makes the base")
     add("--across", metavar="KEY=A,B", help="repeat the comparisons at each value of one setting")
     options.add_study_flags(parser, MINUTES)
-    args = vars(parser.parse_intermixed_args())
+    args = vars(parser.parse_args())
     with stopping_with(lambda: NOTHING_IS_LOST):
         run(**args)

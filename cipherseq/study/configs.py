@@ -9,7 +9,7 @@ from pathlib import Path
 from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import compose_quoted, launcher_settings, sweep_choices, typed
 from cipherseq.config.labels import RATE, difference, losses_compare, shown, training_differences
-from cipherseq.config.overrides import job_name, jobs_of, key_of, quote_literals
+from cipherseq.config.overrides import job_name, jobs_of, key_of, overrides_in, quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import require
 from cipherseq.jobs.runner import Launcher
@@ -34,6 +34,14 @@ def for_the_launcher(overrides: Sequence[str]) -> list[str]:
     return launcher
 
 
+def choices_in(change: str, config_dir: Path | None) -> list[list[str]]:
+    """The values of each of the settings that one --change makes together."""
+    overrides = overrides_in(change)
+    require(overrides, "--change takes KEY=A,B, or several settings for one config, as in 'KEY=A OTHER=B'.")
+    require(len({*map(key_of, overrides)}) == len(overrides), f"--change {change!r} sets a key twice. Write KEY=A,B.")
+    return sweep_choices(overrides, config_dir)
+
+
 @dataclass(frozen=True)
 class Request:
     """What the user typed."""
@@ -45,21 +53,22 @@ class Request:
 
     @classmethod
     def parse(cls, overrides: Sequence[str], config_dir: Path | None, changes: Sequence[str] = ()) -> "Request":
-        """Each combination of the listed values is a config. With `changes`, each of their values makes one."""
+        """Each combination of the listed values is a config. With `changes`, those of each change are."""
         launcher = for_the_launcher(overrides)
         choices = sweep_choices([override for override in overrides if override not in launcher], config_dir)
-        each = [change for values in sweep_choices(changes, config_dir) for change in values]
+        each = [choices_in(change, config_dir) for change in changes]
         for first, *others in choices:
             require(not others or key_of(first) != "seed", OWN_SEEDS)
             require(
                 not others or not each, f"{key_of(first)} holds for all configs, so it takes one value. Use --change."
             )
-        count = math.prod(map(len, choices)) + len(each)
+        count = sum(math.prod(map(len, lists)) for lists in (choices, *each))
         require(count > 1, "A study compares configs, so it needs a list of values, as in experiment=c1,c2.")
         require(count <= MAX_STUDY_CONFIGS, f"That makes {count:,} configs, and the limit is {MAX_STUDY_CONFIGS}.")
         if each:
             (base,) = jobs_of(choices)
-            return cls([("base", base), *((job_name([one]), [*base, one]) for one in each)], launcher, config_dir)
+            changed = [(job_name(own), [*base, *own]) for lists in each for own in jobs_of(lists)]
+            return cls([("base", base), *changed], launcher, config_dir)
         listed = jobs_of([values for values in choices if len(values) > 1])
         names = [job_name(own).replace("experiment=", "") for own in listed]
         return cls(list(zip(names, jobs_of(choices), strict=True)), launcher, config_dir)
@@ -76,7 +85,8 @@ class Request:
         """One study for each value of `across`, by its folder."""
         if across is None:
             return {output: self}
-        require("=" in across and not for_the_launcher([across]), "--across takes KEY=A,B, as in model.width=64,128.")
+        is_one_setting = "=" in across and len(overrides_in(across)) == 1 and not for_the_launcher([across])
+        require(is_one_setting, "--across takes KEY=A,B, as in model.width=64,128.")
         (settings,) = sweep_choices([across], self.config_dir)
         require(len(set(settings)) == len(settings), f"--across {across} names a value twice.")
         return {output / job_name([setting]): self.within(setting) for setting in settings}
