@@ -11,15 +11,17 @@ from typing import Any, TypeVar, cast
 
 import hydra
 import yaml
+from hydra.conf import HydraConf
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from cipherseq.config import config_folder
 from cipherseq.config.checks import unread_warnings
 from cipherseq.config.components import code_digests
-from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, quote_literals, quoted
+from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, key_of, quote_literals, quoted
 from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked
 from cipherseq.edits import edits
@@ -28,6 +30,8 @@ from cipherseq.errors import CipherseqError, require
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 OmegaConf.register_new_resolver("if", lambda condition, then, other: then if condition else other, replace=True)
 OmegaConf.register_new_resolver("subwords", lambda kind, size: kind != "bytes" and bool(size), replace=True)
+
+NAMED_GROUPS = ("experiment", "model", "tokenizer", "recipe/")
 
 
 def absolute(path: object) -> str:
@@ -79,9 +83,22 @@ def hydra_over(config_dir: Path | None) -> Iterator[list[str]]:
         yield [f"hydra.searchpath=[{quoted(f'file://{config_dir.absolute()}')}]"] if config_dir else []
 
 
+def with_choices(composed: DictConfig, settings: HydraConf) -> DictConfig:
+    """Labels go by these names. The data's are left out, since an export must not show them."""
+    chosen = {group: name for group, name in settings.runtime.choices.items() if group.startswith(NAMED_GROUPS)}
+    if settings.job.name != JobRuntime().get("name") and "hydra.job.name" not in map(key_of, settings.overrides.hydra):
+        chosen["hydra.job.name"] = settings.job.name
+    with open_dict(composed):
+        composed.choices = [f"{group}={name}" for group, name in chosen.items() if name]
+    return composed
+
+
 def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, name: str = "config") -> DictConfig:
     with hydra_over(config_dir) as search:
-        return hydra.compose(name, [*search, *overrides])
+        composed = hydra.compose(name, [*search, *overrides], return_hydra_config=True)
+        with open_dict(composed):
+            settings = composed.pop("hydra")
+        return with_choices(composed, settings) if name == "config" else composed
 
 
 def launcher_settings(overrides: Sequence[str], config_dir: Path | None) -> dict[str, Any]:

@@ -289,6 +289,7 @@ class Config(Checked):
     callbacks: Callbacks
     recipe: Recipe
     overrides: list[str]  # as they were typed
+    choices: list[str] = []  # the files that Hydra chose, as in model/ffn=moe, and any job name that they set
     code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
     edits: dict[str, str] = {}  # and of each of cipherseq's own files that has been edited
     origin: str | None = None  # the name of the run of `init_from`, and a digest of its weights
