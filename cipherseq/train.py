@@ -20,7 +20,7 @@ from cipherseq.cli.exits import clean_exit, stopping_with
 from cipherseq.cli.options import check_hydras_flags
 from cipherseq.config import config_folder
 from cipherseq.config.checks import check_config, check_new_run
-from cipherseq.config.compose import config_from, hydra_errors, typed
+from cipherseq.config.compose import config_from, hydra_errors, typed, with_choices
 from cipherseq.config.overrides import quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import NOTHING_IS_LOST
@@ -85,6 +85,7 @@ def compose_and_train() -> None:
         with suppress(ValueError):
             folder = folder.relative_to(Path.cwd())
         with clean_exit():
+            composed = with_choices(composed, settings)
             if settings.mode == RunMode.MULTIRUN:
                 sweep.add(composed, settings, folder)
             else:

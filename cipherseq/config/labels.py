@@ -1,13 +1,8 @@
 """Names for configs, and what sets one apart from another. They come from resolved settings, so they cannot lie."""
 
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import yaml
-
-from cipherseq.config import config_folder
 from cipherseq.config.components import OWN_TARGETS, foreign_targets
 from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config
@@ -29,9 +24,33 @@ SHORT_NAMES = {
     "warmup_cosine": "cosine",
 }
 READ_THROUGH_OTHERS = ("recipe.tokenizer", "recipe.rope_base", "recipe.kv_heads")
-SWITCHES = ("qk_norm", "convolution")  # components that are settings
+C1 = {
+    "model": "transformer",
+    "model.positional": "sinusoidal",
+    "model.attention": "mha",
+    "model.norm": "layernorm",
+    "model.ffn": "gelu",
+    "model.residual": "pre",
+    "model.mixer": "attention",
+    "model.qk_norm": False,
+    "model.convolution": None,
+}
+# Each of these labels stands for these components, also in the runs of earlier releases.
+OUR_EXPERIMENTS: dict[str, tuple[str, Settings]] = {
+    "c1": ("C1 base", C1),
+    "c2": ("C2 RoPE", C1 | {"model.positional": "rope"}),
+    "c3": ("C3 GQA", C1 | {"model.attention": "gqa"}),
+    "c4": ("C4 RMSNorm", C1 | {"model.norm": "rmsnorm"}),
+    "c5": ("C5 BLT", C1 | {"model": "blt", "tokenizer.kind": "bytes"}),
+    "prose": ("Base", C1 | {"model": "decoder"}),
+}
 MOST_IN_A_LABEL = 3
 RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"
+
+
+def short_name(target: str) -> str:
+    name = target.rpartition(".")[2]
+    return SHORT_NAMES.get(name, name.lower())
 
 
 def flattened(node: Any, path: str = "") -> Settings:
@@ -39,8 +58,7 @@ def flattened(node: Any, path: str = "") -> Settings:
         return {path: node}
     found: Settings = {}
     if target := node.get("_target_"):
-        name = target.rpartition(".")[2]
-        found[path] = SHORT_NAMES.get(name, name.lower()) if target in OWN_TARGETS else target
+        found[path] = short_name(target) if target in OWN_TARGETS else target
     for key, child in node.items():
         if key not in ("_target_", "_partial_"):
             found |= flattened(child, f"{path}.{key}".lstrip("."))
@@ -90,43 +108,35 @@ def losses_compare(first: Config, second: Config) -> bool:
     return first.tokenizer == second.tokenizer or "words" not in (first.tokenizer.kind, second.tokenizer.kind)
 
 
-@cache
-def experiments() -> dict[str, tuple[str, Settings]]:
-    """For each file of conf/experiment: its label, and the model and components that it chooses or leaves."""
-
-    def read(name: str) -> tuple[dict[str, Any], Settings]:
-        content = yaml.safe_load(Path(config_folder(), f"{name}.yaml").read_bytes())
-        return content, {
-            key: value for one in content["defaults"] if isinstance(one, dict) for key, value in one.items()
-        }
-
-    found = {}
-    for file in Path(config_folder(), "experiment").glob("*.yaml"):
-        experiment, chosen = read(f"experiment/{file.stem}")
-        model, groups = read(f"model/{chosen['override /model']}")
-        components = {"model": chosen["override /model"]} | {f"model.{key}": model[key] for key in SWITCHES}
-        for group in ("positional", "attention", "norm", "ffn", "residual", "mixer"):
-            components[f"model.{group}"] = chosen.get(f"override /model/{group}", groups[group])
-        if kind := groups.get("override /tokenizer@_global_.tokenizer"):
-            components["tokenizer.kind"] = kind
-        found[file.stem] = experiment["hydra"]["job"]["name"], components
-    return found
+def chosen_files(config: Config) -> dict[str, str]:
+    """By dotted key. A run of an earlier release recorded only what was typed."""
+    chosen = config.choices or [one for one in config.overrides if "=" in one]
+    return {key_of(one).replace("/", "."): one.partition("=")[2] for one in chosen}
 
 
 def experiment_of(config: Config) -> tuple[str, Settings]:
-    """Its experiment's name and components, unless an override has replaced one of those."""
-    settings = settings_of(config)
-    for name, (label, components) in experiments().items():
-        if f"experiment={name}" in config.overrides and components.items() <= settings.items():
-            return label, components
-    return "", {}
+    """Its experiment's name. One of ours also has its components, and loses the name if one of those is replaced."""
+    chosen = chosen_files(config)
+    if (file := chosen.get("experiment", "")) in OUR_EXPERIMENTS:
+        label, components = OUR_EXPERIMENTS[file]
+        return (label, components) if components.items() <= settings_of(config).items() else ("", {})
+    if not (file and config.choices):
+        return "", {}
+    label = chosen.get("hydra.job.name", file)
+    is_inherited = label in dict(OUR_EXPERIMENTS.values())  # by a file that copies or extends one of ours
+    return file if is_inherited else label, {}
 
 
 def as_typed(config: Config, settings: Settings) -> Settings:
     """A component of the user's own goes by the name of its file in `conf`, where one was chosen."""
-    chosen = {key_of(one).replace("/", "."): one.partition("=")[2] for one in config.overrides if "=" in one}
     foreign = foreign_targets(config.learning_settings())
-    return settings | {key: name for key, name in chosen.items() if settings.get(key) in foreign and "{" not in name}
+    ours = {*map(short_name, OWN_TARGETS), "auto", "bpe", "bytes", "words"}  # files whose `_target_` was replaced
+    chosen = {key: name for key, name in chosen_files(config).items() if name not in ours and "{" not in name}
+    return settings | {key: name for key, name in chosen.items() if settings.get(key) in foreign}
+
+
+def was_typed(key: str, overrides: Sequence[str]) -> bool:
+    return any(f"{key}.".startswith(f"{key_of(one).replace('/', '.')}.") for one in overrides)
 
 
 def label_from(name: str, keys: Sequence[str], settings: Settings) -> str:
@@ -162,13 +172,18 @@ def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
         every = list(dict.fromkeys(key for own in keys for key in own))
         keys[0] = [key for key in every if key in settings[0]] or every
     else:  # beside a namesake, it also shows what was overridden
-        typed = [key_of(override).replace("/", ".") for override in configs[0].overrides]
         namesakes = (own for own, one in zip(keys, named, strict=True) if one == named[0])
         every = list(dict.fromkeys(key for own in namesakes for key in own if key in settings[0]))
-        keys[0] = [key for key in every if any(f"{key}.".startswith(f"{start}.") for start in typed)]
+        keys[0] = [key for key in every if was_typed(key, configs[0].overrides)]
     labels: list[str] = []
+    has_own_files = any(name and not components for name, components in named)
     for config, (name, components), own, values in zip(configs, named, keys, settings, strict=True):
         implied = set(components)
+        if name and has_own_files:  # a file stands for all that it sets, unless that varies among its runs
+            alike = [other for other, one in zip(settings, named, strict=True) if one[0] == name]
+            extra = list({*config.overrides} ^ {*configs[0].overrides})
+            same = (key for key in own if all(other.get(key) == values.get(key) for other in alike))
+            implied |= {key for key in same if not was_typed(key, extra)}
         if "model" in own and POSITIONS not in map(key_of, config.overrides):  # each model's preset has its own
             implied.add(POSITIONS)
         label = label_from(name, [key for key in own if key not in implied], as_typed(config, values))
