@@ -355,6 +355,15 @@ def test_a_test_file_with_its_columns_the_other_way_round_is_refused(save, tmp_p
     assert load(**arguments, columns=HEADER).test == [(en.encode(), fr.encode()) for en, fr in PAIRS]
 
 
+def test_a_test_file_needs_a_header_where_training_has_its_target_first(tmp_path):
+    rows, test = [row[::-1] for row in (("source", "target"), *PAIRS)], tmp_path / "test"
+    test.write_bytes(written(rows[1:]).encode())
+    with pytest.raises(CipherseqError, match="has its target first"):
+        load(tmp_path, "train", written(rows), test_pairs=test)
+    test.write_bytes(written(rows).encode())
+    assert load(tmp_path, "train", written(rows), test_pairs=test).test == [(a.encode(), b.encode()) for a, b in PAIRS]
+
+
 def test_one_file_on_both_sides_is_not_silently_a_copy_task(tmp_path):
     table, text = write_lines(tmp_path / "f", map("\t".join, PAIRS)), write_lines(tmp_path / "g", dict(PAIRS))
     with pytest.raises(CipherseqError, match="both the source and the target.*data.pairs=FILE"):

@@ -248,6 +248,12 @@ def files(
             f"{part.file} has its two columns in the opposite order to {main.file}. "
             f"Name them with {layout.columns_example}.",
         )
+    for split, parallel in own.items():
+        require(
+            columns is not None or not (main.target_first and held_out[split][0]) or all(parallel.findings.headings),
+            f"{main.file} has its target first, and {parallel.findings.file} has no header to say which its own is. "
+            "Give it the same header.",
+        )
     notices = [notice for part in parts for notice in part.notices]
     if main.blanks:
         notices.append(

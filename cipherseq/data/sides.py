@@ -29,6 +29,11 @@ class Side:
         """`column` is a key, a number, or a number with its heading in brackets."""
         return re.sub(r"^[0-9]+(?: \((.*)\))?$", r"\1", self.column).casefold()
 
+    @property
+    def place(self) -> int:
+        """The column's number, or 0 if it has none."""
+        return int(found[0]) if (found := re.match("[0-9]+(?= |$)", self.column)) else 0
+
     def __str__(self) -> str:
         return f"{self.file}, column {self.column}," if self.column else self.file
 
@@ -47,6 +52,7 @@ class FileFacts:
     notices: list[str] = field(default_factory=list)
     blanks: int = 0  # pairs that were left out for a blank side
     first_blank: int | None = None
+    target_first: bool = False  # of a table's columns
 
     def followed_by(self, later: Self) -> Self:
         return replace(
@@ -168,7 +174,7 @@ class Parser:
             if len(left) != len(right) and (left or right.strip())
         )
         findings = FileFacts(source.file, self.form, [source.heading, target.heading], next(unequal, None))
-        return Parallel(pairs, source.numbers, findings)
+        return Parallel(pairs, source.numbers, replace(findings, target_first=source.place > target.place))
 
 
 @dataclass(frozen=True)
