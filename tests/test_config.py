@@ -64,7 +64,7 @@ def test_every_choice_composes_into_a_valid_trusted_config(choice):
 @pytest.mark.parametrize("recipe", ["study", "reference"])
 def test_each_experiment_differs_from_c1_in_one_component(recipe):
     base, *others = (
-        flat(config_from([f"experiment=c{n}", f"recipe={recipe}"]).model_dump() | {"overrides": []})
+        flat(config_from([f"experiment=c{n}", f"recipe={recipe}"]).model_dump() | {"overrides": [], "choices": []})
         for n in range(1, 6)
     )
     changed = [{key for key in base.keys() | other.keys() if base.get(key) != other.get(key)} for other in others]
