@@ -353,7 +353,7 @@ def parquet_records(path: Path, layout: Layout) -> Iterator[tuple[int, Any]]:
 
 
 def record_table(records: Iterator[tuple[int, Any]], name: str, layout: Layout, notices: list[str]) -> Table:
-    first = next(records, (0, {}))
+    first: tuple[int, Any] = next(records, (0, {}))
     require(first[0], f"{name} is empty.")
 
     def cells_in(number: int, record: Any, by_item: bool) -> dict[str, Any]:
