@@ -59,7 +59,12 @@ def as_record(found: "Evaluation", args: argparse.Namespace) -> dict[str, Any]:
     corpus = {"name": found.corpus.name, "fingerprint": found.corpus.fingerprint}
     search = {} if args.outputs else {"beam": args.beam, "piece_length": found.piece_length}
     about = {**search, **found.signatures, "corpus": corpus}
-    return found.scores | about | ({"readings": found.readings} if found.readings else {})
+    further = {
+        "test_lines_in_training": found.corpus.test_lines_in_training,
+        "unseen": found.unseen,
+        "readings": found.readings,
+    }
+    return found.scores | about | {name: value for name, value in further.items() if value}
 
 
 def run(
@@ -124,7 +129,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     check_output(None, *filter(None, (args.pairs, args.source, args.outputs, *args.target)))
-    from cipherseq.metrics.summary import score_rows
+    from cipherseq.metrics.summary import score_rows, unseen_column
     from cipherseq.terminal import show_table
     from cipherseq.unknown_key.scores import show_readings
 
@@ -134,7 +139,7 @@ def main() -> None:
         return
     title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
     search = f"Beam {args.beam}" if args.beam > 1 else "Greedy" if found.signatures else "Teacher-forced"
-    columns = {"Outputs" if args.outputs else search: found.scores} | found.floor
+    columns = {"Outputs" if args.outputs else search: found.scores} | unseen_column(found.unseen) | found.floor
     show_table(title, ["", *columns], score_rows(columns))
     if found.readings:
         show_readings(found.readings)

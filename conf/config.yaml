@@ -23,7 +23,7 @@ check_components: true  # test a model that uses your own code before it trains
 threads: null    # CPU threads; null leaves it to torch
 
 data:
-  keep_repeats: false  # true also trains on pairs that are held out too, which flatters the scores
+  keep_repeats: false  # true splits line by line, so copies fall on both sides, which flatters the scores
 
 hydra:
   output_subdir: null

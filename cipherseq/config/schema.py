@@ -119,6 +119,7 @@ class DataSettings(Component, total=False):
     lines: CountOrNull
     letters_only: Switch
     keep_repeats: Switch
+    drop_repeats: Switch  # only stored runs need it
     columns: Annotated[list[str | int | list[str | int]] | None, must_be("a list such as [source,target]")]
     header: Annotated[bool | None, must_be("true, false or null")]
     quoted: Annotated[bool | None, must_be("true, false or null")]

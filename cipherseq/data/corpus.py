@@ -17,6 +17,38 @@ MOST_HELD_OUT = 1_000
 
 
 @dataclass(frozen=True)
+class Draw:
+    """How held-out lines are drawn. A size of None is a tenth, up to 1,000, and 0 leaves a split to the user."""
+
+    seed: int
+    validation_size: int | None
+    test_size: int | None
+    of_passages: bool = False  # the pairs are runs of the lines of one text
+
+    def places(self, count: int, what: str = "lines", advice: str = "") -> tuple[list[int], list[int]]:
+        """Those for validation and those for test, each in order."""
+        tenth, sizes = min(count // 10, MOST_HELD_OUT), (self.validation_size, self.test_size)
+        require(
+            tenth or None not in sizes,
+            f"Too few {what} to split: {count}, and a tenth each goes to validation and test. Supply at least 10."
+            + advice,
+        )
+        validation, test = (tenth if size is None else size for size in sizes)
+        require(
+            validation + test < count,
+            f"Too few {what} to split: {count} leave none for training after {validation} for validation and "
+            f"{test} for test. Lower data.validation_size or data.test_size.{advice}",
+        )
+        drawn = start_of_shuffle(count, test + validation, self.seed)
+        return sorted(drawn[test:]), sorted(drawn[:test])
+
+    def split(self, pairs: Sequence[Pair]) -> tuple[Sequence[Pair], list[Pair], list[Pair]]:
+        """Train, validation and test, line by line. `data/repeats.py` keeps copies together."""
+        validation, test = self.places(len(pairs))
+        return without(pairs, validation + test), [pairs[at] for at in validation], [pairs[at] for at in test]
+
+
+@dataclass(frozen=True)
 class Corpus:
     name: str
     source_format: str
@@ -30,8 +62,18 @@ class Corpus:
     floor: Callable[..., str] | None = None  # answers a source without the skill that the task is about
     scored: str | None = None  # the symbols of a target that count, if only some do
     unaligned_cut: bool = False  # its lines are cut short, and their sides do not seem to align
-    repeats_left_out: int = 0  # of training, because they are also held out
-    test_lines_in_training: int = 0  # of all test sets
+    draw: Draw | None = None  # how it was split from `in_order`, if it was
+    repeats_left_out: int = 0  # of training, under data.drop_repeats
+    seen: dict[str, list[int]] = field(default_factory=dict)  # the test lines that training has, as in `all_tests`
+
+    @property
+    def all_tests(self) -> dict[str, list[Pair]]:
+        """The test split has no name."""
+        return {"": self.test} | self.test_sets
+
+    @property
+    def test_lines_in_training(self) -> int:
+        return sum(map(len, self.seen.values()))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,11 +95,9 @@ class Corpus:
         if not repeats:
             return self
         require(
-            len(repeats) < len(self.train),
-            "Every training pair is also held out for validation or test, so none is left to train on. "
-            "To train on them all the same, set data.keep_repeats=true.",
+            len(repeats) < len(self.train), "Every training pair is also held out, so data.drop_repeats leaves none."
         )
-        notice = f"Left out {len(repeats):,} training pairs that are also held out. data.keep_repeats=true keeps them."
+        notice = f"Left out {len(repeats):,} training pairs that are also held out (data.drop_repeats)."
         return replace(
             self, train=without(self.train, repeats), repeats_left_out=len(repeats), notices=[*self.notices, notice]
         )
@@ -96,21 +136,6 @@ def without(pairs: Sequence[Pair], indexes: Sequence[int]) -> Sequence[Pair]:
     return [pair for index, pair in enumerate(pairs) if index not in gone]
 
 
-def places_seen(
-    pairs: Sequence[Pair], train: Sequence[Pair], length: int | None = None, first_side: int = 0
-) -> list[int]:
-    """Which of these pairs occur in `train`, if all are cut to `length`. `first_side` 1 compares targets alone."""
-
-    def compared(pair: Pair) -> tuple[bytes, ...]:
-        return tuple(side[:length] for side in pair[first_side:])
-
-    def places() -> list[int]:
-        seen = set(map(compared, pairs)).intersection(map(compared, train))
-        return [place for place, pair in enumerate(pairs) if compared(pair) in seen]
-
-    return remembered(train, ("places seen", fingerprint_of([pairs]), length, first_side), places)
-
-
 def cut_pairs(pairs: Sequence[Pair], length: int) -> list[Pair]:
     return [(source[:length], target[:length]) for source, target in pairs]
 
@@ -133,26 +158,6 @@ def start_of_shuffle(size: int, count: int, seed: int) -> list[int]:
     return drawn
 
 
-def split_pairs(
-    pairs: Sequence[Pair], seed: int, validation_size: int | None, test_size: int | None
-) -> tuple[Sequence[Pair], list[Pair], list[Pair]]:
-    """Train, validation and test, each in corpus order. A size of None is a tenth, up to 1,000 lines."""
-    tenth = min(len(pairs) // 10, MOST_HELD_OUT)
-    require(
-        tenth or None not in (validation_size, test_size),
-        f"Too few lines to split: {len(pairs)}, and a tenth each goes to validation and test. Supply at least 10.",
-    )
-    validation, test = (tenth if size is None else size for size in (validation_size, test_size))
-    require(
-        validation + test < len(pairs),
-        f"Too few lines to split: {len(pairs)} leave none for training after {validation} for validation and "
-        f"{test} for test. Lower data.validation_size or data.test_size.",
-    )
-    drawn = start_of_shuffle(len(pairs), test + validation, seed)
-    train = without(pairs, drawn)
-    return train, [pairs[index] for index in sorted(drawn[test:])], [pairs[index] for index in sorted(drawn[:test])]
-
-
 def enciphered(
     name: str,
     paragraphs: Sequence[str],
@@ -169,7 +174,8 @@ def enciphered(
     plain = [paragraphs[index].encode() for index in drawn]
     pairs = [(xor(line, key.encode(errors="surrogateescape")), line) for line in plain]
     notices = [f"{name} has {len(pairs):,} lines, fewer than data.lines={lines}."] if len(pairs) < lines else []
-    return Corpus(name, "bits", *split_pairs(pairs, seed, validation_size, test_size), notices, in_order=pairs)
+    draw = Draw(seed, validation_size, test_size)
+    return Corpus(name, "bits", *draw.split(pairs), notices, in_order=pairs, draw=draw)
 
 
 SAMPLE_MB = 32

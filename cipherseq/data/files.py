@@ -14,7 +14,7 @@ import pyarrow as pa
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from cipherseq.data.corpus import Corpus, Pair, split_pairs
+from cipherseq.data.corpus import Corpus, Draw, Pair
 from cipherseq.data.formats import DOUBTFUL
 from cipherseq.data.language import PASSAGE_BYTES
 from cipherseq.data.reader import COMPRESSED, uncompressed_name
@@ -262,9 +262,10 @@ def files(
     if alone == "passages":
         notices.append(f"{main.file} is read as {len(kept):,} passages: whole lines, {PASSAGE_BYTES} bytes or more.")
         require(len(kept) >= 10 or own or test_size, f"{notices[-1]} That is too few to split. Supply at least 10.")
-    train, validation, test = split_pairs(
-        kept, seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size
+    draw = Draw(
+        seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size, alone == "passages"
     )
+    train, validation, test = draw.split(kept)
     return Corpus(
         name,
         main.source_format,
@@ -274,6 +275,7 @@ def files(
         notices,
         next(filter(None, (part.unequal for part in parts)), None),
         in_order=kept,
+        draw=draw,
     )
 
 

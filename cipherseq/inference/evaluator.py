@@ -1,7 +1,7 @@
 """The one evaluator, shared by training and by `evaluate`."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,11 @@ from cipherseq.metrics.text import BitsPerCharacter, answers_floor, baselines, s
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
 
 SHUFFLED_LINES, SHUFFLED_BYTES = 100, 50_000  # a sample with this many of each shows whether the source matters
+
+
+def unseen_places(count: int, seen: Collection[int]) -> list[int]:
+    """Of the lines that deserve a score of their own. There are none if no line is seen."""
+    return sorted(set(range(count)).difference(seen)) if seen else []
 
 
 @dataclass
@@ -85,6 +90,16 @@ class Evaluator:
     def score(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
         scores = score_text([output.text for output in outputs], references_of(pairs), self.bleu_tokenizer)
         return {"lines": len(pairs), **scores, "cut_outputs": sum(output.cut for output in outputs)}
+
+    def on_unseen(
+        self, pairs: Sequence[Pair], seen: Collection[int], forced: Sequence[Output], decoded: Sequence[Output] = ()
+    ) -> dict[str, float]:
+        """The scores without the lines at the places `seen`. Empty unless that leaves some lines, and not all."""
+        if not (places := unseen_places(len(pairs), seen)):
+            return {}
+        pairs = [pairs[place] for place in places]
+        scores = self.loss_of(pairs, [forced[place] for place in places]) | {"lines": len(pairs)}
+        return scores | (self.score(pairs, [decoded[place] for place in places]) if decoded else {})
 
     def diagnostics(self, pairs: Sequence[Pair]) -> Diagnostics:
         """What the scored pairs themselves do to the scores."""

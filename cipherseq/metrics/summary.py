@@ -73,6 +73,11 @@ def floor_column(baselines: dict[str, Scores]) -> dict[str, Scores]:
     return next(({label: baselines[name]} for name, label in FLOORS.items() if name in baselines), {})
 
 
+def unseen_column(scores: Scores, prefix: str = "") -> dict[str, Scores]:
+    """For the scores of the test lines that training lacks, if they have any of their own."""
+    return {f"{prefix}{scores['lines']:,} unseen": scores} if scores else {}
+
+
 def above_the_floor(scores: Scores, baselines: dict[str, Scores]) -> float | None:
     """By how much its errors stay below those of a model that has not learnt the task. None if that is unknown."""
     if floor := baselines.get("trigrams"):

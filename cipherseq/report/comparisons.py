@@ -205,6 +205,11 @@ def in_order(variants: list[Variant]) -> list[Variant]:
     return variants
 
 
+def data_of(config: Config) -> dict[str, object]:
+    """A run that diverged has no fingerprint. Without repeats, a stored run's split is that of a new one."""
+    return dict(config.data) | {"drop_repeats": None}
+
+
 def pool_seeds(runs: list[Run], found: Found) -> list[Variant]:
     settings = [settings_of(run.config) for run in runs]
     by_settings: defaultdict[int, dict[int, Run]] = defaultdict(dict)
@@ -218,7 +223,7 @@ def pool_seeds(runs: list[Run], found: Found) -> list[Variant]:
     for seeds in by_settings.values():
         config = seeds[min(seeds)].config
         alike = (other for other in found.diverged if settings_of(other) == settings_of(config))
-        diverged = sorted({other.seed for other in alike if other.data == config.data} - seeds.keys())
+        diverged = sorted({other.seed for other in alike if data_of(other) == data_of(config)} - seeds.keys())
         rate = config.recipe.optimizer.get("lr")
         variants.append(Variant("", config, [seeds[seed] for seed in sorted(seeds)], diverged, rate=rate))
     return in_order(variants)

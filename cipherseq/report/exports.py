@@ -10,7 +10,7 @@ from cipherseq.markdown import markdown_text
 from cipherseq.report.comparisons import ONE_SEED, Comparison, findings_in
 from cipherseq.report.document import to_markdown
 from cipherseq.report.runs import folders_with
-from cipherseq.report.tables import loss_table, quality_table, settings_used
+from cipherseq.report.tables import UNSEEN, loss_table, quality_table, settings_used, unseen_table
 from cipherseq.runs import records
 from cipherseq.runs.exports import Contents, check_empty, whole_or_nothing, write_export
 from cipherseq.runs.loading import Stored, read_stored, to_predictor
@@ -59,6 +59,8 @@ def export_study(folder: Path, output: Path, contents: Contents, trust_code: boo
                 scores.append(replace(variant, label=withheld_from(variant.label, private), runs=[first]))
         tabulated = quality_table if scores and scores[0].decoded.runs else loss_table
         table = f"{to_markdown(tabulated(scores))}\n\n" if scores else ""
+        if scores and (unseen := unseen_table(scores)).rows:
+            table += f"{UNSEEN}\n\n{to_markdown(unseen)}\n\n"
         heading = f"# {markdown_text(comparison.title.capitalize())}\n\n"
         write_file(draft / "README.md", f"{heading}{table}{''.join(index)}\n{caveat.strip()}".rstrip() + "\n")
     return list(dict.fromkeys(notices))

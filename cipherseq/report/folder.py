@@ -17,7 +17,9 @@ from cipherseq.study.verdicts import headline
 MANIFEST = ".report.json"
 PAGES = ("report.html", "report.md", records.VERDICTS)
 # Every other file that a report can hold.
-TABLES = "across|verdicts|test-sets|setup|changes|settings|quality|differences|search|cost|loss|steps|unknown-keys"
+TABLES = (
+    "across|verdicts|test-sets|setup|changes|settings|quality|unseen|differences|search|cost|loss|steps|unknown-keys"
+)
 PLOTS = (
     "answer|atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
     "bars-(bit_accuracy|sequence_accuracy|levenshtein|bleu|arithmetic|memory|speed|epoch_time)"

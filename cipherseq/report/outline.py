@@ -95,6 +95,8 @@ def scores(trained: list[Variant], decoded: list[Variant]) -> Iterator[Block]:
         )
     else:
         yield from (Paragraph(LOSSES + spread), tables.loss_table(trained))
+    if (unseen := tables.unseen_table(trained)).rows:
+        yield from (Paragraph(tables.UNSEEN), unseen)
 
 
 def cost(variants: list[Variant]) -> Iterator[Block]:

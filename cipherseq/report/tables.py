@@ -38,6 +38,7 @@ LOSSES: Columns = {
     ("test", "bits_per_char"): ("Test bits/char", ".4f"),
     ("diagnostics", "shuffled_source_loss"): ("Test loss, sources shuffled", ".3f"),
 }
+UNSEEN = "Some test lines also occur in training. These are the scores of the others."
 ANSWERS = METRICS["accuracy"][:2]
 VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
 LADDER = ("Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step arithmetic", "Failed")
@@ -78,6 +79,20 @@ def quality_table(variants: list[Variant]) -> Table:
         cells = [Number(scores[key], None, style) for key, (_, style) in QUALITY.items()]
         table.rows.append([BASELINES.get(name, name), "", *cells, *[""] * len(losses)])
     return table
+
+
+def unseen_table(variants: list[Variant]) -> Table:
+    """Without rows, unless training has some lines of a test set and lacks others."""
+    columns = QUALITY | {"accuracy": ANSWERS, "bits_per_char": LOSSES["test", "bits_per_char"]}
+    rows: list[list[Cell]] = []
+    for variant in variants:
+        further = {name: ("test_sets_unseen", name) for name in variant.runs[0].metrics.test_sets}
+        for name, keys in ({"": ("test_unseen",)} | further).items():
+            if lines := variant.values(*keys, "lines"):
+                cells = (summarise(variant.values(*keys, key), style) for key, (_, style) in columns.items())
+                rows.append([variant.label, name, Number(lines[0], None, ",d"), *cells])
+    header = ["Config", "Further test set", "Unseen lines", *(label for label, _ in columns.values())]
+    return without_empty_columns(Table("unseen", header, rows))
 
 
 def cost_table(variants: list[Variant]) -> Table:

@@ -1,6 +1,7 @@
 """From a config to its corpus and its model, for a new run and for a stored one."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -10,9 +11,11 @@ import torch
 from cipherseq.config.components import imported, instantiate
 from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
-from cipherseq.data.corpus import Corpus, Pair, places_seen, sample_of
+from cipherseq.data.corpus import Corpus, Pair, sample_of
 from cipherseq.data.files import Alone, files, with_test_sets
 from cipherseq.data.language import running_text_of
+from cipherseq.data.overlap import bare, pairs_seen, texts_seen
+from cipherseq.data.repeats import split_distinct_pairs, split_distinct_text
 from cipherseq.data.tables import Layout
 from cipherseq.errors import require
 from cipherseq.inference.soundness import check_model
@@ -28,14 +31,22 @@ from cipherseq.unknown_key.keys import plain_text_of, with_held_out_keys
 
 MOSTLY_WHOLE = 0.1  # a cut that touches up to this share of the pairs only trims outliers
 UNEVEN = 1.5
+OVERLAPPING = 0.1  # a test file of which training has more than this share is meant to repeat it
 LAYOUT_KEYS = ("columns", "header", "delimiter", "quoted")
 
 
-def build_corpus(config: Config, stored_format: str | None = None, is_new: bool = False) -> Corpus:
-    """What a stored run has read as text stays text, though today's guess might be another format."""
+def build_corpus(
+    config: Config, stored_format: str | None = None, is_new: bool = False, split_as: Recipe | None = None
+) -> Corpus:
+    """What a stored run has read as text stays text, though today's guess might be another format.
+
+    `split_as` is the recipe that a run was trained with, if its lines are now read with another.
+    """
     as_text = stored_format == "text" and config.data.get("source_format") == "auto"
     data: dict[str, Any] = dict(config.data)
-    test_sets, keep_repeats = data.pop("test_sets", None), data.pop("keep_repeats", False)
+    test_sets, keep_repeats, drop_repeats = (
+        data.pop(key, None) for key in ("test_sets", "keep_repeats", "drop_repeats")
+    )
     recipe, options = config.recipe, dict[str, Any](source_format="text") if as_text else {}
     alone: Alone = "passages" if recipe.running_text else "lines" if recipe.keys else None
     if data.get("_target_") == f"{files.__module__}.{files.__name__}":
@@ -50,6 +61,8 @@ def build_corpus(config: Config, stored_format: str | None = None, is_new: bool 
         if alone == "passages" and not any(b"\n" in text for _, text in corpus.test):  # as the corpus has it
             alone = "lines"
         corpus = with_test_sets(corpus, test_sets, layout, form, alone)
+    drawn_apart = None if keep_repeats or drop_repeats else with_copies_together(corpus, split_as or recipe)
+    corpus = drawn_apart or corpus
     corpus = plain_text_of(corpus) if recipe.keys else corpus
     corpus = running_text_of(corpus) if recipe.running_text else corpus
     require(
@@ -74,13 +87,47 @@ def build_corpus(config: Config, stored_format: str | None = None, is_new: bool 
             f"Lines are read in pieces of {recipe.piece_length} bytes, so no test set shows how longer inputs fare."
         )
         corpus = replace(corpus, notices=[*corpus.notices, notice])
-    length = recipe.keys.test_length if recipe.keys else None
-    corpus = corpus if keep_repeats else corpus.without_repeats()
-    if keep_repeats or length:  # a test line that is cut short can be the start of a training line
-        further = [pair for pairs in corpus.test_sets.values() for pair in pairs]
-        seen = len(places_seen(corpus.test, corpus.train, length)) + len(places_seen(further, corpus.train))
-        corpus = replace(corpus, test_lines_in_training=seen)
+    corpus = corpus.without_repeats() if drop_repeats else corpus
+    seen = {name: lines_seen(pairs, corpus, recipe) for name, pairs in corpus.test_sets.items()}
+    length = recipe.keys.test_length if recipe.keys else None  # a line that is cut short can begin a training line
+    if length or recipe.running_text or not (drawn_apart and corpus.draw and corpus.draw.test_size != 0):
+        seen[""] = lines_seen(corpus.test, corpus, recipe, length)
+    corpus = replace(corpus, seen=seen)
     return with_held_out_keys(corpus, recipe.keys) if recipe.keys else corpus
+
+
+def lines_seen(pairs: list[Pair], corpus: Corpus, recipe: Recipe, length: int | None = None) -> list[int]:
+    """The places of those that the corpus trains on. They are compared as the recipe reads them."""
+    if recipe.running_text:
+        return texts_seen(pairs, corpus.train)
+    return pairs_seen(pairs, corpus.train, corpus.source_format == "text", length, int(bool(recipe.keys)))
+
+
+def with_copies_together(corpus: Corpus, recipe: Recipe) -> Corpus | None:
+    """The splits that are ours to draw, drawn from what is distinct as the recipe reads it. None if they stay.
+
+    A test file that repeats the training file asks how well that was learnt. Validation then stays a draw of lines,
+    which asks the same, and which takes no frequent pair out of training with all its copies.
+    """
+    draw, is_text = corpus.draw, corpus.source_format == "text"
+    if not draw or draw.validation_size == draw.test_size == 0:
+        return None
+    if draw.test_size == 0 and len(lines_seen(corpus.test, corpus, recipe, recipe.cut_at)) > OVERLAPPING * len(
+        corpus.test
+    ):
+        return None
+    if draw.of_passages:
+        train, validation, test = split_distinct_text(corpus.in_order, draw)
+    else:
+        whole, targets_alone = (
+            partial(bare, is_text=is_text, length=recipe.cut_at),
+            bool(recipe.keys or recipe.running_text),
+        )
+        compared = (lambda pair: (b"", whole(pair)[1])) if targets_alone else whole
+        train, validation, test = split_distinct_pairs(
+            corpus.in_order, draw, compared, (is_text, recipe.cut_at, targets_alone)
+        )
+    return replace(corpus, train=train, validation=validation or corpus.validation, test=test or corpus.test)
 
 
 def check_cut(pairs: list[Pair], length: int, source_format: str) -> None:

@@ -1,7 +1,8 @@
 """Scores stored models on their own test lines or on other pairs, and scores files of outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from cipherseq.data.language import running_text_of
 from cipherseq.data.sides import check_no_markup, lines_matching, read_corpus_lines
 from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
-from cipherseq.inference.evaluator import Evaluator
+from cipherseq.inference.evaluator import Evaluator, unseen_places
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.metrics.summary import Diagnostics, Scores, caveats_on, floor_column, unscorable_caveats
 from cipherseq.metrics.text import baselines, bleu_signature, score_text, unscorable
 from cipherseq.metrics.words import bleu_tokenizer_for
-from cipherseq.runs.loading import corpus_of, join, read_stored
+from cipherseq.runs.build import lines_seen
+from cipherseq.runs.loading import Stored, corpus_of, corpus_on_this_machine, join, read_stored
 from cipherseq.unknown_key.scores import MAIN_SET, READERS, Reading, beside_attacks
 
 
@@ -107,12 +109,24 @@ class Evaluation:
     piece_length: int | None
     notices: list[str]
     readings: list[Reading]
+    unseen: Scores = field(default_factory=dict)  # of the lines that training lacks, if it has some and not all
 
 
 def only(corpus: Corpus, test_set: str) -> Corpus:
     names = ", ".join(corpus.test_sets) or "none"
     require(test_set in corpus.test_sets, f"This run has no test set named {test_set}. It has {names}.")
-    return replace(corpus, name=f"{corpus.name} {test_set}", test=corpus.test_sets[test_set], test_sets={})
+    pairs, seen = corpus.test_sets[test_set], {"": corpus.seen.get(test_set, [])}
+    return replace(corpus, name=f"{corpus.name} {test_set}", test=pairs, test_sets={}, seen=seen)
+
+
+def with_overlap(corpus: Corpus, members: Sequence[Stored], trust_code: bool) -> Corpus:
+    """Which of the lines from the user's files these models were trained on, as far as their data is here."""
+    seen: set[int] = set()
+    for member in {member.description.corpus.fingerprint: member for member in members}.values():
+        with suppress(CipherseqError, OSError):
+            trained, recipe = corpus_on_this_machine(member, trust_code), member.description.config.recipe
+            seen.update(lines_seen(corpus.test, trained, recipe, recipe.cut_at))
+    return replace(corpus, seen={"": sorted(seen)})
 
 
 def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
@@ -145,13 +159,12 @@ def forced_evaluation(
         search.beam == 1 and not (bleu.tokenizer or bleu.moses),
         "This model is scored on the targets as they are given, so it takes no beam and has no BLEU.",
     )
-    scores, length = (
-        evaluator.loss(corpus.test) | {"lines": len(corpus.test)},
-        evaluator.predictor.protocol.piece_length,
-    )
+    forced, length = evaluator.force(corpus.test), evaluator.predictor.protocol.piece_length
+    scores = evaluator.loss_of(corpus.test, forced) | {"lines": len(corpus.test)}
+    unseen = evaluator.on_unseen(corpus.test, corpus.seen.get("", []), forced)
     notices = [*corpus.notices, *map(str, caveats_on(scores, diagnostics))]
     floor = floor_column(evaluator.floors(corpus, sample_of(corpus.train)))
-    return Evaluation(corpus, scores, floor, {}, length, notices, [])
+    return Evaluation(corpus, scores, floor, {}, length, notices, [], unseen)
 
 
 def evaluate(
@@ -161,7 +174,7 @@ def evaluate(
     reading = [member.with_longest_key(search.longest_key) for member in members]
     predictor, config = join(reading, device, trust_code), reading[0].description.config
     if lines.paths:
-        corpus = lines.from_files(predictor.protocol)
+        corpus = with_overlap(lines.from_files(predictor.protocol), members, trust_code)
     else:
         corpus = corpus_of(members, trust_code, lines.whole, longest_key=search.longest_key)
     corpus = only(corpus, lines.test_set) if lines.test_set else corpus
@@ -189,8 +202,13 @@ def evaluate(
         further = [[line.encode()[: protocol.cut_at].decode(errors="replace") for line in file] for file in further]
     outputs = evaluator.decode(pairs, search.beam, search.stepwise)
     texts = [output.text for output in outputs]
-    scores, signatures = bleu.scores(texts, [references_of(pairs), *further], evaluator.bleu_tokenizer)
-    scores = evaluator.loss(pairs) | scores | {"cut_outputs": sum(output.cut for output in outputs)}
+    forced, references = evaluator.force(pairs), [references_of(pairs), *further]
+    scores, signatures = bleu.scores(texts, references, evaluator.bleu_tokenizer)
+    scores = evaluator.loss_of(pairs, forced) | scores | {"cut_outputs": sum(output.cut for output in outputs)}
+    if unseen := evaluator.on_unseen(pairs, corpus.seen.get("", []), forced, outputs):  # and against all references
+        places = unseen_places(len(pairs), corpus.seen[""])
+        said, *wanted = ([file[place] for place in places] for file in (texts, *references))
+        unseen |= bleu.scores(said, wanted, evaluator.bleu_tokenizer)[0]
     notices = [
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
@@ -208,4 +226,4 @@ def evaluate(
             ours = {MAIN_SET: [output.data for output in outputs]}
             attacks = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer)
             floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
-    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices, readings)
+    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices, readings, unseen)

@@ -12,7 +12,7 @@ from cipherseq.config.labels import difference
 from cipherseq.errors import require
 from cipherseq.limits import EXPORT_FORMATS
 from cipherseq.markdown import markdown_table, markdown_text
-from cipherseq.metrics.summary import data_caveats, floor_column, score_rows
+from cipherseq.metrics.summary import data_caveats, floor_column, score_rows, unseen_column
 from cipherseq.runs import records
 from cipherseq.runs.conversion import convert
 from cipherseq.runs.folder import Description, Metrics, read_metrics
@@ -46,7 +46,7 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
     model, recipe = config.model["_target_"].rpartition(".")[2], config.recipe
     scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
     if metrics and metrics.scored_in_full:
-        columns = {"This model": metrics.test} | floor_column(metrics.baselines)
+        columns = {"This model": metrics.test} | unseen_column(metrics.test_unseen) | floor_column(metrics.baselines)
         how = "Greedy decoding" if metrics.decoded else "Teacher-forced scores"
         scores = (
             f"{metrics.parameters:,} parameters. {how} of {metrics.test['lines']:,} test lines, one seed.\n\n"

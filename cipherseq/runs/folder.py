@@ -24,7 +24,7 @@ class CorpusFacts(Checked):
     name: str
     fingerprint: str
     lines: dict[str, int]  # of each split
-    repeats_left_out: int = 0  # of training, because they are also held out
+    repeats_left_out: int = 0  # of training, under data.drop_repeats
 
 
 class ScoringProtocol(LineProtocol):
@@ -73,6 +73,8 @@ class Metrics(RunFacts):
     test: Scores  # as much as score_test asked for
     test_beam: Scores | None = None
     test_sets: dict[str, Scores] = {}  # further ones, by name
+    test_unseen: Scores = {}  # of the test lines that training lacks, if it has some of them and not all
+    test_sets_unseen: dict[str, Scores] = {}
     validation: Scores  # empty if it had no use, under keep_model=false
     baselines: dict[str, Scores]
     readings: list[Reading] = []  # under unknown keys
@@ -149,8 +151,9 @@ def read_metrics(folder: Path) -> Metrics:
 
 def advice_on_repeats(config: Config, earlier: Config) -> str:
     """For a folder whose data is not this config's."""
-    if earlier.data.get("keep_repeats") and not config.data.get("keep_repeats"):
-        return " It kept repeated pairs in training, so if the files are the same, add data.keep_repeats=true."
+    for key, override in (("keep_repeats", "data.keep_repeats"), ("drop_repeats", "+data.drop_repeats")):
+        if earlier.data.get(key) and not config.data.get(key):
+            return f" It was split line by line, so if the files are the same, add {override}=true."
     return ""
 
 

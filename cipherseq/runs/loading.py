@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from cipherseq.config.components import check_trusted
 from cipherseq.config.labels import difference
+from cipherseq.config.overrides import DATA_PATHS
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus
 from cipherseq.errors import CipherseqError, require
@@ -212,4 +214,18 @@ def corpus_of(
     recipe = first.with_longest_key(longest_key).description.config.recipe
     if uncut:
         recipe = recipe.changed(cut_at=None, keys=recipe.keys and recipe.keys.changed(test_length=None))
-    return corpus if recipe == config.recipe else build_corpus(config.changed(recipe=recipe), form)
+    return (
+        corpus if recipe == config.recipe else build_corpus(config.changed(recipe=recipe), form, split_as=config.recipe)
+    )
+
+
+def corpus_on_this_machine(stored: Stored, trust_code: bool) -> Corpus:
+    """For a look at what a model was trained on, which must wait neither for a pipe nor for a download."""
+    data = dict(stored.description.config.data)
+    further = (
+        [files] if isinstance(files, str) else files
+        for files in (stored.description.config.data.get("test_sets") or {}).values()
+    )
+    paths = [Path(str(path)) for path in chain(map(data.get, DATA_PATHS), *further) if path]
+    require(all(path.is_file() or path.is_dir() for path in paths), "A pipe cannot be read again.")
+    return corpus_of([stored], trust_code, download=False)

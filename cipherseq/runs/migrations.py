@@ -170,7 +170,9 @@ def to_format_2(record: Record, path: Path) -> None:
 
 
 def to_format_3(record: Record, path: Path) -> None:
-    pass
+    for config in configs_in(record, path):
+        if config["data"] and not config["data"].get("keep_repeats"):  # an export may have none
+            config["data"]["drop_repeats"] = True  # it was split line by line, and training lost what was held out
 
 
 STEPS: dict[int, Callable[[Record, Path], None]] = {2: to_format_2, 3: to_format_3}

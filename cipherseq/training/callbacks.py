@@ -66,11 +66,11 @@ class DecodeMetrics(Callback):
             results["test_beam"] = {"beam": self.beam, **evaluator.score(batch.pairs, wide)}
             for row, output in zip(results["predictions"], wide, strict=True):
                 row["beam_prediction"] = output.text
-        module.outputs = {MAIN_SET: [output.data for output in greedy]}
+        module.greedy = {MAIN_SET: greedy}
         for name, pairs in batch.test_sets.items():
             further = evaluator.decode(pairs, 1, self.stepwise)
             results["test_sets"][name] |= evaluator.score(pairs, further)
-            module.outputs[name] = [output.data for output in further]
+            module.greedy[name] = further
         self._show(trainer, module, results["test"], references, [output.text for output in greedy])
 
     def _show(

@@ -64,7 +64,9 @@ class Seq2SeqModule(LightningModule):
         self.curves: dict[int, dict[str, float]] = {}
         # What the test pass and the callbacks add to metrics.json.
         self.results: dict[str, Any] = {"test": {}, "diagnostics": {"unknown_symbols": {}}, "cost": {}}
-        self.outputs: dict[str, list[bytes]] = {}  # of greedy decoding, by the name of the test set
+        # The outputs for each test line, by the name of its test set. The test split has no name.
+        self.forced: dict[str, list[Output]] = {}
+        self.greedy: dict[str, list[Output]] = {}
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
         self.norms: list[float] = []  # of the gradient before clipping, at each step since then
         # Reading a tensor makes the host wait for the device, so these stay tensors until `read_back`.
@@ -158,18 +160,18 @@ class Seq2SeqModule(LightningModule):
         self.record({f"val/{name}": value for name, value in self.evaluator.loss(split.pairs).items()})
 
     def test_step(self, split: HeldOut) -> None:
-        forced = self.evaluator.force(split.pairs)
-        self.results["test"] = self._test_loss(split.pairs, forced, "nats")
+        self.results["test"] = self._test_loss(split.pairs, "")
         for name, pairs in split.test_sets.items():
-            scores = self._test_loss(pairs, self.evaluator.force(pairs), f"nats/{name}")
-            self.results.setdefault("test_sets", {})[name] = scores
+            self.results.setdefault("test_sets", {})[name] = self._test_loss(pairs, name)
         diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
         if self.config.score_test == "all" and not self.config.recipe.running_text:
-            diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs, forced)
+            diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs, self.forced[""])
         self.results["diagnostics"] |= diagnostics
 
-    def _test_loss(self, pairs: list[Pair], forced: list[Output], name: str) -> dict[str, float]:
-        self.results.setdefault("line_losses", {})[name] = [-output.log_probability for output in forced]
+    def _test_loss(self, pairs: list[Pair], name: str) -> dict[str, float]:
+        forced = self.forced[name] = self.evaluator.force(pairs)
+        nats = [-output.log_probability for output in forced]
+        self.results.setdefault("line_losses", {})[f"nats/{name}" if name else "nats"] = nats
         return self.evaluator.loss_of(pairs, forced) | {"lines": len(forced)}
 
     def _spread(self, work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,15 @@ from lightning import Trainer
 import cipherseq
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import references_of
-from cipherseq.metrics.summary import Diagnostics, caveats_on, data_caveats, floor_column, score_rows
+from cipherseq.metrics.summary import (
+    Diagnostics,
+    Scores,
+    caveats_on,
+    data_caveats,
+    floor_column,
+    score_rows,
+    unseen_column,
+)
 from cipherseq.metrics.text import bleu_signature, recover_key
 from cipherseq.metrics.words import mean_word_ranks
 from cipherseq.runs import records
@@ -102,12 +110,26 @@ def finish(setup: Setup, module: Seq2SeqModule, trainer: Trainer, folder: Path) 
         ranked = (row | {"word_rank": rank} for row, rank in zip(rows, ranks, strict=True))
         records.write_predictions(folder / records.PREDICTIONS, ranked)
 
+    unseen = {
+        name: scores
+        for name, forced in module.forced.items()
+        if (
+            scores := module.evaluator.on_unseen(
+                corpus.all_tests[name], corpus.seen.get(name, []), forced, module.greedy.get(name, [])
+            )
+        )
+    }
+    results |= {
+        key: found for key, found in (("test_unseen", unseen.pop("", None)), ("test_sets_unseen", unseen)) if found
+    }
+
     key, others = None, {}
     if config.score_test == "all":
         key = recover_key(setup.sample) if setup.predictor.protocol.decodes else None
         others = module.evaluator.floors(corpus, setup.sample)
         if keys := config.recipe.keys:
-            attacks = beside_attacks(module.outputs, corpus, setup.sample, keys, setup.bleu_tokenizer)
+            ours = {name: [output.data for output in outputs] for name, outputs in module.greedy.items()}
+            attacks = beside_attacks(ours, corpus, setup.sample, keys, setup.bleu_tokenizer)
             others, results["readings"] = others | attacks.baselines, attacks.readings
     metrics = Metrics(
         **dict(facts_of(setup, module.description)),
@@ -129,14 +151,17 @@ def show(metrics: Metrics, folder: Path) -> None:
     columns = {"Greedy" if metrics.decoded else "Teacher-forced": metrics.test}
     if metrics.test_beam:
         columns[f"Beam {metrics.test_beam['beam']}"] = metrics.test_beam
-    columns |= floor_column(metrics.baselines)
+    columns |= unseen_column(metrics.test_unseen) | floor_column(metrics.baselines)
     if metrics.test:
         title = f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}"
         show_table(title, ["", *columns], score_rows(columns))
         if metrics.readings:
             show_readings(metrics.readings)
         elif metrics.test_sets:
-            show_table("Further test sets", ["", *metrics.test_sets], score_rows(metrics.test_sets))
+            further: dict[str, Scores] = {}
+            for name, scores in metrics.test_sets.items():
+                further |= {name: scores} | unseen_column(metrics.test_sets_unseen.get(name, {}), f"{name}, ")
+            show_table("Further test sets", ["", *further], score_rows(further))
     else:
         say(f"Validation: {metrics.validation['bits_per_char']:.4g} bits a character. The test split is unseen.")
     cost = metrics.cost

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -13,14 +12,14 @@ from torch.overrides import TorchFunctionMode
 from cipherseq.config.components import foreign_targets
 from cipherseq.config.compose import origin_of
 from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
-from cipherseq.config.overrides import DATA_PATHS
 from cipherseq.config.schema import Config
 from cipherseq.config.values import GROUPS
-from cipherseq.data.corpus import Corpus, Pair, places_seen
+from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.data.overlap import pairs_seen, texts_seen
 from cipherseq.errors import CipherseqError, require
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
-from cipherseq.runs.loading import Stored, corpus_of, read_stored
+from cipherseq.runs.loading import Stored, corpus_on_this_machine, read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -147,17 +146,15 @@ def ancestors(config: Config) -> Iterator[Stored]:
 def corpus_behind(stored: Stored, config: Config, corpus: Corpus) -> Corpus:
     if stored.description.corpus.fingerprint == corpus.fingerprint:
         return corpus
-    data = dict(stored.description.config.data)
-    paths = [Path(str(data[name])) for name in DATA_PATHS if data.get(name)]
-    require(all(path.is_file() or path.is_dir() for path in paths), "A pipe cannot be read again.")
-    return corpus_of([stored], set(foreign_targets(data)) <= set(foreign_targets(config.data)), download=False)
+    data = stored.description.config.data
+    return corpus_on_this_machine(stored, set(foreign_targets(data)) <= set(foreign_targets(config.data)))
 
 
 def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
     """Of the test lines, as far as they can be traced. None if it is unknown whether there are any."""
     lines = [pair for pairs in (corpus.test, *corpus.test_sets.values()) for pair in pairs]
     lines = corpus.test if config.recipe.keys else lines  # its further sets are the starts of those lines
-    first_side = 0 if corpus.source_format == "text" else 1  # a plain text counts under any key
+    is_text = corpus.source_format == "text"
     seen: set[int] = set()
     keys, all_read = config.recipe.keys, True
     try:
@@ -165,9 +162,14 @@ def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
             cuts = config.recipe.cut_at, stored.description.config.recipe.cut_at, keys.test_length if keys else None
             length = min(filter(None, cuts), default=None)
             try:
-                seen.update(places_seen(lines, corpus_behind(stored, config, corpus).train, length, first_side))
+                earlier = corpus_behind(stored, config, corpus)
             except CipherseqError:  # its data is gone, but that of the runs before it may not be
                 all_read = False
+                continue
+            if config.recipe.running_text or stored.description.config.recipe.running_text:
+                seen.update(texts_seen(lines, earlier.train))
+            else:  # a plain text counts under any key
+                seen.update(pairs_seen(lines, earlier.train, is_text, length, first_side=0 if is_text else 1))
     except CipherseqError:
         all_read = False
     return len(seen) if seen or (config.origin and all_read) else None
