@@ -58,6 +58,15 @@ METRICS = TEXT_METRICS | {
 }
 
 
+def bleu_label(tokenizer: str) -> str:
+    """Only sacreBLEU's default goes by the plain name, since the others can be many points apart from it."""
+    return "BLEU" if tokenizer == "13a" else f"BLEU (tok:{tokenizer})"
+
+
+def metrics_under(bleu_tokenizer: str) -> dict[str, Metric]:
+    return METRICS | {"bleu": METRICS["bleu"]._replace(label=bleu_label(bleu_tokenizer))}
+
+
 class Caveat(NamedTuple):
     """A warning about a run's scores. Its kind is the same in every run, whatever the figures in its text."""
 
@@ -88,7 +97,7 @@ def above_the_floor(scores: Scores, baselines: dict[str, Scores]) -> float | Non
     return NEAR_THE_FLOOR * theirs - ours
 
 
-def score_rows(columns: dict[str, Scores]) -> list[list[str]]:
+def score_rows(columns: dict[str, Scores], bleu_tokenizer: str) -> list[list[str]]:
     """A row for each metric that any column has, beginning with its label."""
     filled = [
         scores | ({"perplexity": math.exp(min(scores["loss"], 700))} if "loss" in scores else {})
@@ -96,7 +105,7 @@ def score_rows(columns: dict[str, Scores]) -> list[list[str]]:
     ]
     return [
         [metric.label, *(format(scores[name], metric.style) if name in scores else "" for scores in filled)]
-        for name, metric in METRICS.items()
+        for name, metric in metrics_under(bleu_tokenizer).items()
         if any(name in scores for scores in filled)
     ]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cipherseq.metrics.summary import caveats_on
+from cipherseq.metrics.summary import bleu_label, caveats_on
 from cipherseq.report import plots, tables
 from cipherseq.report.breakdowns import milestones
 from cipherseq.report.comparisons import ONE_SEED, Comparison
@@ -171,7 +171,8 @@ def appendix(comparison: Comparison) -> Iterator[Block]:
     if searched := [variant for variant in decoded if variant.values("test_beam")]:
         yield from (Heading("Greedy against beam", 3), tables.search_table(searched))
     if predicted:
-        yield Plot("bleu", "BLEU by sentence length and by word rarity.", plots.bleu_plot(predicted))
+        caption = f"{bleu_label(predicted[0].bleu_tokenizer)} by sentence length and by word rarity."
+        yield Plot("bleu", caption, plots.bleu_plot(predicted))
     if comparison.has_seeds and len(predicted) > 1 and predicted[0].label == comparison.variants[0].label:
         yield Heading(f"Other metrics against {predicted[0].label}", 3)
         yield Paragraph(

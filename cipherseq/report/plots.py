@@ -6,12 +6,13 @@ from textwrap import fill
 
 from matplotlib.figure import Figure
 
+from cipherseq.metrics.summary import bleu_label
 from cipherseq.metrics.text import BLEU
 from cipherseq.metrics.words import words
 from cipherseq.report.breakdowns import TRAINING, error_by_length, error_by_position, mean_curve, score_by
 from cipherseq.report.figures import colour, literal, panels
 from cipherseq.report.runs import Points, Variant
-from cipherseq.report.tables import COST, QUALITY, Columns
+from cipherseq.report.tables import COST, Columns, quality_of
 
 QUALITY_PLOTS = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
 VALIDATION, VALIDATION_START = "val/bits_per_char", "val_start/bits_per_char"
@@ -55,7 +56,7 @@ def reference_columns(variants: list[Variant]) -> dict[str, Columns]:
         "speed": ("characters_per_second", "Characters a second"),
         "epoch_time": ("seconds_per_epoch", "Seconds an epoch"),
     }
-    columns: dict[str, Columns] = {name: {("test", name): QUALITY[name]} for name in QUALITY_PLOTS}
+    columns: dict[str, Columns] = {name: {("test", name): quality_of(variants[0])[name]} for name in QUALITY_PLOTS}
     return columns | {name: {("cost", key): (title, COST["cost", key][1])} for name, (key, title) in costs.items()}
 
 
@@ -125,11 +126,11 @@ def error_plot(variants: list[Variant]) -> Figure:
 
 
 def bleu_plot(variants: list[Variant]) -> Figure:
-    rows, tokenizer = variants[0].runs[0].predictions, variants[0].runs[0].metrics.protocol.bleu_tokenizer
+    rows, tokenizer = variants[0].runs[0].predictions, variants[0].bleu_tokenizer
     split = words if tokenizer in ("zh", "char") else str.split
     lengths, ranks = [len(split(row["reference"])) for row in rows], [row["word_rank"] for row in rows]
     curves: dict[str, Callable[[Variant], Points]] = {
         "Reference length (words)": lambda variant: score_by(variant, BLEU(tokenizer), lengths),
         "Word rarity (mean frequency rank)": lambda variant: score_by(variant, BLEU(tokenizer), ranks),
     }
-    return lines(variants, "BLEU", curves)
+    return lines(variants, bleu_label(tokenizer), curves)

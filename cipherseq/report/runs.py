@@ -165,6 +165,11 @@ class Variant:
         return replace(self, runs=[run for run in self.runs if run.metrics.decoded])
 
     @property
+    def bleu_tokenizer(self) -> str:
+        """It is the same for all the runs of a comparison."""
+        return self.runs[0].metrics.protocol.bleu_tokenizer
+
+    @property
     def has_predictions(self) -> bool:
         return bool(self.runs) and all(run.predictions for run in self.runs)
 

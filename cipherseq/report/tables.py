@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 import numpy as np
 
 from cipherseq.config.labels import RATE, Settings, as_typed, changed_keys, settings_of, shown
-from cipherseq.metrics.summary import METRICS, TEXT_METRICS, Metric
+from cipherseq.metrics.summary import METRICS, TEXT_METRICS, Metric, metrics_under
 from cipherseq.metrics.text import text_metrics
 from cipherseq.report.breakdowns import line_statistics, steps_to
 from cipherseq.report.comparisons import Comparison
@@ -20,7 +20,6 @@ from cipherseq.unknown_key.scores import READERS
 
 Columns = dict[tuple[str, ...], tuple[str, str]]  # keys into metrics.json -> heading and number format
 
-QUALITY = {name: (metric.label, metric.style) for name, metric in TEXT_METRICS.items()}
 COMPARED = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
 COST: Columns = {
     ("cost", "step_gflop"): ("GFLOP/step", "#.3g"),
@@ -50,6 +49,12 @@ BASELINES = {
 } | READERS
 
 
+def quality_of(variant: Variant) -> dict[str, tuple[str, str]]:
+    """The heading and the number format of each score of its decoded lines."""
+    named = metrics_under(variant.bleu_tokenizer)
+    return {name: (named[name].label, named[name].style) for name in TEXT_METRICS}
+
+
 def summarise(values: list[float], style: str) -> Cell:
     return Number(fmean(values), stdev(values) if len(values) > 1 else None, style) if values else ""
 
@@ -72,18 +77,19 @@ def without_empty_columns(table: Table) -> Table:
 
 
 def quality_table(variants: list[Variant]) -> Table:
-    columns: Columns = {("test", name): column for name, column in QUALITY.items()}
+    quality = quality_of(variants[0])
+    columns: Columns = {("test", name): column for name, column in quality.items()}
     losses = {keys: LOSSES[keys] for keys in (("validation", "loss"), ("test", "bits_per_char"))}
     table = over_seeds("quality", variants, columns | losses)
     for name, scores in variants[0].runs[0].metrics.baselines.items():
-        cells = [Number(scores[key], None, style) for key, (_, style) in QUALITY.items()]
+        cells = [Number(scores[key], None, style) for key, (_, style) in quality.items()]
         table.rows.append([BASELINES.get(name, name), "", *cells, *[""] * len(losses)])
     return table
 
 
 def unseen_table(variants: list[Variant]) -> Table:
     """Without rows, unless training has some lines of a test set and lacks others."""
-    columns = QUALITY | {"accuracy": ANSWERS, "bits_per_char": LOSSES["test", "bits_per_char"]}
+    columns = quality_of(variants[0]) | {"accuracy": ANSWERS, "bits_per_char": LOSSES["test", "bits_per_char"]}
     rows: list[list[Cell]] = []
     for variant in variants:
         further = {name: ("test_sets_unseen", name) for name in variant.runs[0].metrics.test_sets}
@@ -174,8 +180,9 @@ def further_table(comparison: Comparison) -> Table:
 
 
 def search_table(variants: list[Variant]) -> Table:
+    quality = quality_of(variants[0])
     columns: Columns = {
-        (part, name): (f"{QUALITY[name][0]}, {search}", QUALITY[name][1])
+        (part, name): (f"{quality[name][0]}, {search}", quality[name][1])
         for name in COMPARED[1:]
         for part, search in (("test", "greedy"), ("test_beam", "beam"))
     }
@@ -198,7 +205,7 @@ def difference_cells(found: Estimate, metric: Metric) -> list[Cell]:
 
 
 def difference_table(base: Variant, others: list[Variant]) -> Table:
-    metrics = text_metrics(base.runs[0].metrics.protocol.bleu_tokenizer)
+    metrics, named = text_metrics(base.bleu_tokenizer), metrics_under(base.bleu_tokenizer)
 
     def by_seed(variant: Variant, name: str) -> dict[int, np.ndarray]:
         return dict(
@@ -210,7 +217,7 @@ def difference_table(base: Variant, others: list[Variant]) -> Table:
     for variant in others:
         for name in COMPARED:
             ours, theirs = map(np.array, zip(*paired(by_seed(variant, name), of_base[name]), strict=True))
-            found, metric = difference(ours, theirs, metrics[name].from_totals), TEXT_METRICS[name]
+            found, metric = difference(ours, theirs, metrics[name].from_totals), named[name]
             rows.append([variant.label, metric.label, *difference_cells(found, metric)])
     return Table("differences", ["Config", "Metric", "Difference", "95% from", "95% to", "Verdict"], rows)
 

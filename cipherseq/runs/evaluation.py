@@ -110,6 +110,7 @@ class Evaluation:
     notices: list[str]
     readings: list[Reading]
     unseen: Scores = field(default_factory=dict)  # of the lines that training lacks, if it has some and not all
+    bleu_tokenizer: str = "13a"
 
 
 def only(corpus: Corpus, test_set: str) -> Corpus:
@@ -148,7 +149,7 @@ def evaluate_outputs(path: Path, lines: Lines, bleu: Bleu) -> Evaluation:
     tokenizer = bleu_tokenizer_for(first, bleu.tokenizer or "auto")
     scores, signatures = bleu.scores(outputs, [first, *further], tokenizer)
     notices = list(map(str, unscorable_caveats(unscorable([*first, *chain(*further)], tokenizer))))
-    return Evaluation(Corpus("files", "text", [], [], pairs), scores, {}, signatures, None, notices, [])
+    return Evaluation(Corpus("files", "text", [], [], pairs), scores, {}, signatures, None, notices, [], {}, tokenizer)
 
 
 def forced_evaluation(
@@ -226,4 +227,6 @@ def evaluate(
             ours = {MAIN_SET: [output.data for output in outputs]}
             attacks = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer)
             floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
-    return Evaluation(corpus, scores, floor, signatures, protocol.piece_length, notices, readings, unseen)
+    return Evaluation(
+        corpus, scores, floor, signatures, protocol.piece_length, notices, readings, unseen, evaluator.bleu_tokenizer
+    )

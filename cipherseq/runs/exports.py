@@ -50,7 +50,7 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         how = "Greedy decoding" if metrics.decoded else "Teacher-forced scores"
         scores = (
             f"{metrics.parameters:,} parameters. {how} of {metrics.test['lines']:,} test lines, one seed.\n\n"
-            f"{markdown_table([['Metric', *columns], *score_rows(columns)])}"
+            + markdown_table([["Metric", *columns], *score_rows(columns, metrics.protocol.bleu_tokenizer)])
         )
     if metrics and metrics.decoded:
         scores += f"\n\nBLEU signature: {markdown_text(metrics.protocol.bleu_signature)}"

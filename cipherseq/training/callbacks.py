@@ -10,6 +10,7 @@ from cipherseq.config.schema import DecodeSettings
 from cipherseq.data.corpus import Pair, references_of
 from cipherseq.data.formats import to_text
 from cipherseq.inference.searching import Unbeatable
+from cipherseq.metrics.summary import bleu_label
 from cipherseq.terminal import terminal
 from cipherseq.training.cost import Cost
 from cipherseq.training.datamodule import HeldOut
@@ -86,7 +87,7 @@ class DecodeMetrics(Callback):
         stage = "Test" if trainer.testing else f"Step {trainer.global_step:,}"
         lines = [
             f"{stage}: {scores['sequence_accuracy']:.1%} of {scores['lines']:,} lines exact, "
-            f"edit distance {scores['levenshtein']:.2f}, BLEU {scores['bleu']:.1f}"
+            f"edit distance {scores['levenshtein']:.2f}, {bleu_label(module.evaluator.bleu_tokenizer)} {scores['bleu']:.1f}"
         ]
         samples = list(zip(references, texts, strict=True))[: self.samples]
         for reference, text in samples:

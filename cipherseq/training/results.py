@@ -154,14 +154,14 @@ def show(metrics: Metrics, folder: Path) -> None:
     columns |= unseen_column(metrics.test_unseen) | floor_column(metrics.baselines)
     if metrics.test:
         title = f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}"
-        show_table(title, ["", *columns], score_rows(columns))
+        show_table(title, ["", *columns], score_rows(columns, metrics.protocol.bleu_tokenizer))
         if metrics.readings:
             show_readings(metrics.readings)
         elif metrics.test_sets:
             further: dict[str, Scores] = {}
             for name, scores in metrics.test_sets.items():
                 further |= {name: scores} | unseen_column(metrics.test_sets_unseen.get(name, {}), f"{name}, ")
-            show_table("Further test sets", ["", *further], score_rows(further))
+            show_table("Further test sets", ["", *further], score_rows(further, metrics.protocol.bleu_tokenizer))
     else:
         say(f"Validation: {metrics.validation['bits_per_char']:.4g} bits a character. The test split is unseen.")
     cost = metrics.cost
