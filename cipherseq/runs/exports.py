@@ -167,7 +167,7 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
             example = convert(stored, draft)
         write_file(draft / records.EXPORT_WEIGHTS, safetensors.torch.save(weights, {"format": "pt"}))
         records.write_record(draft / records.EXPORT_TOKENIZERS, description.pop("tokenizers"))
-        records.write_record(draft / records.EXPORT_CONFIG, description)
+        records.write_record(draft / records.EXPORT_CONFIG, description | {"sha256": records.export_checksums(draft)})
         write_file(draft / "README.md", model_card(shared, metrics, title, about) + example)
         if scored and metrics:
             secret = None if contents.with_data else {"recovered_key"}

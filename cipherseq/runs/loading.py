@@ -104,10 +104,18 @@ def read_export(folder: Path) -> Stored:
     tokenizers.pop("format")
     config, weights = folder / records.EXPORT_CONFIG, folder / records.EXPORT_WEIGHTS
     record = records.read_as_written(config) | {"tokenizers": tokenizers}
+    recorded = record.pop("sha256", None)  # an export before format 3 has none
     try:
         model = migrations.upgrade({"cipherseq": record, "state_dict": safetensors.torch.load_file(weights)}, config)
     except (safetensors.SafetensorError, OSError) as error:
         raise CipherseqError(f"{weights} is missing, truncated or damaged: {error}") from error
+    if recorded is not None:
+        require(isinstance(recorded, dict), f"{config} is damaged: sha256 must hold a checksum for each file.")
+        for name, checksum in records.export_checksums(folder).items():
+            require(
+                recorded.get(name) == checksum,
+                f"{folder / name} is damaged: its checksum is not the one in {config.name}. Copy the export again.",
+            )
     return Stored(folder, Description.parse(model["cipherseq"], config), model["state_dict"])
 
 

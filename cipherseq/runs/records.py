@@ -1,6 +1,7 @@
 """The files of a run folder, and the version that they carry."""
 
 import csv
+import hashlib
 import io
 import json
 import shlex
@@ -74,6 +75,14 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
         write_file(path, yaml.safe_dump({"format": FORMAT} | record, sort_keys=False, allow_unicode=True))
     else:
         write_file(path, as_json(record))
+
+
+def export_checksums(folder: Path) -> dict[str, str]:
+    """That of the tokenizers is of their data, so it survives a checkout that changes the ends of lines."""
+    with (folder / EXPORT_WEIGHTS).open("rb") as file:
+        weights = hashlib.file_digest(file, "sha256")
+    tokenizers = hashlib.sha256(json.dumps(read_as_written(folder / EXPORT_TOKENIZERS)).encode())
+    return {EXPORT_WEIGHTS: weights.hexdigest(), EXPORT_TOKENIZERS: tokenizers.hexdigest()}
 
 
 def resume_command(folder: Path) -> str:
