@@ -11,7 +11,13 @@ from cipherseq.errors import require
 __all__ = ["write"]
 
 
-def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], base: str | None = None) -> Path:
+def write(
+    folders: Sequence[str | PathLike[str]],
+    output: str | PathLike[str],
+    base: str | None = None,
+    *,
+    with_data: bool = False,
+) -> Path:
     """Report on every finished run under `folders`, and return the HTML page's path."""
     from cipherseq.report.comparisons import findings_in
     from cipherseq.report.folder import read_manifest, write_report
@@ -21,7 +27,7 @@ def write(folders: Sequence[str | PathLike[str]], output: str | PathLike[str], b
     findings = findings_in(roots, base)
     notify(*findings.notes)
     of_itself = {root.resolve() for root in roots} == {output.resolve()}  # as when a study's own report is made again
-    write_report(findings, output, (of_itself and read_manifest(output).command) or "report")
+    write_report(findings, output, (of_itself and read_manifest(output).command) or "report", with_data)
     return output / "report.html"
 
 
@@ -32,5 +38,6 @@ def main() -> None:
     parser.add_argument(
         "--base", metavar="LABEL", help="the config that the others are compared with (default: the first)"
     )
+    parser.add_argument("--with-data", action="store_true", help="show your key, and cipher text beside its plain text")
     args = parser.parse_args()
-    print(f"Open {write(args.folders, args.output, args.base)}")
+    print(f"Open {write(args.folders, args.output, args.base, with_data=args.with_data)}")

@@ -10,6 +10,7 @@ from typing import Any
 from cipherseq.config.values import Checked
 from cipherseq.errors import require
 from cipherseq.report.comparisons import Comparison, Findings
+from cipherseq.report.privacy import without_keys
 from cipherseq.runs import migrations, records
 from cipherseq.storage import write_file
 from cipherseq.study.verdicts import headline
@@ -98,10 +99,12 @@ def verdicts_record(comparisons: Sequence[Comparison]) -> dict[str, list[dict[st
     return {"comparisons": rows, "test_sets": further}
 
 
-def write_report(findings: Findings, output: Path, command: str) -> None:
+def write_report(findings: Findings, output: Path, command: str, with_data: bool = False) -> None:
+    """The caller is the folder's sole writer."""
     from cipherseq.report.document import files_of
     from cipherseq.report.outline import outline  # matplotlib and torch are slow to import
 
+    findings = findings if with_data else without_keys(findings)
     files = files_of(outline(findings.comparisons, findings.notes))
     files[records.VERDICTS] = records.as_json(verdicts_record(findings.comparisons)).encode()
     replace_report(output, command, files)

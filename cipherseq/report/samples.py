@@ -44,7 +44,12 @@ def sample(label: str, run: Run, index: int) -> Sample:
 
 
 def samples(variants: list[Variant]) -> Iterator[Block]:
-    in_hex = " Cipher text is in hex." if variants[0].runs[0].metrics.protocol.reads_a_cipher else ""
+    first = variants[0].runs[0]
+    in_hex = (
+        " Cipher text is in hex."
+        if first.metrics.protocol.reads_a_cipher and first.predictions[0].get("source")
+        else ""
+    )
     yield Paragraph(
         "These are a typical wrong line and the worst one, from each config's first seed. Missing text is struck out, "
         f"and wrong text is underlined.{in_hex}"

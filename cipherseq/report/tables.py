@@ -14,6 +14,7 @@ from cipherseq.report.breakdowns import line_statistics, steps_to
 from cipherseq.report.comparisons import Comparison
 from cipherseq.report.document import Block, Cell, Number, Paragraph, Table
 from cipherseq.report.runs import Variant, paired
+from cipherseq.runs.privacy import WITHHELD
 from cipherseq.study.intervals import ERROR_RATE, Estimate, difference
 from cipherseq.study.verdicts import Verdict
 from cipherseq.unknown_key.scores import READERS
@@ -289,9 +290,9 @@ def setup(variants: list[Variant]) -> Iterator[Block]:
     if corpus.repeats_left_out:
         yield Paragraph(f"Training left out {corpus.repeats_left_out:,} pairs that are also held out.")
     if key := next((run.metrics.recovered_key for run in runs if run.metrics.recovered_key), None):
+        said = ", which report --with-data shows" if key == WITHHELD else f": {key_in_words(bytes.fromhex(key))}"
         yield Paragraph(
-            f"The classical known-plaintext attack recovers the key from the training pairs: "
-            f"{key_in_words(bytes.fromhex(key))}. No model is given it."
+            f"From the training pairs, the classical known-plaintext attack recovers the key{said}. No model is given it."
         )
     yield sizes_table(variants)
     if len(variants) > 1:
