@@ -78,17 +78,22 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def sole_writer(folder: Path, wait: bool = False) -> Iterator[None]:
-    """A folder that is made here goes again if nothing is written into it."""
+def sole_writer(folder: Path, wait: bool = False, keep_lock: bool = True) -> Iterator[None]:
+    """A folder that is made here goes again if nothing is written into it. One that is handed on keeps no lock."""
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CipherseqError(f"Cannot write into {folder}: {error.strerror}.") from error
     with locked(folder / LOCK, wait):
         try:
             yield
         finally:
             with suppress(OSError):
-                if is_new and [path.name for path in folder.iterdir()] == [LOCK]:
+                is_unused = is_new and [path.name for path in folder.iterdir()] == [LOCK]
+                if is_unused or not keep_lock:
                     (folder / LOCK).unlink()
+                if is_unused:
                     folder.rmdir()
 
 

@@ -21,13 +21,15 @@ def write(
     """Report on every finished run under `folders`, and return the HTML page's path."""
     from cipherseq.report.comparisons import findings_in
     from cipherseq.report.folder import read_manifest, write_report
+    from cipherseq.storage import sole_writer
 
     require(not isinstance(folders, str | PathLike), "write takes a list of folders. Write write([folder], output).")
     roots, output = [Path(folder).expanduser() for folder in folders], Path(output).expanduser()
-    findings = findings_in(roots, base)
-    notify(*findings.notes)
     of_itself = {root.resolve() for root in roots} == {output.resolve()}  # as when a study's own report is made again
-    write_report(findings, output, (of_itself and read_manifest(output).command) or "report", with_data)
+    with sole_writer(output, keep_lock=False):
+        findings = findings_in(roots, base)
+        notify(*findings.notes)
+        write_report(findings, output, (of_itself and read_manifest(output).command) or "report", with_data)
     return output / "report.html"
 
 

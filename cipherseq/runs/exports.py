@@ -18,7 +18,7 @@ from cipherseq.runs.conversion import convert
 from cipherseq.runs.folder import Description, Metrics, read_metrics
 from cipherseq.runs.loading import Stored, read_checkpoint
 from cipherseq.runs.privacy import redacted
-from cipherseq.storage import write_file
+from cipherseq.storage import LOCK, sole_writer, write_file
 from cipherseq.unknown_key.scores import KNOWN, reading_rows
 
 LEAKAGE = {
@@ -120,7 +120,7 @@ def scored_folder(stored: Stored) -> Path | None:
 
 def check_empty(output: Path) -> None:
     require(
-        not output.exists() or (output.is_dir() and all(path.name == DRAFT for path in output.iterdir())),
+        not output.exists() or (output.is_dir() and all(path.name in (DRAFT, LOCK) for path in output.iterdir())),
         f"{output} exists and is not an empty folder. Choose another --output.",
     )
 
@@ -130,13 +130,15 @@ def whole_or_nothing(output: Path) -> Iterator[Path]:
     """A folder whose files move into `output` if the block ends well. So a failed export can be repeated."""
     check_empty(output)
     draft = output / DRAFT
-    shutil.rmtree(draft, ignore_errors=True)  # of an export that was killed
-    try:
-        yield draft
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == records.EXPORT_CONFIG):
-            path.rename(output / path.name)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with sole_writer(output, keep_lock=False):
+        check_empty(output)  # another writer may have just finished
+        shutil.rmtree(draft, ignore_errors=True)  # of an export that was killed
+        try:
+            yield draft
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == records.EXPORT_CONFIG):
+                path.rename(output / path.name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 @dataclass(frozen=True)

@@ -52,11 +52,12 @@ def run_studies(
     requests: Mapping[Path, Request], output: Path, command: str, flags: Flags, deadline: float, jobs: int | None
 ) -> None:
     """One study, or one for each value that it runs across, by their folders."""
-    check_replaceable(output, command)
-    check_no_other_study(output, next(iter(requests.values())).across)
-    plans = {folder: plan_study(request, flags) for folder, request in requests.items()}
     with ExitStack() as locks:
-        for folder in dict.fromkeys([output, *requests]):
+        locks.enter_context(sole_writer(output))
+        check_replaceable(output, command)
+        check_no_other_study(output, next(iter(requests.values())).across)
+        plans = {folder: plan_study(request, flags) for folder, request in requests.items()}
+        for folder in requests.keys() - {output}:
             locks.enter_context(sole_writer(folder))
         asks_anew = bool(flags.budgets) or not flags.tuning
         studies = [Progress(open_study(plan, folder, asks_anew), requests[folder]) for folder, plan in plans.items()]
