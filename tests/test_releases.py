@@ -101,6 +101,14 @@ def test_the_command_of_a_run_with_repeats_is_told_what_to_add(tmp_path):
     assert run([*overrides, "data.keep_repeats=true"], copy) == copy
 
 
+@stored("own-test")
+def test_the_command_of_a_run_that_dropped_repeats_is_told_what_to_add(folder, tmp_path):
+    copy, overrides = shutil.copytree(folder, tmp_path / "run"), read_config(folder).overrides
+    with pytest.raises(cipherseq.CipherseqError, match=r"add \+data.drop_repeats=true"):
+        run(overrides, copy)
+    assert run([*overrides, "+data.drop_repeats=true"], copy) == copy
+
+
 @pytest.mark.slow
 @stored("reference", "sutskever")
 def test_the_fixed_recipes_train_as_they_did_and_pool_with_stored_runs(folder, tmp_path):

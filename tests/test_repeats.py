@@ -1,18 +1,46 @@
-"""No test line is trained on, and where one may have been, every account of the run says so."""
+"""A split of our own trains on no test line. Where one is trained on, every account of the run says so."""
 
 import json
+import math
+import random
 import shutil
+from collections import Counter
 
 import pytest
 from helpers import QUIET, TINY, made_up_lines, write_corpus, write_lines
 
-from cipherseq import CipherseqError, export, report
+from cipherseq import CipherseqError, evaluate, export, report
 from cipherseq.config.compose import config_from
+from cipherseq.data import files, store
 from cipherseq.runs.build import build_corpus
+from cipherseq.runs.loading import corpus_of, read_stored
 from cipherseq.train import run
 
 SHORT = [*QUIET, *TINY["lstm"], "recipe.batch_size=4", "trainer.max_steps=1"]
 LINES = made_up_lines(40)
+TEXT = ["recipe=synthetic", "data=files", "data.source_format=text"]
+LANGUAGE = ["recipe=language", "model=decoder", "model.width=8", "model.heads=2", "data=files", *QUIET]
+PROSE = made_up_lines(400, letters="abcdefghij", words=(20, 30))
+
+
+@pytest.fixture(params=["in memory", "on disk"])
+def anywhere(request, monkeypatch):
+    if request.param == "on disk":
+        monkeypatch.setattr(files, "LARGE_BYTES", 0)
+        for module in (files, store):
+            monkeypatch.setattr(module, "on_all_cores", map)
+
+
+def corpus_from(*settings):
+    return build_corpus(config_from(list(settings)))
+
+
+def table(path, words, after=""):
+    return write_lines(path, ["source\ttarget", *(f"{word}\t{word.upper()}{after}" for word in words)])
+
+
+def assert_apart(*splits):
+    assert all(splits) and sum(len(set(split)) for split in splits) == len(set().union(*splits))
 
 
 def metrics_of(folder):
@@ -24,25 +52,108 @@ def accounts_of(folder):
     return page, (export.run(folder, folder.with_name("export")) / "README.md").read_text()
 
 
-@pytest.mark.parametrize("recipe", ["local", "unknown_key"])
-def test_training_leaves_out_every_pair_that_is_held_out(recipe, tmp_path):
-    (tmp_path / "more").mkdir()
-    source, target = (item.partition("=")[2] for item in write_corpus(tmp_path / "more", LINES[:3])[1:])
-    settings = [*write_corpus(tmp_path, LINES * 3), f"recipe={recipe}", f"+data.test_sets.more=[{source},{target}]"]
-    corpus = build_corpus(config_from(settings))
-    held_out = {target[:32] for _, target in [*corpus.validation, *corpus.test, *corpus.test_sets["more"]]}
-    assert not held_out & {target[:32] for _, target in corpus.train}
-    kept = build_corpus(config_from([*settings, "data.keep_repeats=true"]))
-    assert (kept.validation, kept.test, len(kept.train)) == (corpus.validation, corpus.test, 96)
-    assert corpus.train == [pair for pair in kept.train if pair[1][:32] not in held_out]
-    assert corpus.repeats_left_out == 96 - len(corpus.train)
+@pytest.mark.parametrize("recipe", ["local", "unknown_key", "language"])
+def test_our_split_draws_distinct_pairs_with_all_their_copies(recipe, tmp_path, anywhere):
+    lines = [*LINES, *LINES[:20] * 3, *(f"{line} " for line in LINES)]
+    settings = [*write_corpus(tmp_path, lines), f"recipe={recipe}", *["model=decoder"] * (recipe == "language")]
+    corpus = corpus_from(*settings)
+    splits = [[text.decode().strip() for _, text in split] for split in (corpus.train, corpus.validation, corpus.test)]
+    assert_apart(*splits)
+    assert [len(set(split)) for split in splits] == [32, 4, 4] and not corpus.test_lines_in_training
+    assert sum(map(len, splits)) == len(lines)
+    kept = corpus_from(*settings, "data.keep_repeats=true")
+    assert len(kept.test) == len(lines) // 10 and kept.test_lines_in_training
 
 
-def test_the_count_is_in_the_metrics_the_report_and_the_card(tmp_path, no_drawing):
-    folder = run([*write_corpus(tmp_path, LINES * 3), *SHORT], tmp_path / "run")
-    facts = metrics_of(folder)["corpus"]
-    assert facts["lines"]["train"] == 96 - facts["repeats_left_out"] < 96
-    assert all(f"left out {facts['repeats_left_out']} pairs" in account for account in accounts_of(folder))
+@pytest.mark.parametrize("kind", ["pairs", "text"])
+def test_without_repeats_the_split_is_the_plain_draw(kind, tmp_path, anywhere):
+    play = [line for speech in PROSE for line in ("FIRST CITIZEN:", speech, "", "Exeunt", "")]
+    text = [*LANGUAGE, f"data.target={write_lines(tmp_path / 'play.txt', play)}"]
+    settings = text if kind == "text" else write_corpus(tmp_path, LINES)
+    assert corpus_from(*settings).fingerprint == corpus_from(*settings, "data.keep_repeats=true").fingerprint
+
+
+def test_lines_that_a_cut_makes_equal_stay_together_also_when_read_whole(tmp_path):
+    lines = [f"{number:03} begins {end}" for number in range(20) for end in LINES[:3]]
+    folder = run([*write_corpus(tmp_path, lines), *SHORT, "recipe=synthetic", "recipe.cut_at=8"], tmp_path / "run")
+    for whole in (False, True):
+        corpus = corpus_of([read_stored(folder)], False, uncut=whole)
+        splits = [[text[:3] for _, text in split] for split in (corpus.train, corpus.validation, corpus.test)]
+        assert_apart(*splits)
+        assert list(map(len, splits)) == [48, 6, 6]
+
+
+def test_the_users_splits_are_trained_on_whole_and_their_overlap_is_counted(tmp_path, anywhere):
+    main = [*TEXT, f"data.pairs={table(tmp_path / 'train.tsv', LINES[:30] * 5)}"]
+    overlapping, fresh = table(tmp_path / "old.tsv", LINES[10:], " "), table(tmp_path / "new.tsv", LINES[30:])
+    both = corpus_from(*main, f"data.validation_pairs={overlapping}", f"data.test_pairs={overlapping}")
+    assert (len(both.train), both.test_lines_in_training) == (150, 20)
+    alone = corpus_from(*main, f"data.test_pairs={overlapping}")
+    assert (len(alone.train), len(alone.validation), alone.test_lines_in_training) == (135, 15, 20)
+    alone = corpus_from(*main, f"data.test_pairs={fresh}")
+    assert_apart(alone.train, alone.validation, alone.test)
+    assert (len(alone.train), len(alone.validation)) == (135, 15)
+    further = corpus_from(*main, f"data.validation_pairs={overlapping}", f"+data.test_sets.more={tmp_path}/train.tsv")
+    assert_apart(further.train, further.test)
+    assert (len(further.train), len(further.test), further.test_lines_in_training) == (135, 15, 135)
+
+
+def test_the_score_of_the_unseen_lines_stands_beside_the_full_one(tmp_path, capsys, command, no_drawing):
+    test, fresh = table(tmp_path / "test.tsv", LINES[23:]), table(tmp_path / "fresh.tsv", LINES[30:])
+    given = [f"data.{split}_pairs={test}" for split in ("validation", "test")] + [f"+data.test_sets.more={test}"]
+    folder = run([*SHORT, *TEXT, f"data.pairs={table(tmp_path / 'train.tsv', LINES[:30])}", *given], tmp_path / "run")
+    closing, metrics, alone = capsys.readouterr().out, metrics_of(folder), evaluate.run(folder, pairs=fresh)
+    assert "unseen" not in alone and metrics["diagnostics"]["test_lines_in_training"] == 14
+    evaluated = [evaluate.run(folder, **how)["unseen"] for how in ({}, {"test_set": "more"}, {"pairs": test})]
+    for scores in (metrics["test_unseen"], metrics["test_sets_unseen"]["more"], *evaluated):
+        assert scores == pytest.approx({name: alone[name] for name in metrics["test"]}, abs=1e-4)
+    assert metrics["test_unseen"]["levenshtein"] != metrics["test"]["levenshtein"]
+    for account in (closing, command("evaluate", folder).out, *accounts_of(folder)):
+        assert "unseen" in account.lower() and f"{alone['levenshtein']:.2f}" in account
+
+
+@pytest.mark.parametrize("height", [1, 6])
+def test_a_repeated_paragraph_stays_on_one_side(height, tmp_path, anywhere):
+    """A paragraph is one long line, or several short ones. Passages begin anywhere in them."""
+    lines = PROSE[:60] if height == 1 else [f"{n} {line[:25]}." for n, line in enumerate(PROSE[:360])]
+    paragraphs = [lines[start : start + height] for start in range(0, len(lines), height)] * 8
+    random.Random(0).shuffle(paragraphs)
+    text = [line for paragraph in paragraphs for line in (*paragraph, "")][:-1]
+    corpus = corpus_from(*LANGUAGE, f"data.target={write_lines(tmp_path / 'text.txt', text)}")
+    splits = [
+        b"".join(t for _, t in one).decode().splitlines() for one in (corpus.train, corpus.validation, corpus.test)
+    ]
+    assert Counter(line for split in splits for line in split) == Counter(text)
+    assert_apart(*(list(filter(None, split)) for split in splits))
+    assert len(splits[0]) > len(text) / 2
+
+
+def test_a_slice_of_the_training_text_is_seen_however_it_is_cut(tmp_path, anywhere):
+    words = " ".join(PROSE[100:130])[7:].split()
+    rewrapped = [" ".join(words[start : start + 9]) + " " for start in range(0, len(words), 9)]
+    main = [*LANGUAGE, f"data.target={write_lines(tmp_path / 'a.txt', PROSE[:300])}"]
+    main.append(f"data.validation_target={write_lines(tmp_path / 'b.txt', PROSE[300:320])}")
+    sliced = corpus_from(*main, f"data.test_target={write_lines(tmp_path / 'c.txt', rewrapped)}")
+    assert sliced.test_lines_in_training == len(sliced.test) > 3
+    assert not corpus_from(
+        *main, f"data.test_target={write_lines(tmp_path / 'd.txt', PROSE[320:])}"
+    ).test_lines_in_training
+
+
+def test_an_origins_text_is_seen_in_other_passages_and_a_language_model_has_an_unseen_score(tmp_path):
+    def trained(name, lines, *more):
+        given = [
+            f"data.{split}target={write_lines(tmp_path / f'{name}{split}.txt', part)}" for split, part in lines.items()
+        ]
+        return run([*LANGUAGE, "trainer.max_steps=1", *given, *more], tmp_path / name)
+
+    long = [" ".join(PROSE[start : start + 10]) for start in range(300, 400, 10)]  # each is a passage
+    origin = trained("origin", {"": [*PROSE[:100], long[0]], "validation_": long[1:2], "test_": [long[0], *long[2:5]]})
+    metrics, nats = metrics_of(origin), json.loads((origin / "line_losses.json").read_text())["nats"]
+    bits = sum(nats[1:]) / math.log(2) / sum(len(line) + 1 for line in long[2:5])
+    assert metrics["test_unseen"]["bits_per_char"] == pytest.approx(bits)
+    later = trained("later", {"": PROSE[100:200], "test_": PROSE[3:50]}, f"init_from={origin}")
+    assert metrics_of(later)["diagnostics"]["test_lines_in_origin"] == metrics_of(later)["test"]["lines"]
 
 
 def test_repeats_that_are_kept_are_warned_of_everywhere(tmp_path, command, no_drawing):
@@ -53,7 +164,7 @@ def test_repeats_that_are_kept_are_warned_of_everywhere(tmp_path, command, no_dr
 
 
 def test_a_corpus_of_nothing_but_repeats_is_refused(tmp_path):
-    with pytest.raises(CipherseqError, match="none is left.*data.keep_repeats=true"):
+    with pytest.raises(CipherseqError, match="Too few distinct lines to split: 1,.*data.keep_repeats=true"):
         build_corpus(config_from(write_corpus(tmp_path, LINES[:1] * 20)))
 
 

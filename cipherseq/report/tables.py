@@ -292,7 +292,8 @@ def setup(variants: list[Variant]) -> Iterator[Block]:
     if key := next((run.metrics.recovered_key for run in runs if run.metrics.recovered_key), None):
         said = ", which report --with-data shows" if key == WITHHELD else f": {key_in_words(bytes.fromhex(key))}"
         yield Paragraph(
-            f"From the training pairs, the classical known-plaintext attack recovers the key{said}. No model is given it."
+            f"From the training pairs, the classical known-plaintext attack recovers the key{said}. "
+            "No model is given it."
         )
     yield sizes_table(variants)
     if len(variants) > 1:

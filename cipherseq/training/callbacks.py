@@ -85,9 +85,10 @@ class DecodeMetrics(Callback):
         if not trainer.is_global_zero:
             return
         stage = "Test" if trainer.testing else f"Step {trainer.global_step:,}"
+        bleu = bleu_label(module.evaluator.bleu_tokenizer)
         lines = [
             f"{stage}: {scores['sequence_accuracy']:.1%} of {scores['lines']:,} lines exact, "
-            f"edit distance {scores['levenshtein']:.2f}, {bleu_label(module.evaluator.bleu_tokenizer)} {scores['bleu']:.1f}"
+            f"edit distance {scores['levenshtein']:.2f}, {bleu} {scores['bleu']:.1f}"
         ]
         samples = list(zip(references, texts, strict=True))[: self.samples]
         for reference, text in samples:
