@@ -20,7 +20,7 @@ dry_run: false   # build everything, record the parameter count, and stop
 score_test: all  # all decodes and scores the test split, loss only measures its loss, and none leaves it unseen
 keep_model: true # false keeps only the scores, and validates only where that could change them
 check_components: true  # test a model that uses your own code before it trains
-threads: null    # CPU threads; null leaves it to torch
+threads: null    # CPU threads; null takes the cores that other programs leave free
 
 data:
   keep_repeats: false  # true splits line by line, so copies fall on both sides, which flatters the scores

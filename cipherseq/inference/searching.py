@@ -8,6 +8,7 @@ import torch
 
 from cipherseq.data.samplers import within_budget
 from cipherseq.kernels.checkers import checker_for
+from cipherseq.kernels.threads import THREADS
 from cipherseq.markers import SPECIALS
 from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
@@ -51,6 +52,7 @@ class Searcher:
         found: dict[int, list[Hypothesis]] = {}
         model = self.model if self.model.caches else Uncached(self.model)
         for batch in self._stepwise_batches(lines):
+            THREADS.fit()
             source = pad_rows([lines[index].ids for index in batch], self.device)
             limits = [lines[index].limit for index in batch]
             if self.beam == 1 and not self.model.fused:
@@ -95,6 +97,7 @@ class Searcher:
                 first_draft(lines[index].length, lines[index].limit, fillers[len(fillers) // 2], uneven)
                 for index in batch
             ]
+            THREADS.fit()
             source = pad_rows([lines[index].ids for index in batch], self.device)
             for number, tokens in enumerate(passes(checker, source, own, rivals=self.beam > 1), start=1):
                 balance -= tokens

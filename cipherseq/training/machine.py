@@ -20,6 +20,7 @@ from torch import nn
 from cipherseq.errors import require
 from cipherseq.kernels.linear import processor_name
 from cipherseq.kernels.tf32 import without_tf32
+from cipherseq.kernels.threads import THREADS
 from cipherseq.runs.folder import Hardware
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -61,9 +62,8 @@ def training_settings(threads: int | None) -> Iterator[None]:
         undo.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
         torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and ours keep changing
         undo.enter_context(without_tf32())
-        if threads:
-            undo.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(threads)
+        undo.enter_context(THREADS.held(threads))
+        THREADS.fit()
         for logger in map(logging.getLogger, ("lightning", "lightning.pytorch", "lightning.fabric")):
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.WARNING)

@@ -17,6 +17,7 @@ from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.predictor import Output
+from cipherseq.kernels.threads import THREADS
 from cipherseq.markers import PAD
 from cipherseq.runs.folder import Description
 from cipherseq.training.datamodule import Batch, HeldOut
@@ -74,6 +75,9 @@ class Seq2SeqModule(LightningModule):
         self.unread_norms: list[Tensor] = []
         self.latest_loss = math.nan  # a token, at the last point of the curve
         self.diverged_at = 0  # the first step whose loss is known not to be finite
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        THREADS.fit()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_randomness(batch_idx)
