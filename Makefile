@@ -16,7 +16,7 @@ JOBS ?=
 NAME ?= ablation
 MINUTES ?= 180
 
-.PHONY: install test test-slow lint demo ablation atlas bench gpu-check
+.PHONY: install test test-slow lint shipped demo ablation atlas bench gpu-check
 
 install:
 	@$(PYTHON) tools/install.py $(VENV) --torch $(TORCH)
@@ -32,6 +32,10 @@ lint: install
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 	$(BIN)/lint-imports
+
+# After a change to the package that its fast forms follow. Until then, it counts as a user's edit.
+shipped: install
+	$(RUN) -c 'from cipherseq.edits import *; SHIPPED.write_text(shipped_now())'
 
 demo: install
 	@set -e; run=runs/demo-$$(date +%Y-%m-%d_%H-%M-%S); \

@@ -1,6 +1,7 @@
 """GPUs, Windows' streams and notebooks, each by imitation."""
 
 import io
+import json
 import os
 import shutil
 import sys
@@ -9,12 +10,15 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import QUIET, TINY, finish, random_ids, start, tiny_model, write_lines
+from helpers import FIXTURES, QUIET, ROOT, TINY, finish, random_ids, start, tiny_model, write_lines
 
 from cipherseq.cli.exits import clean_exit
 from cipherseq.data import reader
 from cipherseq.markers import SPECIALS
+from cipherseq.report.runs import find_runs
 from cipherseq.runs import records
+from cipherseq.runs.folder import read_config, read_metrics
+from cipherseq.runs.loading import load_checkpoint
 from cipherseq.search.sampling import sample
 from cipherseq.terminal import terminal
 from cipherseq.train import run
@@ -140,3 +144,26 @@ def test_without_a_terminal_progress_comes_in_plain_lines(in_a_notebook, corpus,
     run([*corpus, *SHORT, "trainer.max_steps=20", "trainer.enable_progress_bar=true"], tmp_path / "run")
     printed = "".join(shown) if in_a_notebook else capsys.readouterr().out
     assert all(f": step {step} of 20\n" in printed for step in range(2, 21, 2))
+
+
+def test_a_run_begun_on_a_gpu_goes_on_without_one_and_records_that(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    release = FIXTURES / "release-0.3.0-00f621b"
+    folder, gpu = shutil.copytree(release / "halfway", tmp_path / "run"), {"accelerator": "cuda", "compile": True}
+    config = records.read_record(folder / records.CONFIG)
+    config["trainer"] |= gpu | {"precision": "bf16-mixed"}
+    records.write_record(folder / records.CONFIG, config)
+    for path in records.checkpoints_in(folder):
+        checkpoint = load_checkpoint(path)
+        checkpoint["cipherseq"]["config"]["trainer"] = config["trainer"]
+        torch.save(checkpoint, path)
+    assert "trainer=cpu" in command("train", f"resume={folder}").err
+    assert "number of devices" in command("train", f"resume={folder}", "trainer=ddp").err
+    assert command("train", f"resume={folder}", "trainer=cpu", "trainer.compile=false").status == 0
+    unbroken = json.loads((release / "expected.json").read_text())["halfway"]["unbroken_test_loss"]
+    assert read_metrics(folder).test["loss"] == pytest.approx(unbroken, abs=2e-3)
+    assert read_config(folder).earlier_machines == [
+        "trainer.accelerator=cuda trainer.precision=bf16-mixed trainer.compile=true up to step 20"
+    ]
+    assert len(find_runs([folder]).runs) == 1

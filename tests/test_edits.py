@@ -8,11 +8,15 @@ import torch
 from helpers import QUIET, ROOT, TINY, finish, random_ids, start, tiny_model
 
 import cipherseq
-from cipherseq import CipherseqError, edits
+from cipherseq import CipherseqError, edits, export
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
+from cipherseq.data.samplers import tokenized
+from cipherseq.data.store import PAIRS, MappedRows, as_block, write_blocks
 from cipherseq.nn.norm import LayerNorm
 from cipherseq.runs.folder import read_config, read_metrics
+from cipherseq.tokenizers.bytes import ByteTokenizer
+from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.train import run
 
 SMALL = [*QUIET, "trainer.max_steps=12", "recipe.schedule.warmup_steps=0", "data.test_size=6", "data.validation_size=2"]
@@ -143,6 +147,22 @@ def test_a_model_of_edited_code_is_not_run_by_other_code_unasked(corpus, tmp_pat
     with pytest.raises(CipherseqError, match="nn/norm.py.*--trust-code"):
         cipherseq.load(folder)
     cipherseq.load(folder, trust_code=True)
+
+
+def test_no_other_engine_is_given_a_model_whose_formula_was_edited(corpus, tmp_path, monkeypatch):
+    as_if_imported(monkeypatch, "nn/norm.py", b"1e-5", b"1e-4")
+    with pytest.raises(CipherseqError, match="ignore the edit to nn/norm.py"):
+        export.run(run([*corpus, *SMALL, *SINUSOID], tmp_path / "run"), tmp_path / "export", format="ctranslate2")
+
+
+def test_a_stored_corpus_is_tokenized_anew_after_an_edit(tmp_path, monkeypatch):
+    write_blocks(tmp_path / "pairs.arrow", PAIRS, [as_block([(b"a", b"b")], PAIRS)])
+    pairs, tokenizers = MappedRows(tmp_path / "pairs.arrow"), TokenizerPair.of_bytes()
+    monkeypatch.setattr("cipherseq.data.store.on_all_cores", map)
+    before, _ = tokenized(pairs, tokenizers)
+    as_if_imported(monkeypatch, "tokenizers/bytes.py", b"in line]", b"in 2 * line]")
+    monkeypatch.setattr(ByteTokenizer, "encode", lambda self, line: [value + 4 for value in 2 * line])
+    assert len(tokenized(pairs, tokenizers)[0][0][0]) == len(before[0][0]) + 1
 
 
 def test_an_edit_that_python_has_not_read_is_refused(corpus, tmp_path, monkeypatch):

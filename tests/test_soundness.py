@@ -8,9 +8,9 @@ from helpers import ARCHITECTURES, QUIET, TINY, VOCABULARY, bits_of, tiny_model
 from torch import nn
 
 import cipherseq
-from cipherseq import CipherseqError
+from cipherseq import CipherseqError, draw
 from cipherseq.inference.soundness import check_model
-from cipherseq.nn.attention import MultiHeadAttention
+from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, written_attention
 from cipherseq.nn.positional import Positional
 from cipherseq.patching.patcher import FixedPatcher
 from cipherseq.train import run
@@ -60,6 +60,12 @@ class IndexBias(Positional):
 class Unnormed(MultiHeadAttention):
     def keys_values(self, x, rotate):
         return rotate(self.split_heads(self.key(x))), self.split_heads(self.value(x))
+
+
+class ByHand(GroupedQueryAttention):
+    def forward(self, x, keys, values, rotate, view):
+        mixed = written_attention(rotate(self.split_heads(self.query(x))), keys, values, view.mask, view.causal)
+        return self.output(mixed.transpose(1, 2).flatten(2))
 
 
 class AfterThirds(FixedPatcher):
@@ -117,6 +123,13 @@ def test_a_bias_by_index_needs_the_plain_form_as_well_as_no_cache():
     with pytest.raises(CipherseqError, match="check of length.*model.fused=false"):
         cipherseq.check(overrides)
     cipherseq.check([*overrides, "model.fused=false"])
+
+
+def test_an_attention_that_does_without_the_product_is_sound_and_is_not_drawn(corpus, tmp_path):
+    overrides = [*corpus, *QUIET, *own("attention", "ByHand"), "trainer.max_steps=1", "score_test=none"]
+    model = cipherseq.load(run(overrides, tmp_path / "run"), trust_code=True)
+    with pytest.raises(CipherseqError, match="never calls its `product`"):
+        draw.attention(model, bits_of("abc"))
 
 
 def test_qk_norm_is_never_silently_left_out():

@@ -44,6 +44,7 @@ OUR_EXPERIMENTS: dict[str, tuple[str, Settings]] = {
     "c5": ("C5 BLT", C1 | {"model": "blt", "tokenizer.kind": "bytes"}),
     "prose": ("Base", C1 | {"model": "decoder"}),
 }
+MACHINE = ("trainer.accelerator", "trainer.precision", "trainer.compile")  # these may change when a run resumes
 MOST_IN_A_LABEL = 3
 RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"
 
@@ -91,11 +92,13 @@ def training_differences(first: Config, second: Config) -> list[str]:
     return [key for key in keys if first.recipe.monitors_decoding or not key.startswith("callbacks.decode.")]
 
 
-def difference(config: Config, earlier: Config) -> str:
+def difference(config: Config, earlier: Config, on_any_machine: bool = False) -> str:
     """What a stored run had in place of one of this config's settings, or nothing if it is the same run."""
     also = {"seed", "score_test", "keep_model"}
     ours, theirs = (settings_of(one) | one.model_dump(include=also) for one in (config, earlier))
     for key in changed_keys(ours, theirs):
+        if on_any_machine and key in MACHINE:
+            continue
         if not key.startswith("code."):
             return f"{key}={shown(theirs.get(key))}"
         if earlier.code:  # an older run may have kept no digests

@@ -293,6 +293,7 @@ class Config(Checked):
     choices: list[str] = []  # the files that Hydra chose, as in model/ffn=moe, and any job name that they set
     code: dict[str, str] = {}  # a digest of each of the user's own modules that the run imports
     edits: dict[str, str] = {}  # and of each of cipherseq's own files that has been edited
+    earlier_machines: list[str] = []  # the device, precision or compiling that a resume has changed, and at which step
     origin: str | None = None  # the name of the run of `init_from`, and a digest of its weights
 
     @property

@@ -42,11 +42,12 @@ from cipherseq.data.store import (
     write_blocks,
 )
 from cipherseq.data.tables import Column, Layout, read_table
+from cipherseq.edits import edits
 from cipherseq.errors import require
 from cipherseq.jobs.pool import on_all_cores
 from cipherseq.storage import write_file
 
-STORE_FORMAT = 2  # raise it whenever the same files would be read, sampled or tokenized differently
+STORE_FORMAT = 3  # raise it whenever the same files would be read, sampled or tokenized differently
 LARGE_BYTES = 50_000_000
 COMPRESSION = 3  # about what text has
 
@@ -95,7 +96,7 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
     parser, contents, names = opened.parser, contents_of(paths), list(map(str, paths))
     sides = [(side.column, side.lines) for side in opened.first]
     doubtful = parser.guessed and parser.form in DOUBTFUL
-    key = digest_of(contents, sides, layout.quoted, parser.form, doubtful, parser.joins_lines)
+    key = digest_of(contents, sides, layout.quoted, parser.form, doubtful, parser.joins_lines, edits(("data/",)))
     folder = cache_folder() / f"corpora-{STORE_FORMAT}" / key
     path, record = folder / "pairs.arrow", folder / "findings.json"
 

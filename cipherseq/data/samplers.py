@@ -115,7 +115,7 @@ def tokenized(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[Sequenc
         return examples, np.fromiter(map(padded_length, examples), np.int32)
     ids = pa.list_(pa.uint16() if max(len(tokenizers.source), len(tokenizers.target)) <= 2**16 else pa.int32())
     schema = pa.schema({"source": ids, "target": ids, "characters": pa.int32(), "length": pa.int32()})
-    rows = pairs.derive(("tokens", tokenizers.to_data()), partial(token_rows, tokenizers), "Tokenizing", schema)
+    rows = pairs.derive(("tokens", tokenizers.identity()), partial(token_rows, tokenizers), "Tokenizing", schema)
     return rows, rows.numbers(lambda block: block["length"])
 
 

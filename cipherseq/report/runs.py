@@ -96,7 +96,7 @@ def check_unedited(config: Config, folder: Path) -> None:
         trained = read_checkpoint(folder / records.BEST).description.config
     except (OSError, CipherseqError):
         return
-    changed = difference(config, trained)
+    changed = difference(config, trained, on_any_machine=True)
     require(not changed, f"it was trained with {changed}, and {records.CONFIG} now says otherwise. Undo the edit.")
 
 

@@ -8,6 +8,7 @@ from torch import nn
 
 from cipherseq.config.labels import settings_of, shown
 from cipherseq.config.values import GROUPS
+from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import SPARE_STEPS
 from cipherseq.markers import BOS, EOS, UNK
@@ -78,6 +79,8 @@ def check_loadable(description: Description) -> None:
         settings["model.position_unit"] == "token" or set(description.config.tokenizer.sides) == {"bytes"},
         "CTranslate2 counts positions in tokens, and this model has model.position_unit=character.",
     )
+    edited = [file for file in description.config.edits | edits() if file.startswith(("nn/", "models/"))]
+    require(not edited, f"CTranslate2 has formulas of its own, so it would ignore the edit to {', '.join(edited)}.")
     require(description.protocol.decodes, "CTranslate2 decodes whole targets, which this model has not learnt.")
 
 

@@ -196,7 +196,8 @@ def write_export(stored: Stored, output: Path, contents: Contents, title: str = 
 
 def is_same_run(first: Description, second: Description) -> bool:
     """Its data may have moved in between."""
-    return not difference(first.config, second.config) and first.corpus.fingerprint == second.corpus.fingerprint
+    changed = difference(first.config, second.config, on_any_machine=True)
+    return not changed and first.corpus.fingerprint == second.corpus.fingerprint
 
 
 def mean_of(paths: list[Path]) -> Stored:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from cipherseq.config.components import check_trusted
-from cipherseq.config.labels import difference
-from cipherseq.config.overrides import DATA_PATHS, unquoted
+from cipherseq.config.labels import MACHINE, difference
+from cipherseq.config.overrides import DATA_PATHS, key_of, unquoted
 from cipherseq.config.schema import Config
 from cipherseq.config.values import Checked, Hex
 from cipherseq.data.familiarity import Familiarity
@@ -158,7 +158,8 @@ def advice_on_repeats(config: Config, earlier: Config) -> str:
 
 
 def check_same_run(config: Config, folder: Path) -> None:
-    changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder))
+    may_move = not records.is_finished(folder)
+    changed = "dry_run=false" if config.dry_run else difference(config, read_config(folder), may_move)
     require(not changed, f"This folder holds a run with other settings: {changed}. {ELSEWHERE}")
 
 
@@ -190,7 +191,7 @@ def check_unused(folder: Path) -> None:
 
 
 def resumed(arguments: Sequence[str]) -> tuple[Config, Path]:
-    """The stored config and the folder for `resume=RUN`. Only the data's location may be overridden."""
+    """The stored config and the folder for `resume=RUN`. Only the data's location and the machine may change."""
     given = {key.lstrip("+"): unquoted(value) for key, _, value in (argument.partition("=") for argument in arguments)}
     folder = Path(given.pop("resume")).expanduser()
     if folder.suffix == ".ckpt" and folder.is_file():
@@ -209,11 +210,21 @@ def resumed(arguments: Sequence[str]) -> tuple[Config, Path]:
     )
     config = read_config(folder).model_dump()
     check_trusted(config, folder, given.pop("trust_code", "false").lower() == "true")
-    for key, value in given.items():
+    machine = [one for one in arguments if key_of(one) in ("trainer", "threads", *MACHINE)]
+    if machine:
+        from cipherseq.config.compose import config_from  # Hydra is slow to import, and `predict` has no use for it
+
+        asked, typed = config_from(machine), set(map(key_of, machine))
+        require(asked.trainer.devices == 1, "A resume cannot change the number of devices, which the batches follow.")
+        typed |= {"trainer.accelerator", "trainer.precision"} if "trainer" in typed else set()
+        config["trainer"] |= asked.trainer.model_dump(include={key.removeprefix("trainer.") for key in typed})
+        config["threads"] = asked.threads if "threads" in typed else config["threads"]
+    for key in given.keys() - map(key_of, machine):
         name = key.removeprefix("data.")
         require(
             name != key and name in DATA_PATHS and name in config["data"],
-            f"resume takes its settings from the run, so {key} cannot be set. Only trust_code and data paths can.",
+            f"resume takes its settings from the run, so {key} cannot be set. Only trust_code, data paths, threads, "
+            f"trainer=cpu or gpu, {', '.join(MACHINE)} can.",
         )
-        config["data"][name] = str(Path(value).expanduser().absolute())
+        config["data"][name] = str(Path(given[key]).expanduser().absolute())
     return Config.parse(config | {"dry_run": False}), folder

@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 
 from cipherseq.config.components import check_trusted
-from cipherseq.config.labels import difference
+from cipherseq.config.labels import MACHINE, difference, settings_of, shown
 from cipherseq.config.overrides import DATA_PATHS
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus
+from cipherseq.edits import check_imported_as_saved, edits
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.limits import MAX_KEY_BYTES
@@ -90,13 +91,23 @@ def begun_as(config: Config, folder: Path) -> Description | None:
     """What the folder's last checkpoint says of its run, if it has one. Both checkpoints must be of this config."""
     stored = list(map(read_checkpoint, records.checkpoints_in(folder)))
     for checkpoint in stored:
-        changed = difference(config, checkpoint.description.config)
+        changed = difference(config, checkpoint.description.config, on_any_machine=True)
         require(
             not changed,
             f"Cannot resume {folder}: {checkpoint.path.name} was trained with {changed}, and {records.CONFIG} now says "
             "otherwise. A run's settings cannot change. Undo the edit, or start a new run.",
         )
     return stored[0].description if stored else None
+
+
+def with_its_moves(config: Config, earlier: Description, folder: Path) -> Config:
+    """Of a run that resumes: it records what it has changed about its machine."""
+    ours, theirs = settings_of(config), settings_of(earlier.config)
+    moves = earlier.config.earlier_machines
+    if changed := [f"{key}={shown(theirs[key])}" for key in MACHINE if ours[key] != theirs[key]]:
+        step = load_checkpoint(records.checkpoints_in(folder)[0])["global_step"]
+        moves = [*moves, f"{' '.join(changed)} up to step {step}"]
+    return config.changed(earlier_machines=moves)
 
 
 def read_export(folder: Path) -> Stored:
@@ -133,11 +144,21 @@ def read_stored(run: str | PathLike[str]) -> Stored:
     return read_checkpoint(path)
 
 
+READ_THE_WEIGHTS = ("nn/", "models/", "patching/", "tokenizers/")
 DOWNLOADED = ("cipherseq.data.brown.brown", "cipherseq.data.multi30k.multi30k")
 
 
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
-    description = stored.description
+    description, now = stored.description, edits()
+    for file, digest in description.config.edits.items():
+        require(
+            trust_code
+            or now.get(file) == digest
+            or not file.startswith(("nn/", "models/", "patching/", "tokenizers/")),
+            f"{stored.path} was trained with an edit to cipherseq/{file} that is not there now, so its weights may "
+            "mean something else. Restore the edit, or pass --trust-code to use the code as it is.",
+        )
+    check_imported_as_saved()
     try:
         check_trusted(description.config.model_dump(include={"model", "tokenizer"}), stored.path, trust_code)
         tokenizers = TokenizerPair.from_data(description.tokenizers, own_tokenizer(description.config.tokenizer))

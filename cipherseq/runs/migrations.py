@@ -171,8 +171,11 @@ def to_format_2(record: Record, path: Path) -> None:
 
 def to_format_3(record: Record, path: Path) -> None:
     for config in configs_in(record, path):
-        if config["data"] and not config["data"].get("keep_repeats"):  # an export may have none
-            config["data"]["drop_repeats"] = True  # it was split line by line, and training lost what was held out
+        data = config["data"]  # an export may have none
+        if data and not data.get("keep_repeats"):
+            data["drop_repeats"] = True  # it was split line by line, and training lost what was held out
+        if "columns" in read_as_before(data):
+            data["columns"] = data.get("columns") or []  # the first two, whatever their names said
 
 
 STEPS: dict[int, Callable[[Record, Path], None]] = {2: to_format_2, 3: to_format_3}

@@ -1,8 +1,11 @@
 """The two tokenizers of a model, and the markers that frame a line."""
 
+import inspect
+import sys
 from dataclasses import dataclass
 from typing import Any, Self
 
+from cipherseq.edits import described, edits
 from cipherseq.markers import BOS, EOS
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bpe import BPETokenizer
@@ -35,6 +38,13 @@ class TokenizerPair:
 
     def to_data(self) -> dict[str, Any]:
         return {"source": stored(self.source), "target": stored(self.target)}
+
+    def identity(self) -> list[Any]:
+        """For the key of a cache: all that the ids of a line depend on, the code included."""
+        kinds = (type(self.source), type(self.target))
+        own = [sys.modules[kind.__module__] for kind in kinds if kind not in KINDS.values()]
+        code = [inspect.getsource(module) for module in own if module.__name__ != "__main__"]
+        return [self.to_data(), edits(("tokenizers/",)), code, described(kinds, set())]
 
     @classmethod
     def from_data(cls, data: dict[str, Any], own: type[Tokenizer] | None = None) -> Self:

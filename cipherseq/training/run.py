@@ -13,7 +13,7 @@ from cipherseq.inference.evaluator import Evaluator
 from cipherseq.runs import records
 from cipherseq.runs.build import check_components, has_finished_as
 from cipherseq.runs.folder import check_no_foreign_files, check_unused
-from cipherseq.runs.loading import begun_as
+from cipherseq.runs.loading import begun_as, with_its_moves
 from cipherseq.storage import sole_writer
 from cipherseq.terminal import say
 from cipherseq.training import results
@@ -53,6 +53,7 @@ def train(config: Config, folder: Path, fresh: bool = False, wait: bool = False)
 def prepare(config: Config, folder: Path) -> tuple[Setup, Seq2SeqModule]:
     check_runs_as(config.edits)
     earlier = begun_as(config, folder)
+    config = with_its_moves(config, earlier, folder) if earlier else config
     setup = build(config, earlier)  # the corpus, the tokenizers, the model and the sampler of batches
     require(
         not earlier or earlier.corpus.fingerprint == setup.corpus.fingerprint,

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from cipherseq.config.components import digest_of, instantiate
+from cipherseq import __version__
+from cipherseq.config.components import instantiate
 from cipherseq.config.schema import TokenizerSettings
 from cipherseq.data.alignment import evenly_spaced
 from cipherseq.data.corpus import Corpus, Pair, sample_of
 from cipherseq.data.store import cached
+from cipherseq.edits import edits
 from cipherseq.errors import require
 from cipherseq.markers import SPECIALS, UNK
 from cipherseq.runs.build import own_tokenizer
@@ -28,7 +29,7 @@ def lines_of(pairs: Sequence[Pair], sides: Sequence[int]) -> list[bytes]:
 def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair]) -> TokenizerPair:
     """A side without a size reads bytes."""
     own = own_tokenizer(settings)
-    code = digest_of(sorted(Path(__file__).parents[1].glob("tokenizers/*.py")))  # students edit it
+    code = __version__, edits(("tokenizers/", "data/"))
 
     def fit(kind: type[Tokenizer], size: int | None, *sides: int) -> Tokenizer:
         if size is None or settings.kind == "bytes":
