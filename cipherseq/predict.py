@@ -23,7 +23,7 @@ from cipherseq.limits import MAX_BEAM, check_search
 if TYPE_CHECKING:
     from cipherseq.inference.predictor import Output, Predictor
 
-UNREADABLE = 3  # the exit status
+INCOMPLETE = 3  # the exit status if an output is marked or cut
 ONE_MESSAGE = "If the whole input is one message, as wrapped lines, decimal numbers or raw bytes, pass --message."
 
 
@@ -140,7 +140,9 @@ def main() -> None:
     if marked:
         from cipherseq.inference.notices import MARKED, counted
 
-        leave(counted(marked, MARKED, option="--guess"), UNREADABLE)
+        leave(counted(marked, MARKED, option="--guess"), INCOMPLETE)
+    if predictor.tally.counts["cut"]:
+        raise SystemExit(INCOMPLETE)
 
 
 if __name__ == "__main__":

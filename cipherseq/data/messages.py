@@ -8,13 +8,23 @@ from pathlib import Path
 import webencodings
 from xopen import xopen
 
-from cipherseq.data.formats import BASE64, BIT_MARKS, HEX_MARKS, SURE_DIGITS, check_no_dump, parse_line, unmarked
+from cipherseq.data.formats import (
+    BASE64,
+    BIT_MARKS,
+    HEX_MARKS,
+    SURE_DIGITS,
+    check_no_dump,
+    is_base64,
+    parse_line,
+    unmarked,
+)
 from cipherseq.data.reader import COMPRESSED, LONGEST, name_of
 from cipherseq.errors import CipherseqError, require
 from cipherseq.limits import MAX_LINE_BYTES
 
 MESSAGE_FORMATS = ("decimal", "raw")  # beside those of a line
 SETTING = "--source-format"
+NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 
 
 def read_message(path: Path | None, form: str) -> bytes:
@@ -37,6 +47,8 @@ def read_message(path: Path | None, form: str) -> bytes:
 
 def parse_message(data: bytes, form: str, name: str) -> bytes:
     text = webencodings.decode(data, "utf-8", "replace")[0]
+    if data.replace(b"\xa0", b"").isascii():  # the no-break space of Latin-1, which comes along from a web page
+        text = text.replace("\ufffd", " ")
     if form != "raw":
         check_no_dump(text, name)
     form = message_format(text, name) if form == "auto" else form
@@ -67,8 +79,23 @@ def check_whole_bytes(text: str, form: str, name: str) -> None:
             )
 
 
+def is_mostly_digits(text: str) -> bool:
+    """Digits with stray bytes among them, or in an encoding that was not announced, are no raw message."""
+    readable = NOT_TEXT.sub("", text)
+    symbols = "".join(unmarked(readable, HEX_MARKS).split())
+    if len(symbols) < SURE_DIGITS or len(readable) < len(text) // 2:
+        return False
+    return len(re.findall("[^0-9a-fA-F,]", symbols)) <= 0.05 * len(symbols) or is_base64([symbols[: len(symbols) & ~3]])
+
+
 def message_format(text: str, name: str) -> str:
-    if re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]", text):
+    if stray := NOT_TEXT.search(text):
+        line = text.count("\n", 0, stray.start()) + 1
+        require(
+            not is_mostly_digits(text),
+            f"{name}, line {line}: a byte that is not text stands among digits. Save the file as UTF-8 without it, or "
+            f"if the message is these very bytes, set {SETTING} to raw.",
+        )
         return "raw"
     if re.fullmatch("[01]*", digits_of(text, "bits")):
         return "bits"

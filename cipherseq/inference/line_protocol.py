@@ -1,11 +1,17 @@
 """How a model expects its lines. It is stored with the weights."""
 
-from cipherseq.config.values import Checked, CountOrNull, Positive, WholeOrNull
+import math
+
+from pydantic import Field
+
+from cipherseq.config.values import Checked, Count, CountOrNull, Positive, WholeOrNull
 from cipherseq.data.corpus import Cut, paired_pieces
 from cipherseq.data.language import running_pieces
 from cipherseq.data.samplers import count_characters
 from cipherseq.markers import EOS, SPECIALS
 from cipherseq.tokenizers.base import Tokenizer
+
+SPARE_STEPS = 10
 
 
 class LineProtocol(Checked):
@@ -13,6 +19,7 @@ class LineProtocol(Checked):
     piece_length: CountOrNull = None  # lines are decoded in pieces of this many bytes, and stitched
     cut_at: CountOrNull = None  # both sides were cut to this many bytes, in training and in scoring
     length_ratio: Positive  # output tokens allowed for each source byte
+    longer_limits: dict[str, Count] = Field(default_factory=dict)  # by source length, where a training pair needed more
     aligned: bool  # every training target was as long as its source
     longest_key: CountOrNull = None  # every training line had a random key of its own, of up to this many bytes
     longest_source: WholeOrNull = None  # in training, if the pairs were not aligned
@@ -28,6 +35,11 @@ class LineProtocol(Checked):
     @property
     def cut(self) -> Cut:
         return running_pieces if self.running_text else paired_pieces
+
+    def limit(self, source_length: int) -> int:
+        """The most tokens of output."""
+        usual = math.ceil(self.length_ratio * (source_length + SPARE_STEPS))
+        return max(usual, self.longer_limits.get(str(source_length), 0))
 
     def unscored(self, tokenizer: Tokenizer) -> frozenset[int]:
         """The target ids that the model reads, and is not asked to predict."""

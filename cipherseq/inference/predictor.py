@@ -28,7 +28,6 @@ from cipherseq.tokenizers.pair import TokenizerPair
 
 # Batches are sized by tokens, so memory stays level whatever the line length.
 FORCED_TOKENS = 8_192
-SPARE_STEPS = 10
 LENGTH_PENALTY = 1.0
 
 
@@ -144,7 +143,7 @@ class Predictor:
         mark: bool = False,
         unbeatable: Unbeatable | None = None,
     ) -> list[list[Output]]:
-        """The n best outputs for each source, best first. An empty source gives an empty output.
+        """The n best outputs for each source, best first. An empty source, or blank text, gives an empty output.
 
         `max_length`, in tokens, takes the place of the limit that follows from the training pairs.
         To `mark` is to find what cannot be read. The model is then not shown it, or its neighbours would suffer.
@@ -154,6 +153,8 @@ class Predictor:
         require(not self.protocol.scored, "This model has learnt only the scored part of a target. Use evaluate.")
         check_search(beam, n_best, max_length)
         require(0 <= length_penalty <= 10, f"The length penalty must be between 0 and 10, not {length_penalty}.")
+        if not self.protocol.reads_a_cipher:
+            sources = [b"" if source.decode(errors="replace").isspace() else source for source in sources]
         mark, longest_key = mark and self.protocol.reads_a_cipher, self.protocol.longest_key
         fits = [Fit(source) if longest_key else self._fit(source) for source in sources]
         sources = [fit.mended for fit in fits] if mark else sources
@@ -198,11 +199,8 @@ class Predictor:
     def _search(
         self, pieces: Sequence[bytes], searcher: Searcher, stepwise: bool, max_length: int | None, known: Unbeatable
     ) -> list[list[Output]]:
-        ratio, widths = self.protocol.length_ratio, list(map(int, self.tokenizers.target.widths))
-        lines = [
-            Line(self.tokenizers.source_ids(p), len(p), max_length or math.ceil(ratio * (len(p) + SPARE_STEPS)))
-            for p in pieces
-        ]
+        widths = list(map(int, self.tokenizers.target.widths))
+        lines = [Line(self.tokenizers.source_ids(p), len(p), max_length or self.protocol.limit(len(p))) for p in pieces]
         self.tally.counts["unknown"] += sum(line.ids.count(UNK) for line in lines)
         # A line's pieces already take their steps side by side, so passes would only add work.
         guessable = self.protocol.aligned and not self.protocol.piece_length and not stepwise

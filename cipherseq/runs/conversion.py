@@ -10,7 +10,7 @@ from cipherseq.config.labels import settings_of, shown
 from cipherseq.config.values import GROUPS
 from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
-from cipherseq.inference.predictor import SPARE_STEPS
+from cipherseq.inference.line_protocol import SPARE_STEPS
 from cipherseq.markers import BOS, EOS, UNK
 from cipherseq.nn.feedforward import GELU, ReLU, SwiGLU
 from cipherseq.nn.norm import RMSNorm
@@ -36,7 +36,7 @@ EXAMPLE = """
 ## With CTranslate2
 
 Run this in the exported folder. Each token is its id, as text. A source is bytes, so decode any bits or hex first.
-Nothing here marks what the model cannot read.
+Nothing here marks what the model cannot read, or an output that is cut at the length limit.
 
 ```python
 import json
@@ -53,12 +53,14 @@ translator = ctranslate2.Translator("{folder}")
 def translate(source: bytes, beam: int = 1) -> bytes:
     size = {size}
     pieces = [source[start : start + size] for start in range(0, len(source), size)]
+    longer_limits = {longer}  # by the length of a source
+    limits = [longer_limits.get(str(len(piece)), math.ceil({ratio} * (len(piece) + {spare}))) for piece in pieces]
     results = translator.translate_batch(
         [list(map(str, tokenizers.source_ids(piece))) for piece in pieces],
         beam_size=beam,
         max_input_length=0,
         min_decoding_length=0,
-        max_decoding_length=min({positions}, math.ceil({ratio} * (min(size, len(source)) + {spare}))),
+        max_decoding_length=min({positions}, max(limits, default=1)),
         suppress_sequences=[["0"], ["1"]],  # PAD and BOS
     )
     return b"".join(tokenizers.target.decode(map(int, result.hypotheses[0])) for result in results)
@@ -151,4 +153,5 @@ def convert(stored: Stored, export: Path) -> str:
     save_for_ctranslate2(to_predictor(stored, trust_code=False).model, export / FOLDER)
     protocol = stored.description.protocol
     size = protocol.piece_length or "max(1, len(source))"
-    return EXAMPLE.format(folder=FOLDER, size=size, positions=POSITIONS, ratio=protocol.length_ratio, spare=SPARE_STEPS)
+    limit = {"ratio": protocol.length_ratio, "spare": SPARE_STEPS, "longer": protocol.longer_limits}
+    return EXAMPLE.format(folder=FOLDER, size=size, positions=POSITIONS, **limit)

@@ -1,5 +1,6 @@
 """From a config to all that a run is made of. Whatever is fitted is fitted on the training split alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,8 +16,8 @@ from cipherseq.data.language import running_pieces
 from cipherseq.data.samplers import EpochSampler, Examples, LargeEpochSampler, Sampler, tokenized
 from cipherseq.data.store import derived, remembered
 from cipherseq.errors import require
-from cipherseq.inference.line_protocol import LineProtocol
-from cipherseq.inference.predictor import SPARE_STEPS, Predictor
+from cipherseq.inference.line_protocol import SPARE_STEPS, LineProtocol
+from cipherseq.inference.predictor import Predictor
 from cipherseq.metrics.words import bleu_tokenizer_for
 from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
 from cipherseq.runs.folder import Description
@@ -27,6 +28,7 @@ from cipherseq.training.weights import build_paired, inherit_weights, notices_on
 from cipherseq.unknown_key.keys import FreshKeys, under_own_keys
 
 OUTLIER_FACTOR = 4  # times the ratio that 95% of the pairs stay under
+HEADROOM = 1.5  # times the output that training needed
 SAMPLED = "The corpus is large, so what is fitted or counted before training uses {:,} of its {:,} training pairs."
 
 
@@ -80,15 +82,16 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         sampler = FreshKeys(sampler, tokenizers, seed, keys)
 
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
+    longer_limits: dict[str, int] = {}
     if corpus.misaligned and not recipe.running_text:
-        key = "length ratio", len(pairs), tokenizers.to_data()
-        ratio, outliers = remembered(corpus.train, key, partial(length_ratio, pairs, tokenizers))
-        notices += outliers
+        key = "length limits", len(pairs), tokenizers.to_data()
+        ratio, longer_limits = remembered(corpus.train, key, partial(length_limits, pairs, tokenizers))
     protocol = LineProtocol(
         source_format=corpus.source_format,
         piece_length=recipe.piece_length,
         cut_at=recipe.cut_at,
         length_ratio=ratio,
+        longer_limits=longer_limits,
         aligned=not corpus.misaligned,
         longest_key=keys.longest if keys else None,
         longest_source=max(len(source) for source, _ in sample) if corpus.misaligned else None,
@@ -108,15 +111,14 @@ def cutter(recipe: Recipe) -> Callable[[Sequence[Pair]], list[Pair]]:
     return partial(all_pieces, length=recipe.piece_length, cut=running_pieces if recipe.running_text else paired_pieces)
 
 
-def length_ratio(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[float, list[str]]:
-    """The output tokens to allow for each source byte, and a notice of the pairs that were too odd to count."""
-    ratios = np.array([len(tokenizers.target_ids(target)) / (len(source) + SPARE_STEPS) for source, target in pairs])
+def length_limits(pairs: Sequence[Pair], tokenizers: TokenizerPair) -> tuple[float, dict[str, int]]:
+    """The output tokens to allow for each source byte. An outlier raises the limit for its own source length alone."""
+    lengths, tokens = np.array([(len(source), len(tokenizers.target_ids(target))) for source, target in pairs]).T
+    ratios = tokens / (lengths + SPARE_STEPS)
     odd = ratios > OUTLIER_FACTOR * np.quantile(ratios, 0.95, method="lower")
-    notice = (
-        f"The length limit ignores {odd.sum():,} of the training pairs as outliers: their targets are far too long for "
-        f"their sources. The source of one begins {pairs[odd.argmax()][0][:40].decode(errors='replace')!r}."
-    )
-    return 1.5 * float(ratios[~odd].max()), [notice] if odd.any() else []
+    ratio = HEADROOM * float(ratios[~odd].max())
+    longer = sorted(zip(lengths[odd], tokens[odd], strict=True))  # the longest target of each length comes last
+    return ratio, {str(length): math.ceil(HEADROOM * count) for length, count in longer}
 
 
 def build_sampler(config: Config, corpus: Corpus, sample: Sequence[Pair], tokenizers: TokenizerPair) -> Sampler:
