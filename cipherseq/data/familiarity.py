@@ -4,9 +4,12 @@ A model gives a confident answer to anything, so its own probabilities miss most
 the offsets of a line are grouped: two offsets share a group if training has the same pair of source and target
 bytes at both. A familiar line can be read group by group, in an order seen in training, with each byte one that its
 group has had. Pairs that are not aligned have one group.
+
+A nearly right key can pass that test, and an export that hides its key has no groups, so the output is judged too.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
@@ -16,9 +19,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cipherseq.config.values import Checked, Hex, Whole
+from cipherseq.cipher import key_between, xor
+from cipherseq.config.values import Checked, CountOrNull, Hex, Whole
 from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Corpus, Pair
+from cipherseq.data.plain_text import PlainText
 
 FALSE_ALARMS = 0.01  # a smaller share of the validation lines than this may be called unfamiliar
 LONGEST_CYCLE = 1_000
@@ -60,10 +65,36 @@ def by_place_in_the_cycle(groups: list[int], alphabets: list[set[int]]) -> tuple
     return groups, alphabets
 
 
+def key_length(pairs: Sequence[Pair]) -> int | None:
+    """None unless every source is its target under one repeating key."""
+    source, target = max(pairs, key=lambda pair: len(pair[0]))
+    key = key_between(source[: 2 * LONGEST_CYCLE], target)
+    repeats = 0 < 2 * len(key) <= len(source) and all(xor(source, key) == target for source, target in pairs)
+    return len(key) if repeats else None
+
+
+def off_key(source: bytes, output: bytes, period: int) -> list[int]:
+    """The offsets that imply another key byte than most of their column does."""
+    stream, offsets = xor(source, output), []
+    for place in range(period if stream[period:] != stream[:-period] else 0):
+        column = stream[place::period]
+        ((usual, count),) = Counter(column).most_common(1)
+        offsets += [
+            place + row * period for row, byte in enumerate(column) if byte != usual or count <= len(column) / 2
+        ]
+    return sorted(offsets)
+
+
+def are_many(misfits: Sequence[int], line: bytes) -> bool:
+    return len(misfits) > min(len(line) / 2, FEW_MISFITS + FEW_MISFITS_A_BYTE * len(line))
+
+
 class Familiarity(Checked):
-    alphabets: list[Hex]  # each group's source bytes, in hex. A line starts in group 0
+    alphabets: list[Hex]  # each group's source bytes, in hex. A line starts in group 0. Empty if they are withheld
     successors: list[list[Whole]]  # the groups that have followed each
     tolerance: int = 0  # the misfits that a familiar line may hold
+    period: CountOrNull = None  # the length of the key, if the cipher is a repeating XOR
+    plain: PlainText | None = None  # of a cipher
 
     @classmethod
     def fit(cls, corpus: Corpus) -> Self:
@@ -80,7 +111,8 @@ class Familiarity(Checked):
         successors = [[after for before, after in orders if before == group] for group in range(len(alphabets))]
         strict = cls(alphabets=[bytes(sorted(alphabet)).hex() for alphabet in alphabets], successors=successors)
         if corpus.source_format != "text" and not corpus.misaligned:
-            return strict  # nothing but training tells a model what a cipher byte means at its place
+            # Nothing but training tells a model what a cipher byte means at its place, so there is no tolerance.
+            return strict.with_plain_text(train, validation, key_length(train))
         counts = sorted(len(strict.check(source).misfits) for source, _ in validation)
         return strict.changed(tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
 
@@ -88,7 +120,16 @@ class Familiarity(Checked):
     def fit_to_targets(cls, corpus: Corpus) -> Self:
         """Under random keys no source is unlike another, but an output can be unlike the plain text."""
         train, validation = ([(target, target) for _, target in split] for split in (corpus.train, corpus.validation))
-        return cls.fit(replace(corpus, train=train, validation=validation, misaligned="offsets mean nothing"))
+        fitted = cls.fit(replace(corpus, train=train, validation=validation, misaligned="offsets mean nothing"))
+        return fitted.with_plain_text(train, validation, None)
+
+    def with_plain_text(self, train: Sequence[Pair], validation: Sequence[Pair], period: int | None) -> Self:
+        plain = PlainText.fit([target for _, target in train]).tolerating([target for _, target in validation], period)
+        return self.changed(period=period, plain=plain)
+
+    def without_key(self) -> Self | None:
+        """The key follows from the alphabets. The rest holds only its length."""
+        return self.changed(alphabets=[], successors=[]) if self.plain else None
 
     @cached_property
     def _groups_with_byte(self) -> list[int]:
@@ -103,6 +144,8 @@ class Familiarity(Checked):
 
     def check(self, line: bytes) -> Fit:
         """A misfit is a byte that fits none of the groups that could stand at its offset."""
+        if not self.alphabets:
+            return Fit(line)
         mended, misfits, groups = bytearray(line), [], []
         possible, with_byte, after = 1, self._groups_with_byte, self._after
         for offset, byte in enumerate(line):
@@ -113,9 +156,22 @@ class Familiarity(Checked):
             possible = after(fitting or possible)
         if len(misfits) <= self.tolerance:
             return Fit(line)
-        many = len(misfits) > min(len(line) / 2, FEW_MISFITS + FEW_MISFITS_A_BYTE * len(line))
+        many = are_many(misfits, line)
         # New characters fall on any group. Under a key that is partly right, the misfits keep to a few.
         hit, of = len({groups[offset] for offset in misfits}), len(set(groups))
         log_chance = math.log(math.comb(of, hit)) + len(misfits) * math.log(hit / of)
         misplaced = any(several.bit_count() > 1 for several in groups)  # the first misfit may have passed unseen
         return Fit(bytes(mended), misfits, many or misplaced or log_chance < math.log(FALSE_ALARMS))
+
+    def doubts(self, source: bytes, output: bytes, misfits: Sequence[int]) -> Sequence[int]:
+        """The offsets of a cipher's output that seem wrong, beside the misfits of its source."""
+        plain, period, whole_line = self.plain, self.period, range(max(len(source), len(output)))
+        if not plain:
+            return ()
+        if len(output) != len(source):
+            return whole_line
+        if not period:
+            return whole_line if not self.alphabets and plain.is_noise(output) else ()
+        strays = () if self.alphabets else off_key(source, output, period)
+        wrong = are_many(strays, source) or plain.has_a_wrong_column(output, period, [*misfits, *strays])
+        return whole_line if wrong else strays

@@ -20,13 +20,15 @@ MESSAGES = {
     "The model was unsure of the key, or the key is longer.",
     "garbled": "{outputs} {hold} characters that the training text did not, and may be wrong. The key may be longer "
     "than any in training, the line too short, or the text of another kind.",
+    "doubtful": "{outputs} {are} likely to be wrong. The key may not be one that this model can read, the line too "
+    "short, or the text of another kind.",
 }
 MARKED = "{lines} {hold} what this model cannot read, which is written as U+FFFD. {option} gives its guess instead."
 SINGULAR = {"symbols": "symbol", "lines": "line", "outputs": "output"}
 SINGULAR |= {"are": "is", "were": "was", "end": "ends", "hold": "holds"}
 UNCHECKED = (
-    "This model cannot check its input, so a line under another key, or with a character that is new to it, gets wrong "
-    "text unmarked. It was exported without its record of the key, or trained with version 0.1."
+    "This model cannot check its input, so a line under another key, or with a character that is new to it, may get "
+    "wrong text unmarked. It was exported without its record of the key, or trained with version 0.1."
 )
 ROWS_THAT_CONFIRM_A_KEY = 5
 

@@ -29,6 +29,7 @@ from cipherseq.tokenizers.pair import TokenizerPair
 # Batches are sized by tokens, so memory stays level whatever the line length.
 FORCED_TOKENS = 8_192
 LENGTH_PENALTY = 1.0
+SURE_OF_A_KEY = -1.0  # the log-probability of an output, below which a model of unknown keys is mostly wrong
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Predictor:
     model: Model
     tokenizers: TokenizerPair
     protocol: LineProtocol
-    familiarity: Familiarity | None = None  # an export that hides its key has none, and nor may an older run
+    familiarity: Familiarity | None = None  # an older run or export may have none
     tally: Tally = field(default_factory=Tally)
 
     @property
@@ -170,8 +171,10 @@ class Predictor:
                 best = sorted(joined, key=lambda output: -output.score(length_penalty))[:n_best]
             if longest_key:  # any source is then possible, but not any output
                 fit = self._fit(best[0].data)
-            self._count(source, best[0], fit)
+            doubts = self._doubts(source, best[0], fit)
+            self._count(source, best[0], fit, bool(doubts))
             if mark:
+                fit = fit._replace(foreign=fit.foreign or len(doubts) >= len(source) > 0, misfits=fit.misfits or doubts)
                 best = [replace(one, unreadable=unreadable_offsets(source, one.data, fit, longest_key)) for one in best]
             results.append(best)
         return results
@@ -179,7 +182,19 @@ class Predictor:
     def _fit(self, line: bytes) -> Fit:
         return self.familiarity.check(line) if self.familiarity else Fit(line)
 
-    def _count(self, source: bytes, output: Output, fit: Fit) -> None:
+    def _doubts(self, source: bytes, output: Output, fit: Fit) -> Sequence[int]:
+        """The offsets of a cipher's output that seem wrong, if the line is not condemned or cut already."""
+        if not (source and self.protocol.reads_a_cipher) or fit.foreign or output.cut:
+            return ()
+        if not self.protocol.longest_key:
+            return self.familiarity.doubts(source, output.data, fit.misfits) if self.familiarity else ()
+        wrong = output.log_probability < SURE_OF_A_KEY or not output.data
+        if not wrong and self.familiarity and (plain := self.familiarity.plain):
+            period = min(len(key_between(source, output.data)), self.protocol.longest_key)
+            wrong = plain.is_noise(output.data) or plain.has_a_wrong_column(output.data, period)
+        return range(len(source)) if wrong else ()
+
+    def _count(self, source: bytes, output: Output, fit: Fit, doubtful: bool) -> None:
         longest_key = self.protocol.longest_key
         self.tally.add_line(
             {
@@ -188,6 +203,7 @@ class Predictor:
                 "wrong_length": output.wrong_length,
                 "unkeyed": longest_key is not None and len(key_between(source, output.data)) > longest_key,
                 "garbled" if longest_key else "unfamiliar": bool(fit.misfits),
+                "doubtful": doubtful,
             }
         )
 
@@ -234,6 +250,7 @@ class Predictor:
     def notices(self) -> list[str]:
         """What was unusual in all that has been decoded so far. Lines are numbered from 1, through all calls."""
         notices = self.tally.notices(self.protocol.longest_seen)
-        if self.tally.lines and self.protocol.reads_a_cipher and not self.familiarity:
+        checks = self.familiarity and (self.familiarity.alphabets or self.familiarity.period)
+        if self.tally.lines and self.protocol.reads_a_cipher and not checks:
             notices.append(UNCHECKED)
         return notices

@@ -13,10 +13,15 @@ FLOOR_ORDER = 3
 class NgramModel:
     """Of bytes, with Witten-Bell interpolation."""
 
-    def __init__(self, lines: Sequence[bytes], order: int) -> None:
+    def __init__(self, lines: Sequence[bytes], order: int, times: Sequence[int] | None = None) -> None:
+        """With `times`, each line is one n-gram, which was seen that often."""
         stride = 1 + sum(map(len, lines)) // MOST_TEXT
         text = np.frombuffer(b" ".join(lines[::stride]), np.uint8)
-        frequencies = np.bincount(text, minlength=256)
+        weights = np.ones(len(text), np.float32)  # of the n-grams that end at each byte
+        if times is not None:
+            weights[:] = 0
+            weights[order - 1 :: order + 1] = times[::stride]
+        frequencies = np.bincount(text, weights, 256)
         common = np.argsort(-frequencies, kind="stable")[: min(MOST_SYMBOLS, np.count_nonzero(frequencies))]
         self.size = size = len(common) + 1
         self.symbol = np.full(256, len(common))
@@ -25,7 +30,8 @@ class NgramModel:
         self.tables = []  # for each n, the log-probability of an n-gram's last symbol, by the n-gram's code
         symbols, lower = self.symbol[text], np.full((1, size), 1 / size, np.float32)
         for n in range(1, order + 1):
-            counts = np.bincount(self.codes(symbols, n), minlength=size**n).astype(np.float32).reshape(-1, *lower.shape)
+            counts = np.bincount(self.codes(symbols, n), weights[n - 1 :], size**n)
+            counts = counts.astype(np.float32).reshape(-1, *lower.shape)
             kinds = np.count_nonzero(counts, -1)[..., None].clip(1).astype(np.float32)
             lower = ((counts + kinds * lower) / (counts.sum(-1, keepdims=True) + kinds)).reshape(-1, size)
             self.tables.append(np.log(lower).ravel())

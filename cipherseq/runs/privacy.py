@@ -86,4 +86,6 @@ def redacted(description: Description, recovered_key: str | None, keep_public: b
     if config.origin:
         kept["origin"] = unnamed(config.origin)
     hides_key = has_secret_key(description, recovered_key) if keep_public else not config.recipe.keys
-    return Description.parse(description.model_dump() | {"config": kept} | ({"familiarity": None} if hides_key else {}))
+    if hides_key and description.familiarity:
+        description = description.changed(familiarity=description.familiarity.without_key() if keep_public else None)
+    return Description.parse(description.model_dump() | {"config": kept})
