@@ -109,8 +109,8 @@ def test_evaluate_says_when_it_cuts_and_whole_stops_that(first, command):
         characters += len(target)
     assert json.loads(whole.out)["bits_per_char"] == pytest.approx(nats / characters / 0.693147, rel=1e-4)
     line = bits_of("abc de abcde ab cd ea bc")
-    said = command("predict", first[0], "--whole", stdin=line.encode())
-    assert [said.out[:-1]] == model.predict([line], whole=True) != model.predict([line])
+    said = command("predict", first[0], "--whole", "--guess", stdin=line.encode())
+    assert [said.out[:-1]] == model.predict([line], whole=True, guess=True) != model.predict([line], guess=True)
 
 
 def test_damaged_tokenizers_get_one_message(first, tmp_path):

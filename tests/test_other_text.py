@@ -24,7 +24,7 @@ from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
 from cipherseq.train import run
 from cipherseq.training.run import prepare
-from cipherseq.training.setup import build, length_ratio
+from cipherseq.training.setup import build, length_limits
 
 ANIMALS = dict(zip(["cat", "dog", "bird", "fish", "horse", "cow"], "猫狗鸟鱼马牛", strict=True))
 CHINESE = {f"the {a} sees the {b}": f"{ANIMALS[a]}看见{ANIMALS[b]}。" for a in ANIMALS for b in ANIMALS}
@@ -164,9 +164,9 @@ def test_a_recipe_that_cuts_lines_refuses_reversed_ones_and_doubts_shuffled_ones
 def test_one_noisy_pair_does_not_move_the_length_limit():
     pairs = [(line.encode(), line.encode() + b"!") for line in made_up_lines(30)]
     tokenizers = TokenizerPair.of_bytes()
-    clean, silence = length_ratio(pairs, tokenizers)
-    ratio, (notice,) = length_ratio([*pairs, (b".", b"x" * 1000)], tokenizers)
-    assert ratio == clean and not silence and "ignores 1 of" in notice
+    clean, none = length_limits(pairs, tokenizers)
+    ratio, longer = length_limits([*pairs, (b".", b"x" * 1000)], tokenizers)
+    assert ratio == clean and not none and list(longer) == ["1"] and longer["1"] > 1000
 
 
 @pytest.mark.parametrize("flags", [[], ["--stepwise"], ["--beam", 2]])

@@ -67,7 +67,7 @@ def secret(tmp_path_factory):
 
 def test_an_export_holds_the_key_and_the_paths_only_on_request(secret, tmp_path, command):
     assert command("export", secret, "--output", tmp_path / "plain").status == 0
-    private = ("hush", b"hush".hex(), str(secret.parent), "thesis", "alphabets", "data.lines=")
+    private = ("hush", b"hush".hex(), str(secret.parent), "thesis", '"alphabets": [\n', "data.lines=")
     assert [text for text in private if text.encode() in bytes_in(tmp_path / "plain")] == []
     assert "holds your command line" in command("export", secret, "--output", tmp_path / "whole", "--with-data").err
     assert all(text.encode() in bytes_in(tmp_path / "whole") for text in private)
@@ -76,9 +76,10 @@ def test_an_export_holds_the_key_and_the_paths_only_on_request(secret, tmp_path,
     assert command("export", secret, "--output", tmp_path / "both", "--with-data", "--redact").status == 2
 
 
-def test_an_export_without_the_key_says_that_it_cannot_check(secret, tmp_path, command):
+def test_a_redacted_export_says_that_it_cannot_check(secret, tmp_path, command):
     line = bits_of("a line", b"hush").encode()
-    shared, own = (command("predict", model, stdin=line) for model in (export.run(secret, tmp_path / "out"), secret))
+    redacted = export.run(secret, tmp_path / "out", redact=True)
+    shared, own = (command("predict", model, "--guess", stdin=line) for model in (redacted, secret))
     assert shared.out == own.out and "cannot check" in shared.err and "cannot check" not in own.err
 
 
@@ -86,7 +87,7 @@ def test_an_export_without_the_key_says_that_it_cannot_check(secret, tmp_path, c
 def test_the_key_of_the_users_files_is_secret_unless_it_is_the_public_one(key, tmp_path):
     folder = run([*write_corpus(tmp_path, PRIVATE_LINES, key), *SHORT], tmp_path / "run")
     exported = bytes_in(export.run(folder, tmp_path / "out"))
-    assert (b"alphabets" in exported) == (key == b"ANLP2026") and b"plain.txt" not in exported
+    assert (b'"alphabets": [\n' in exported) == (key == b"ANLP2026") and b"plain.txt" not in exported
 
 
 def test_the_export_of_a_public_corpus_scores_itself_and_names_no_path(tmp_path, command):

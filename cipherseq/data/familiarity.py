@@ -23,7 +23,7 @@ from cipherseq.cipher import key_between, xor
 from cipherseq.config.values import Checked, CountOrNull, Hex, Whole
 from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.plain_text import PlainText
+from cipherseq.data.plain_text import ANY_KEY_ODDS, PlainText
 
 FALSE_ALARMS = 0.01  # a smaller share of the validation lines than this may be called unfamiliar
 LONGEST_CYCLE = 1_000
@@ -73,6 +73,10 @@ def key_length(pairs: Sequence[Pair]) -> int | None:
     return len(key) if repeats else None
 
 
+def plain_text_of(train: Sequence[Pair], validation: Sequence[Pair], period: int | None) -> PlainText:
+    return PlainText.fit([target for _, target in train]).tolerating([target for _, target in validation], period)
+
+
 def off_key(source: bytes, output: bytes, period: int) -> list[int]:
     """The offsets that imply another key byte than most of their column does."""
     stream, offsets = xor(source, output), []
@@ -111,8 +115,9 @@ class Familiarity(Checked):
         successors = [[after for before, after in orders if before == group] for group in range(len(alphabets))]
         strict = cls(alphabets=[bytes(sorted(alphabet)).hex() for alphabet in alphabets], successors=successors)
         if corpus.source_format != "text" and not corpus.misaligned:
+            period = key_length(train)
             # Nothing but training tells a model what a cipher byte means at its place, so there is no tolerance.
-            return strict.with_plain_text(train, validation, key_length(train))
+            return strict.changed(period=period, plain=plain_text_of(train, validation, period))
         counts = sorted(len(strict.check(source).misfits) for source, _ in validation)
         return strict.changed(tolerance=counts[int(len(counts) * (1 - FALSE_ALARMS))])
 
@@ -121,11 +126,7 @@ class Familiarity(Checked):
         """Under random keys no source is unlike another, but an output can be unlike the plain text."""
         train, validation = ([(target, target) for _, target in split] for split in (corpus.train, corpus.validation))
         fitted = cls.fit(replace(corpus, train=train, validation=validation, misaligned="offsets mean nothing"))
-        return fitted.with_plain_text(train, validation, None)
-
-    def with_plain_text(self, train: Sequence[Pair], validation: Sequence[Pair], period: int | None) -> Self:
-        plain = PlainText.fit([target for _, target in train]).tolerating([target for _, target in validation], period)
-        return self.changed(period=period, plain=plain)
+        return fitted.changed(plain=plain_text_of(train, validation, None).changed(column_odds=ANY_KEY_ODDS))
 
     def without_key(self) -> Self | None:
         """The key follows from the alphabets. The rest holds only its length."""

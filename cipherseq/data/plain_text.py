@@ -26,6 +26,7 @@ TRIED_LINES = 200
 ROWS = 10  # of a long line, that are searched for a wrong column
 # All in nats. Two odd bytes, as in a name or an abbreviation, are never enough to condemn a column.
 MOST_FROM_A_BYTE, COLUMN_ODDS, NOISE_ODDS = 8.0, 16.0, 12.0
+ANY_KEY_ODDS = 1.0  # for a column, where no key is known and so any likelier one is a reason to doubt
 FOREIGN_A_BYTE = 0.3  # what the neighbours may cost a byte in text of another kind. Noise costs over 1
 
 
@@ -83,8 +84,8 @@ class PlainText(Checked):
         lines = [line for line in lines if line][:TRIED_LINES]
         noise = [self.odds_of_noise(line) for line in lines]
         column = [self.odds_of_a_wrong_column(line, period) for line in lines if period]
-        column_odds, noise_odds = (float(np.quantile([0, *odds], 0.99, method="lower")) for odds in (column, noise))
-        return self.changed(column_odds=max(COLUMN_ODDS, column_odds), noise_odds=max(NOISE_ODDS, noise_odds))
+        for_column, for_noise = (float(np.quantile([0, *odds], 0.99, method="lower")) for odds in (column, noise))
+        return self.changed(column_odds=max(COLUMN_ODDS, for_column), noise_odds=max(NOISE_ODDS, for_noise))
 
     @cached_property
     def _scorers(self) -> tuple[Scorer, Scorer]:

@@ -31,6 +31,7 @@ UNCHECKED = (
     "wrong text unmarked. It was exported without its record of the key, or trained with version 0.1."
 )
 ROWS_THAT_CONFIRM_A_KEY = 5
+CONTROLS = {*range(32), 127} - set(b"\t\n\r\f")
 
 
 def counted(count: int, message: str, **values: object) -> str:
@@ -47,8 +48,8 @@ def unreadable_offsets(source: bytes, output: bytes, fit: Fit, longest_key: int 
         period = len(key_between(source, output))
         if period > longest_key:
             return whole_line
-        if len(source) >= ROWS_THAT_CONFIRM_A_KEY * period:  # a new character then follows from the key
-            return ()
+        if len(source) >= ROWS_THAT_CONFIRM_A_KEY * period:  # a new character then follows from the key, if it is text
+            return [offset for offset in fit.misfits if CONTROLS.intersection(output[offset : offset + 1])]
     return whole_line if fit.misfits and len(output) != len(source) else fit.misfits
 
 

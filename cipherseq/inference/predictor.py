@@ -29,7 +29,7 @@ from cipherseq.tokenizers.pair import TokenizerPair
 # Batches are sized by tokens, so memory stays level whatever the line length.
 FORCED_TOKENS = 8_192
 LENGTH_PENALTY = 1.0
-SURE_OF_A_KEY = -1.0  # the log-probability of an output, below which a model of unknown keys is mostly wrong
+SURE_OF_A_KEY = -4.0  # the log-probability of an output, below which a model of unknown keys is mostly wrong
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,8 @@ class NgramModel:
         self.tables = []  # for each n, the log-probability of an n-gram's last symbol, by the n-gram's code
         symbols, lower = self.symbol[text], np.full((1, size), 1 / size, np.float32)
         for n in range(1, order + 1):
-            counts = np.bincount(self.codes(symbols, n), weights[n - 1 :], size**n)
-            counts = counts.astype(np.float32).reshape(-1, *lower.shape)
+            sums = np.bincount(self.codes(symbols, n), weights[n - 1 :], size**n)
+            counts = sums.astype(np.float32).reshape(-1, *lower.shape)
             kinds = np.count_nonzero(counts, -1)[..., None].clip(1).astype(np.float32)
             lower = ((counts + kinds * lower) / (counts.sum(-1, keepdims=True) + kinds)).reshape(-1, size)
             self.tables.append(np.log(lower).ravel())
