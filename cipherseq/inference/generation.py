@@ -11,6 +11,7 @@ import torch
 from cipherseq.data.reader import checked
 from cipherseq.errors import require
 from cipherseq.inference.line_protocol import LineProtocol
+from cipherseq.kernels.threads import THREADS
 from cipherseq.markers import BOS, UNK
 from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
@@ -44,6 +45,7 @@ class Writer:
             start = len(text) - int(length) // 2 if len(text) >= length else 0
             before, text = text[:start][-1:], text[start:]
             for more in self._rest_of_piece(before, text):
+                THREADS.fit()
                 yield more
                 text += more
                 if len(text) >= length or (b"\n" in more and not self.protocol.several_lines):

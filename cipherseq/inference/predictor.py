@@ -18,6 +18,7 @@ from cipherseq.inference.generation import Writer
 from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.inference.notices import MARKED, UNCHECKED, Tally, counted, unreadable_offsets
 from cipherseq.inference.searching import Line, Searcher, Unbeatable
+from cipherseq.kernels.threads import THREADS
 from cipherseq.limits import MAX_SAMPLED_CHARACTERS, check_search
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
@@ -117,7 +118,8 @@ class Predictor:
         require(0 < length <= MAX_SAMPLED_CHARACTERS, f"The length must be from 1 to {MAX_SAMPLED_CHARACTERS:,}.")
         require(0 <= temperature < math.inf, f"The temperature must be 0 or more, not {temperature}.")
         writer = Writer(self.model, self.tokenizers, self.protocol, temperature, torch.Generator().manual_seed(seed))
-        return "".join(islice(writer.characters_after(prompt), length))
+        with THREADS.held():
+            return "".join(islice(writer.characters_after(prompt), length))
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
         """A model of text reads text. A model of cipher text reads bits, hex or base64, whichever it is given."""
@@ -221,15 +223,17 @@ class Predictor:
         # A line's pieces already take their steps side by side, so passes would only add work.
         guessable = self.protocol.aligned and not self.protocol.piece_length and not stepwise
         doubtful = [line for piece, line in zip(pieces, lines, strict=True) if piece not in known]
-        searched = iter(searcher.in_parallel(doubtful, widths) if guessable else searcher.stepwise(doubtful))
+        with THREADS.held():
+            searched = iter(searcher.in_parallel(doubtful, widths) if guessable else searcher.stepwise(doubtful))
         results = [[known[piece]] if piece in known else next(searched) for piece in pieces]
         finite = all(found and math.isfinite(found[0].log_probability) for found in results)
         require(finite, "The model gives no finite scores. Its weights are damaged.")
         for piece, line, found in zip(pieces, lines, results, strict=True):
-            if found[0].is_unbeatable(line.limit, searcher.length_penalty):
+            if self.model.fused and found[0].is_unbeatable(line.limit, searcher.length_penalty):
                 known[piece] = found[0]
         return [[self._output(one, line) for one in found] for found, line in zip(results, lines, strict=True)]
 
+    @THREADS.held()
     def force(self, pairs: Sequence[Pair]) -> list[Output]:
         """Each target as an output, with the log-probability that the model gives it."""
         cut_up = [self.protocol.cut(pair, self.protocol.piece_length) for pair in pairs]
@@ -240,6 +244,7 @@ class Predictor:
         lengths = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         scored, unscored = [Output()] * len(pieces), self.protocol.unscored(self.tokenizers.target)
         for batch in within_budget(sorted(range(len(pieces)), key=lengths.__getitem__), lengths, None, FORCED_TOKENS):
+            THREADS.fit()
             source, target = (pad_rows([side[index] for index in batch], self.device) for side in (sources, targets))
             columns = (column.tolist() for column in forced_scores(self.model, source, target, unscored))
             for index, total, steps, right in zip(batch, *columns, strict=True):

@@ -35,6 +35,8 @@ def giveaways(description: Description) -> list[str]:
     found = ["A model can repeat lines that it was trained on."]
     if description.protocol.source_format != "text" and not description.config.recipe.keys:
         found.append("Anyone who can run a model of a cipher can work its key out.")
+    if description.familiarity and description.familiarity.plain:
+        found.append("To check its output, it lists how often runs of three bytes recur in the training text.")
     if kinds != {"bytes"}:
         found.append("Its vocabulary, in tokenizers.json, lists words or parts of words of the training text.")
     return found

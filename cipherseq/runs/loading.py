@@ -26,6 +26,7 @@ from cipherseq.limits import MAX_KEY_BYTES
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.runs import migrations, records
 from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
+from cipherseq.runs.english import familiarity_of
 from cipherseq.runs.folder import Description, read_config
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -163,7 +164,7 @@ def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
             model = build_model(description.config.model, tokenizers)
         model.load_state_dict(stored.weights)
-        return Predictor(model.eval(), tokenizers, description.protocol, description.familiarity)
+        return Predictor(model.eval(), tokenizers, description.protocol, familiarity_of(description))
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise CipherseqError(
             f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
@@ -202,6 +203,7 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
     if others:
         protocol = first.protocol.changed(
             length_ratio=max(p.protocol.length_ratio for p in predictors),
+            longer_limits=dict(sorted(one for p in predictors for one in p.protocol.longer_limits.items())),
             longest_key=max(p.protocol.longest_key or 0 for p in predictors) or None,
             aligned=all(p.protocol.aligned for p in predictors),
         )

@@ -84,7 +84,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
     ratio = 1.0  # an aligned output never has more tokens than its source has bytes
     longer_limits: dict[str, int] = {}
     if corpus.misaligned and not recipe.running_text:
-        key = "length limits", len(pairs), tokenizers.to_data()
+        key = "length limits", len(pairs), tokenizers.identity()
         ratio, longer_limits = remembered(corpus.train, key, partial(length_limits, pairs, tokenizers))
     protocol = LineProtocol(
         source_format=corpus.source_format,
