@@ -18,7 +18,7 @@ from cipherseq.config.compose import config_from
 from cipherseq.runs import records
 from cipherseq.train import run
 from cipherseq.training.datamodule import BatchStream, InputNoise
-from cipherseq.training.module import summed_loss
+from cipherseq.training.objectives import summed_loss
 from cipherseq.training.setup import build
 
 STEPS, TURN = 400, 20

@@ -99,8 +99,9 @@ def compose_and_train() -> None:
 
 def overrides_first(arguments: Sequence[str]) -> list[str]:
     """Hydra takes only one unbroken run of overrides."""
-    overrides = get_args_parser().parse_intermixed_args(arguments).overrides
-    return [*overrides, *(argument for argument in arguments if argument not in overrides)]
+    parsed = get_args_parser().parse_intermixed_args(arguments)
+    resolve = ["--resolve"] if parsed.cfg == "job" and not parsed.resolve else []  # or it would not show the sizes
+    return [*parsed.overrides, *(argument for argument in arguments if argument not in parsed.overrides), *resolve]
 
 
 def main() -> None:

@@ -8,11 +8,11 @@ defaults:
   - logger: csv
   - callbacks: default
   - recipe: local
-  - optional preset: ${recipe}_${model}
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+size: 1          # 0 to 3 scales width, depth, steps and rate together. A setting that you give wins over it
 seed: 1          # weights, batches and dropout; data.seed decides the split
 resume: null     # a run folder to go on with
 init_from: null  # a run, checkpoint or export whose weights and tokenizers a new run starts from

@@ -28,15 +28,17 @@ from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.transformer import Transformer
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
 from cipherseq.nn.delta import GatedDeltaRule
-from cipherseq.nn.feedforward import ReLU, SwiGLU
+from cipherseq.nn.feedforward import GELU, ReLU, SwiGLU
 from cipherseq.nn.mixers import hybrid
 from cipherseq.nn.norm import LayerNorm, RMSNorm
 from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
 from cipherseq.nn.relative import ALiBi, T5Bias
-from cipherseq.nn.residual import PostNorm
+from cipherseq.nn.residual import PostNorm, PreNorm
+from cipherseq.nn.stack import Stack
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.patcher import FixedPatcher
 from cipherseq.protocol import pad_rows
+from cipherseq.runs.build import with_parts
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -59,6 +61,7 @@ LAST_OF_FORMAT_1 = FIXTURES / "release-0.2.0-f26e1ab"
 KEY = b"Kq7"
 VOCABULARY = 9
 
+USUAL = {"stack": Stack, "ffn": GELU, "residual": PreNorm}
 BASE = {"positional": Sinusoidal, "attention": MultiHeadAttention, "norm": LayerNorm}
 SWAPPED = {"positional": RoPE, "attention": partial(GroupedQueryAttention, kv_heads=2), "norm": RMSNorm}
 STACK = {"width": 16, "heads": 4, "feedforward": 24, "encoder_layers": 1, "decoder_layers": 2}
@@ -164,7 +167,8 @@ def tiny_model(name, vocabulary=VOCABULARY, seed=0, fused=True):
         )
     torch.manual_seed(seed)
     widths = [1] * SPECIALS + [1 + token % 3 for token in range(SPECIALS, vocabulary)]  # uneven, like BPE
-    model = ARCHITECTURES[name](widths, widths)
+    kind, settings = ARCHITECTURES[name].func, ARCHITECTURES[name].keywords
+    model = kind(widths, widths, **(settings if kind is LSTMSeq2Seq else with_parts(USUAL | settings)))
     model.fit(random_rows([40] * 8, 1, vocabulary), random_rows([40] * 8, 2, vocabulary))
     with torch.no_grad():  # weights that start at zero or one would hide mistakes
         for parameter in model.parameters():

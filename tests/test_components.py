@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import BASE, LAST_OF_FORMAT_1, assert_same_with_gradients, random_ids, tiny_model
+from helpers import BASE, LAST_OF_FORMAT_1, USUAL, assert_same_with_gradients, random_ids, tiny_model
 from torch import nn
 from torch.testing import assert_close
 
@@ -14,8 +14,8 @@ from cipherseq.inference.inspection import attention_map
 from cipherseq.kernels import fuse
 from cipherseq.kernels.attention import stacked_attention
 from cipherseq.nn.attention import MultiHeadAttention, written_attention
-from cipherseq.nn.blocks import Parts
 from cipherseq.nn.feedforward import GELU, SwiGLU
+from cipherseq.nn.parts import Parts
 from cipherseq.nn.patch_attention import PatchAttention
 from cipherseq.nn.pattern import Pattern
 from cipherseq.nn.positional import Positional, unturned
@@ -76,7 +76,7 @@ def test_qk_norm_makes_the_scores_scaled_cosines():
 
 
 def test_patch_attention_is_torchs_cross_attention_masked_to_the_latest_patch():
-    ours, theirs = PatchAttention(8, 2, Parts(**BASE)), nn.MultiheadAttention(8, 2, batch_first=True)
+    ours, theirs = PatchAttention(Parts(8, 2, 8, **USUAL, **BASE)), nn.MultiheadAttention(8, 2, batch_first=True)
     own = [ours.attention.query, ours.attention.key, ours.attention.value]
     theirs.in_proj_weight.data, theirs.in_proj_bias.data = (
         torch.cat([getattr(layer, name) for layer in own]) for name in ("weight", "bias")

@@ -35,7 +35,7 @@ CONF = Path(config_folder())
 CHOICES = [
     f"{file.parent.relative_to(CONF).as_posix()}={file.stem}"
     for file in sorted(CONF.glob("*/**/*.yaml"))
-    if file.parent.name not in ("preset", "optimizer", "schedule", "launcher")
+    if file.parent.name not in ("objective", "optimizer", "schedule", "launcher")
     and file.stem not in ("base", "generated")
 ]
 NEEDS = {"tokenizer=words": "recipe=translation", "model/patcher": "model=blt", "model/mixer": "model=decoder"}

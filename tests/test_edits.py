@@ -42,7 +42,7 @@ EDITS = {
     "rmsnorm": ("nn/norm.py", "x.square().mean(-1", "x.abs().mean(-1", [*C1, "model/norm=rmsnorm"]),
     "feedforward": ("nn/feedforward.py", "F.gelu(self.expand(x))", "self.expand(x).tanh()", C1),
     "block": ("nn/blocks.py", "return self.dropout(self.feedforward(", "return -self.dropout(self.feedforward(", C1),
-    "stack": ("nn/stack.py", "return self.norm(x)", "return self.norm(x).tanh()", C1),
+    "stack": ("nn/stack.py", "x = layer(x)", "x = layer(x).tanh()", C1),
     "transformer": ("models/transformer.py", "self.head(self.decoder", "2 * self.head(self.decoder", LOCAL),
     "local encoder": ("models/blt.py", "else self.embedding(ids)", "else self.embedding(ids).tanh()", BLT),
     "local decoder": ("models/blt.py", "self.embedding(ids) + ", "self.embedding(ids) - ", BLT),
@@ -53,6 +53,7 @@ EDITS = {
     "greedy": ("search/greedy.py", "next_log_probabilities(logits)", "next_log_probabilities(-logits)", LOCAL),
     "beam": ("search/beam.py", "probabilities(logits)", "probabilities(-logits)", [*LOCAL, "callbacks.decode.beam=2"]),
     "loss": ("training/module.py", "* batch.share", "* -batch.share", C1),
+    "objective": ("training/objectives.py", "return nats, nats", "return -nats, nats", C1),
     "metric": ("metrics/text.py", "float(prediction == reference)", "float(prediction != reference)", C1),
 }
 TRAIN_BOTH = """

@@ -12,10 +12,10 @@ from torch.testing import assert_close
 from cipherseq.kernels import fuse
 from cipherseq.kernels.attention import fused_attention, stacked_attention
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, written_attention
-from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import Embedding, HashedNgrams
 from cipherseq.nn.feedforward import GELU, ReLU
 from cipherseq.nn.norm import LayerNorm, RMSNorm
+from cipherseq.nn.parts import Parts, Place
 from cipherseq.nn.pattern import ABSENT, Pattern
 from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
 from cipherseq.nn.residual import PostNorm, PreNorm
@@ -47,8 +47,11 @@ def copy_attention(ours, theirs):
 @both_forms
 @pytest.mark.parametrize("ffn, residual", [(GELU, PreNorm), (ReLU, PostNorm)])
 def test_the_stacks_equal_torchs_transformer(ffn, residual, fused):
-    parts, pre = Parts(Positional, BASE["attention"], BASE["norm"], ffn=ffn, residual=residual), residual is PreNorm
-    encoder, decoder = Stack(16, 4, 24, 2, parts), Stack(16, 4, 24, 2, parts, causal=True, cross=True)
+    parts, pre = (
+        Parts(16, 4, 24, Stack, Positional, BASE["attention"], BASE["norm"], ffn, residual),
+        residual is PreNorm,
+    )
+    encoder, decoder = Stack(parts, Place("encoder", False, 2)), Stack(parts, Place("decoder", True, 2), cross=True)
     shape = {"d_model": 16, "nhead": 4, "dim_feedforward": 24, "dropout": 0.0, "activation": ffn.__name__.lower()}
     shape |= {"batch_first": True, "norm_first": pre}
     their_encoder = nn.TransformerEncoder(
@@ -67,7 +70,7 @@ def test_the_stacks_equal_torchs_transformer(ffn, residual, fused):
     source, target = torch.randn(2, 6, 16, requires_grad=True), torch.randn(2, 5, 16, requires_grad=True)
     padding = torch.arange(6) >= torch.tensor([[6], [4]])
     positions = torch.arange(6).expand(2, 6).masked_fill(padding, ABSENT)
-    ours = decoder(target, torch.arange(5).expand(2, 5), decoder.read(encoder(source, positions), positions))
+    ours = decoder(target, torch.arange(5).expand(2, 5), None, decoder.read(encoder(source, positions), positions))
     memory = their_encoder(source, src_key_padding_mask=padding)
     theirs = their_decoder(target, memory, torch.ones(5, 5).triu(1).bool(), memory_key_padding_mask=padding)
     assert_same_with_gradients(ours, theirs, (source, target))

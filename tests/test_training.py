@@ -14,7 +14,7 @@ import cipherseq
 from cipherseq.errors import CipherseqError, Diverged, Interrupted
 from cipherseq.runs import records
 from cipherseq.train import run
-from cipherseq.training.module import summed_loss
+from cipherseq.training.objectives import summed_loss
 
 SHORT = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=8"]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from cipherseq.config.components import is_component, nearest
 from cipherseq.config.schema import Callbacks, Config, Crops, TrainerSettings
-from cipherseq.config.values import Checked
 from cipherseq.errors import require
 from cipherseq.limits import MAX_CROP_TOKENS, MAX_EPOCHS, MAX_MODEL_SIZES
+from cipherseq.values import Checked
 
 
 def check_config(config: Config) -> None:

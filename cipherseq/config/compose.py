@@ -23,13 +23,16 @@ from cipherseq.config.checks import unread_warnings
 from cipherseq.config.components import code_digests
 from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, key_of, quote_literals, quoted
 from cipherseq.config.schema import Config
-from cipherseq.config.values import Checked
+from cipherseq.config.size import by_family, check_size, drop_shapes, shape, sized
 from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
+from cipherseq.values import Checked
 
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 OmegaConf.register_new_resolver("if", lambda condition, then, other: then if condition else other, replace=True)
 OmegaConf.register_new_resolver("subwords", lambda kind, size: kind != "bytes" and bool(size), replace=True)
+for resolver in (sized, shape, by_family):
+    OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
 NAMED_GROUPS = ("experiment", "model", "tokenizer", "recipe/")
 
@@ -41,9 +44,11 @@ def absolute(path: object) -> str:
 def to_plain(composed: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """Resolved, with absolute data paths, so that the stored config means the same from any folder."""
     try:
+        check_size(composed)
         config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     except OmegaConfBaseException as error:
         raise CipherseqError(f"The config cannot be resolved: {error}") from error
+    drop_shapes(config, overrides)
     data = config["data"] if isinstance(config["data"], dict) else {}
     data |= {name: absolute(data[name]) for name in DATA_PATHS if data.get(name)}
     if isinstance(data.get("test_sets"), dict):

@@ -5,7 +5,8 @@ from typing import Any
 
 from cipherseq.config.components import OWN_TARGETS, foreign_targets
 from cipherseq.config.overrides import key_of
-from cipherseq.config.schema import Config
+from cipherseq.config.schema import PART_VALUES, Config
+from cipherseq.config.size import FACTORS
 
 Settings = dict[str, Any]  # by dotted key; a component's own key holds its name
 
@@ -18,6 +19,7 @@ SHORT_NAMES = {
     "EntropyPatcher": "entropy",
     "GatedDeltaRule": "delta",
     "Positional": "none",
+    "Stack": "plain",
     "T5Bias": "t5",
     "PreNorm": "pre",
     "PostNorm": "post",
@@ -45,6 +47,7 @@ OUR_EXPERIMENTS: dict[str, tuple[str, Settings]] = {
     "prose": ("Base", C1 | {"model": "decoder"}),
 }
 MACHINE = ("trainer.accelerator", "trainer.precision", "trainer.compile")  # these may change when a run resumes
+PART_DEFAULTS = {f"model.{name}": field.default for name, field in PART_VALUES.items()}
 MOST_IN_A_LABEL = 3
 RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"
 
@@ -69,6 +72,8 @@ def flattened(node: Any, path: str = "") -> Settings:
 def settings_of(config: Config) -> Settings:
     """Only those that have an effect."""
     settings = flattened(config.learning_settings())
+    if "model.stack" in settings:  # a run from before a setting existed had its default
+        settings |= {key: settings.get(key, default) for key, default in PART_DEFAULTS.items()}
     if "origin" in settings:
         settings["init_from"] = settings.pop("origin")
     unread = {"bytes": config.tokenizer.known().keys() - {"kind"}, "own": {"kind"}}
@@ -165,11 +170,19 @@ def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
     return [key for key in changed if not comes_with_another(key)]
 
 
+def by_size(config: Config, settings: Settings) -> Settings:
+    """With `size` in the place of all that follows from it."""
+    sized = (key for key in settings if key.rpartition(".")[2] in FACTORS and not was_typed(key, config.overrides))
+    return {"size": config.size} | settings | dict.fromkeys(sized, "by size")
+
+
 def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
     """The base is first. Each other config is named by what it changes, and the base by what those replace."""
     settings, named = list(map(settings_of, configs)), list(map(experiment_of, configs))
     if tuned:  # the rate that was given is not the one that is used
         settings = [own | {RATE: None} for own in settings]
+    if len({config.size for config in configs}) > 1:
+        settings = list(map(by_size, configs, settings))
     keys = [telling_keys(index, settings) for index in range(len(configs))]
     if not named[0][0]:
         every = list(dict.fromkeys(key for own in keys for key in own))
@@ -187,7 +200,7 @@ def labels_of(configs: Sequence[Config], tuned: bool = False) -> list[str]:
             extra = list({*config.overrides} ^ {*configs[0].overrides})
             same = (key for key in own if all(other.get(key) == values.get(key) for other in alike))
             implied |= {key for key in same if not was_typed(key, extra)}
-        if "model" in own and POSITIONS not in map(key_of, config.overrides):  # each model's preset has its own
+        if "model" in own and POSITIONS not in map(key_of, config.overrides):  # each model has its own
             implied.add(POSITIONS)
         label = label_from(name, [key for key in own if key not in implied], as_typed(config, values))
         labels.append(label if label not in labels else f"{label} ({len(labels) + 1})")

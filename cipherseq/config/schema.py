@@ -5,13 +5,17 @@ A fixed section is a class. A component is a dict, because its keys are the argu
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from cipherseq.config.components import is_component
-from cipherseq.config.values import (
+from cipherseq.limits import BLEU_TOKENIZERS, MAX_KEY_BYTES, MAX_OUTPUT_TOKENS
+from cipherseq.metrics.summary import TEXT_METRICS
+from cipherseq.nn.parts import Factory, Parts
+from cipherseq.values import (
     Beam,
     Betas,
     Checked,
@@ -30,8 +34,6 @@ from cipherseq.config.values import (
     WholeOrNull,
     must_be,
 )
-from cipherseq.limits import BLEU_TOKENIZERS, MAX_KEY_BYTES, MAX_OUTPUT_TOKENS
-from cipherseq.metrics.summary import TEXT_METRICS
 
 MONITORS = [f"val/{name}" for name in ("loss", "bits_per_char", *TEXT_METRICS)]
 
@@ -61,20 +63,25 @@ class PatcherSettings(Component, total=False):
     mean_length: Positive
 
 
-class ModelSettings(Component, total=False):
+# The settings of `Parts` that are plain values, by the types that it gives them.
+PART_VALUES = {field.name: field for field in fields(Parts) if field.type not in (Factory, Factory | None)}
+if TYPE_CHECKING:
+    PartSettings = Component
+else:
+    types = {"_target_": str} | {name: field.type for name, field in PART_VALUES.items()}
+    PartSettings = TypedDict("PartSettings", types, total=False)
+
+
+class ModelSettings(PartSettings, total=False):
+    stack: Component
     positional: PositionalSettings
     attention: AttentionSettings
     norm: Component
     ffn: Component
     residual: Component
     mixer: Component
-    convolution: CountOrNull
-    qk_norm: Switch
     cache: Switch
     patcher: PatcherSettings
-    width: Count
-    heads: Count
-    feedforward: Count
     encoder_layers: Count
     decoder_layers: Count
     local_width: Count
@@ -97,9 +104,6 @@ class ModelSettings(Component, total=False):
         Annotated[list[KeyLength], Field(min_length=2, max_length=2)] | None,
         must_be(f"the shortest and the longest, from 1 to {MAX_KEY_BYTES}, as in [1,12], or null"),
     ]
-    dropout: Rate
-    attention_dropout: Rate
-    window: CountOrNull
     fused: Switch
 
 
@@ -216,6 +220,7 @@ class Recipe(Checked):
     bleu_tokenizer: Annotated[str, *one_of(BLEU_TOKENIZERS)]
     monitor: Annotated[str, *one_of(MONITORS)]
     patience: CountOrNull
+    objective: Component
     optimizer: OptimizerSettings
     schedule: ScheduleSettings
 
@@ -274,6 +279,7 @@ class Callbacks(Checked):
 
 
 class Config(Checked):
+    size: Whole = 1  # it has had its effect on the other settings
     seed: Whole
     resume: Any
     init_from: Any

@@ -12,8 +12,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from cipherseq.config.values import Checked, Number
 from cipherseq.metrics.ngrams import MOST_TEXT, NgramModel
+from cipherseq.values import Checked, Number
 
 Trigrams = Annotated[str, Field(pattern="^([0-9a-f]{6})*$")]
 

@@ -4,12 +4,12 @@ import math
 
 from pydantic import Field
 
-from cipherseq.config.values import Checked, Count, CountOrNull, Positive, WholeOrNull
 from cipherseq.data.corpus import Cut, paired_pieces
 from cipherseq.data.language import running_pieces
 from cipherseq.data.samplers import count_characters
 from cipherseq.markers import EOS, SPECIALS
 from cipherseq.tokenizers.base import Tokenizer
+from cipherseq.values import Checked, Count, CountOrNull, Positive, WholeOrNull
 
 SPARE_STEPS = 10
 

@@ -11,6 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from cipherseq.kernels.guards import only_attends
+from cipherseq.kernels.stack import FastStack
 from cipherseq.models.base import Model
 from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.ensemble import Ensemble, mean_probability
@@ -24,8 +25,9 @@ from cipherseq.search.parallel import GuessChecker
 
 def start_for(first: int, *stacks: Stack) -> int:
     """The earliest column that can affect column `first`, through these stacks in turn."""
-    reaches = (stack.window * len(stack.blocks) if stack.window and only_attends(stack) else first for stack in stacks)
-    return max(0, first - sum(reaches))
+    if not all(stack.window and type(stack) is FastStack and only_attends(stack) for stack in stacks):
+        return 0
+    return max(0, first - sum((stack.window or 0) * len(stack.blocks) for stack in stacks))
 
 
 @dataclass
@@ -37,8 +39,8 @@ class TransformerChecker:
 
     def logits_from(self, encoded: Memory, target_in: Tensor, first: int) -> Tensor:
         model, start = self.model, start_for(first, self.model.decoder)
-        positions = positions_of(target_in, model.target_advances)[:, start:]
-        states = model.decoder(model.target_embedding(target_in[:, start:]), positions, encoded)
+        ids, positions = target_in[:, start:], positions_of(target_in, model.target_advances)[:, start:]
+        states = model.decoder(model.target_embedding(ids), positions, ids, encoded)
         return model.head(states[:, first - start :])
 
 

@@ -24,12 +24,18 @@ class FastStack(Stack):
         return cheapest_pattern(queries, keys, self.window, causal, bias if has_bias(self.positional) else None)
 
     def forward(
-        self, x: Tensor, positions: Tensor, memory: Memory | None = None, before: BeforeBlock | None = None
+        self,
+        x: Tensor,
+        positions: Tensor,
+        ids: Tensor | None = None,
+        memory: Memory | None = None,
+        before: BeforeBlock | None = None,
     ) -> Tensor:
         rows, whole = max(1, CACHED_VALUES // x[0].numel()), super().forward
         if memory is None and before is None and len(x) > rows and x.is_cpu and not torch.is_grad_enabled():
-            return torch.cat([whole(*part) for part in zip(x.split(rows), positions.split(rows), strict=True)])
-        return whole(x, positions, memory, before)
+            parts = (slice(start, start + rows) for start in range(0, len(x), rows))
+            return torch.cat([whole(x[part], positions[part], None if ids is None else ids[part]) for part in parts])
+        return whole(x, positions, ids, memory, before)
 
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
         if torch.is_grad_enabled() or not only_attends(self):  # the pool is written in place, and holds no state
@@ -40,10 +46,12 @@ class FastStack(Stack):
         table = torch.zeros(rows, 0, dtype=torch.long, device=device)
         return PooledCache([LayerPool() for _ in self.blocks], table, memory, rows)
 
-    def step(self, x: Tensor, positions: Tensor, cache: Cache, before: BeforeBlock | None = None) -> Tensor:
+    def step(
+        self, x: Tensor, positions: Tensor, ids: Tensor | None, cache: Cache, before: BeforeBlock | None = None
+    ) -> Tensor:
         """A source's hypotheses act as its queries, [B, beam, D], so they share its keys instead of copying them."""
         if not isinstance(cache, PooledCache):
-            return super().step(x, positions, cache, before)
+            return super().step(x, positions, ids, cache, before)
         if cache.layers[0].keys is None and x.is_cpu and not before and can_flatten(self):  # decided at the first step
             cache.flat_step = FlatStep(self, x)
         x, positions = x.unflatten(0, (cache.sources, -1)), positions.view(cache.sources, -1)
@@ -54,4 +62,4 @@ class FastStack(Stack):
         if has_bias(self.positional):
             pattern.bias = pooled_bias(self.positional.bias, positions, cache.positions[:, : mask.shape[2]])
         with frozen_weights(cache.packed):
-            return self.run_blocks(x, positions, pattern, cache.memory, cache.layers, before).flatten(0, 1)
+            return self.run_blocks(x, positions, ids, pattern, cache.memory, cache.layers, before).flatten(0, 1)

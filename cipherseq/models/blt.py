@@ -9,8 +9,7 @@ the local encoder's byte states and cross-attends to all the slices, which is `l
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -18,38 +17,18 @@ from torch import Tensor, nn
 from cipherseq.errors import require
 from cipherseq.markers import PAD
 from cipherseq.models.base import Model, counts_characters
-from cipherseq.nn import mixers
-from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding, HashedNgrams
-from cipherseq.nn.feedforward import GELU
+from cipherseq.nn.parts import Parts, Place
 from cipherseq.nn.patch_attention import PatchAttention
 from cipherseq.nn.pattern import ABSENT, byte_positions
 from cipherseq.nn.pooling import POOLINGS, Pooling, Unpool
-from cipherseq.nn.residual import PreNorm
-from cipherseq.nn.stack import BeforeBlock, Stack
+from cipherseq.nn.stack import BeforeBlock
 from cipherseq.patching.entropy import EntropyPatcher
 from cipherseq.patching.layout import PatchLayout, places_in_patch
 from cipherseq.patching.patcher import Patcher
 
 Encoded = tuple[Memory, Memory | None]  # the source as the global decoder reads it, and the local one if at all
-
-
-@dataclass(frozen=True)
-class LocalSize:
-    """What the two local encoders and the local decoder have in common."""
-
-    width: int
-    heads: int
-    feedforward: int
-    parts: Parts
-    embedding_init: str
-
-    def embedding(self, vocabulary: int) -> Embedding:
-        return Embedding(vocabulary, self.width, self.embedding_init)
-
-    def stack(self, name: str, layers: int, causal: bool, cross: bool = False) -> Stack:
-        return Stack(self.width, self.heads, self.feedforward, layers, self.parts, causal, cross, name)
 
 
 class LocalEncoder(nn.Module):
@@ -59,7 +38,7 @@ class LocalEncoder(nn.Module):
         self,
         vocabulary: int,
         layers: int,
-        local: LocalSize,
+        local: Parts,
         global_width: int,
         patcher: Callable[[], Patcher],
         pooling: str,
@@ -69,9 +48,9 @@ class LocalEncoder(nn.Module):
     ) -> None:
         super().__init__()
         require(pooling in POOLINGS, f"model.pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
-        self.embedding = local.embedding(vocabulary)
+        self.embedding = Embedding(vocabulary, local.width, local.embedding_init)
         self.ngrams = HashedNgrams(ngram_sizes, ngram_buckets, local.width) if ngram_sizes else None
-        self.stack = local.stack("target" if causal else "source", layers, causal)
+        self.stack = local.stack(local, Place("target" if causal else "source", causal, layers), cross=False)
         self.patcher = patcher()
         self.pool = POOLINGS[pooling](local.width, global_width, self.patcher.longest)
         self.lookback = max([self.patcher.lookback, *ngram_sizes])
@@ -81,7 +60,7 @@ class LocalEncoder(nn.Module):
 
     def forward(self, ids: Tensor, start: int = 0) -> tuple[Tensor, Tensor, PatchLayout]:
         """ids [B, L] -> (byte states [B, L, d], patches [B, N, D], their layout)."""
-        states = self.stack(self.embed(ids), byte_positions(ids, start))
+        states = self.stack(self.embed(ids), byte_positions(ids, start), ids)
         count = self.patcher.patches_in(ids.shape[1])
         layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring, count)
         return states, self.pool(layout.group(states), layout.mask), layout
@@ -91,7 +70,7 @@ class LocalDecoder(nn.Module):
     """The way back from patches to bytes. Each byte reads only the latest patch that is complete."""
 
     def __init__(
-        self, vocabulary: int, layers: int, local: LocalSize, global_width: int, pool: Pooling, form: str, cross: bool
+        self, vocabulary: int, layers: int, local: Parts, global_width: int, pool: Pooling, form: str, cross: bool
     ) -> None:
         super().__init__()
         require(
@@ -99,12 +78,12 @@ class LocalDecoder(nn.Module):
         )
         attends = form == "cross_attention"
         self.unpool = Unpool(global_width, local.width, pool.slots, pool.keeps_slots or attends)
-        self.embedding = None if attends else local.embedding(vocabulary)
-        places = [mixers.Place("local_decoder", True, layers, layer) for layer in range(layers if attends else 0)]
+        self.embedding = None if attends else Embedding(vocabulary, local.width, local.embedding_init)
+        place = Place("local_decoder", True, layers)
         self.patch_attentions = nn.ModuleList(
-            PatchAttention(local.width, local.heads, local.parts.at(place, "patch")) for place in places
+            PatchAttention(local.at(replace(place, layer=layer), "patch")) for layer in range(layers if attends else 0)
         )
-        self.stack = local.stack("local_decoder", layers, causal=True, cross=cross)
+        self.stack = local.stack(local, place, cross=cross)
 
     def forward(
         self, ids: Tensor, states: Tensor, slices: Tensor, layout: PatchLayout, start: int, source: Memory | None
@@ -112,15 +91,15 @@ class LocalDecoder(nn.Module):
         """ids [B, T], the local encoder's states [B, T, d] and the unpooled patches [B, N, P, d] -> [B, T, d]."""
         positions = byte_positions(ids, start)
         if self.embedding:
-            return self.stack(self.embedding(ids) + layout.from_latest(slices), positions, source)
-        return self.stack(states, positions, source, self._attending_to(layout.all_of_latest(slices)))
+            return self.stack(self.embedding(ids) + layout.from_latest(slices), positions, ids, source)
+        return self.stack(states, positions, ids, source, self._attending_to(layout.all_of_latest(slices)))
 
     def step(self, ids: Tensor, states: Tensor, slices: Tensor, slot: Tensor, position: Tensor, cache: Cache) -> Tensor:
         """The same for one byte a row: ids [R], states [R, d], and the latest patch [R, P, d] -> [R, d]."""
         if self.embedding:
             rows = torch.arange(len(ids), device=ids.device)
-            return self.stack.step(self.embedding(ids) + slices[rows, slot], position, cache)
-        return self.stack.step(states, position, cache, self._attending_to(slices))
+            return self.stack.step(self.embedding(ids) + slices[rows, slot], position, ids, cache)
+        return self.stack.step(states, position, ids, cache, self._attending_to(slices))
 
     def _attending_to(self, slices: Tensor) -> BeforeBlock:
         """slices [bytes, P, d] of each byte's latest completed patch."""
@@ -151,9 +130,7 @@ class ByteLatentTransformer(Model):
         target_widths: Sequence[float],
         *,
         # The global transformer, on patches.
-        width: int,
-        heads: int,
-        feedforward: int,
+        parts: Parts,
         encoder_layers: int,
         decoder_layers: int,
         position_unit: str = "character",
@@ -163,7 +140,6 @@ class ByteLatentTransformer(Model):
         local_feedforward: int,
         local_layers: int,
         source_layers: int | None = None,
-        embedding_init: str = "scaled",
         ngram_sizes: Sequence[int] = (),
         ngram_buckets: int = 4096,
         # From bytes to patches, and back.
@@ -172,25 +148,10 @@ class ByteLatentTransformer(Model):
         local_decoder: str = "added",
         source_bytes: bool = False,
         blind_start: bool = False,
-        # The parts of every block, local or global.
-        positional: Callable[..., Any],
-        attention: Callable[..., Any],
-        norm: Callable[..., Any],
-        ffn: Callable[..., Any] = GELU,
-        residual: Callable[..., Any] = PreNorm,
-        mixer: Callable[..., Any] = mixers.attention,
-        convolution: int | None = None,
-        qk_norm: bool = False,
-        dropout: float = 0.0,
-        attention_dropout: float = 0.0,
-        window: int | None = None,
     ) -> None:
         super().__init__()
         self.by_character, self.source_bytes = counts_characters(position_unit), source_bytes
-        parts = Parts(
-            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution, mixer
-        )
-        local = LocalSize(local_width, local_heads, local_feedforward, parts, embedding_init)
+        width, local = parts.width, replace(parts, width=local_width, heads=local_heads, feedforward=local_feedforward)
         both_sides = local, width, patcher, pooling, ngram_sizes, ngram_buckets
         source_ids, target_ids = len(source_widths), len(target_widths)
 
@@ -198,8 +159,8 @@ class ByteLatentTransformer(Model):
         self.source = LocalEncoder(source_ids, source_layers or local_layers, *both_sides, causal=False)
         self.target = LocalEncoder(target_ids, local_layers, *both_sides, causal=True)
         # Patches to patches.
-        self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
-        self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
+        self.encoder = parts.stack(parts, Place("encoder", False, encoder_layers), cross=False)
+        self.decoder = parts.stack(parts, Place("decoder", True, decoder_layers), cross=True)
         self.start_patch = nn.Parameter(torch.zeros(width)) if blind_start else None
         # Patches to bytes.
         self.local_decoder = LocalDecoder(
@@ -246,7 +207,7 @@ class ByteLatentTransformer(Model):
         states, patches, layout = self.target(target_in, start)
         # A target patch stands at its last byte, which is where the text that it predicts begins.
         positions = self._patch_positions(start + layout.starts + layout.lengths - 1, layout)
-        context = self._context(self.decoder(patches, positions, memory), positions)
+        context = self._context(self.decoder(patches, positions, memory=memory), positions)
         return self.head(self.local_decoder(target_in, states, context, layout, start, byte_memory))
 
     def start(self, source: Tensor) -> Progress:
@@ -268,7 +229,7 @@ class ByteLatentTransformer(Model):
         """The latest bytes [R] -> (logits [R, V] for the next ones, the new state)."""
         rows = torch.arange(len(tokens), device=tokens.device)
         state.recent = torch.cat([state.recent[:, 1:], tokens.unsqueeze(1)], dim=1)
-        x = self.target.stack.step(self.target.embed(state.recent)[:, -1], state.position, state.local_encoder)
+        x = self.target.stack.step(self.target.embed(state.recent)[:, -1], state.position, tokens, state.local_encoder)
         state.open_states = state.open_states.index_put((rows, self._slot(state)), x)
         state.open_length = state.open_length + 1
         closes = self.target.patcher.closes_now(state.recent, state.open_length)
@@ -287,7 +248,7 @@ class ByteLatentTransformer(Model):
         pool, starts = self.target.pool, state.position + 1 - state.open_length
         used = places_in_patch(starts, pool.slots, pool.ring) < state.open_length.unsqueeze(1)
         positions = state.position if self.by_character else state.patches
-        outputs = self.decoder.step(pool(state.open_states, used), positions, state.global_decoder)
+        outputs = self.decoder.step(pool(state.open_states, used), positions, None, state.global_decoder)
         state.global_decoder.forget_latest(~closes)
 
         closed = closes.view(-1, 1, 1)

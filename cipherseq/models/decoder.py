@@ -1,7 +1,6 @@
 """The decoder-only transformer (Radford et al., 2018). It reads the source and then the target, as one line."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -9,14 +8,10 @@ from torch import Tensor, nn
 
 from cipherseq.markers import PAD
 from cipherseq.models.base import Model, tie
-from cipherseq.nn import mixers
-from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache
 from cipherseq.nn.embedding import Embedding
-from cipherseq.nn.feedforward import GELU
+from cipherseq.nn.parts import Parts, Place
 from cipherseq.nn.pattern import byte_positions
-from cipherseq.nn.residual import PreNorm
-from cipherseq.nn.stack import Stack
 
 State = tuple[Cache, Tensor]  # the cache, and the position [R] of each row's next token
 
@@ -32,32 +27,15 @@ class Decoder(Model):
         source_widths: Sequence[float],
         target_widths: Sequence[float],
         *,
-        positional: Callable[..., Any],
-        attention: Callable[..., Any],
-        norm: Callable[..., Any],
-        width: int,
-        heads: int,
-        feedforward: int,
+        parts: Parts,
         decoder_layers: int,
-        ffn: Callable[..., Any] = GELU,
-        residual: Callable[..., Any] = PreNorm,
-        mixer: Callable[..., Any] = mixers.attention,
-        convolution: int | None = None,
-        qk_norm: bool = False,
-        dropout: float = 0.0,
-        attention_dropout: float = 0.0,
-        window: int | None = None,
-        embedding_init: str = "scaled",
         tie_embeddings: str = "none",
     ) -> None:
         super().__init__()
-        parts = Parts(
-            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution, mixer
-        )
-        self.source_embedding = Embedding(len(source_widths), width, embedding_init)
-        self.target_embedding = Embedding(len(target_widths), width, embedding_init)
-        self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True)
-        self.head = nn.Linear(width, len(target_widths))
+        self.source_embedding = Embedding(len(source_widths), parts.width, parts.embedding_init)
+        self.target_embedding = Embedding(len(target_widths), parts.width, parts.embedding_init)
+        self.decoder = parts.stack(parts, Place("decoder", True, decoder_layers), cross=False)
+        self.head = nn.Linear(parts.width, len(target_widths))
         tie(tie_embeddings, self.source_embedding, self.target_embedding, self.head)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
@@ -66,16 +44,18 @@ class Decoder(Model):
         places = prefix_lengths(source).unsqueeze(1) + torch.arange(target_in.shape[1], device=source.device)
         features = places.unsqueeze(2).expand(-1, -1, self.head.in_features)
         x = self.source_embedding(prefix).scatter(1, features, self.target_embedding(target_in))
-        return self.head(self.decoder(x, byte_positions(prefix.scatter(1, places, target_in))).gather(1, features))
+        ids = prefix.scatter(1, places, target_in)
+        return self.head(self.decoder(x, byte_positions(ids), ids).gather(1, features))
 
     def start(self, source: Tensor) -> State:
         cache, lengths = self.decoder.start(len(source), source.device), prefix_lengths(source)
         for place, tokens in enumerate(source[:, :-1].T):
-            self.decoder.step(self.source_embedding(tokens), lengths.clamp(max=place), cache)
+            self.decoder.step(self.source_embedding(tokens), lengths.clamp(max=place), tokens, cache)
             cache.forget_latest(place >= lengths)
         return cache, lengths
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """The latest tokens [R] -> (logits [R, V] for the next ones, the new state)."""
         cache, positions = state
-        return self.head(self.decoder.step(self.target_embedding(tokens), positions, cache)), (cache, positions + 1)
+        x = self.decoder.step(self.target_embedding(tokens), positions, tokens, cache)
+        return self.head(x), (cache, positions + 1)

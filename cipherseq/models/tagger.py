@@ -1,22 +1,18 @@
 """An encoder alone, with one output for each input byte. It needs targets that align with their sources."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from cipherseq.markers import PAD
 from cipherseq.models.base import Model
-from cipherseq.nn.blocks import Parts
 from cipherseq.nn.embedding import BitEmbedding, Embedding
-from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.key_guess import Guess, KeyGuesser
-from cipherseq.nn.mixers import Place
+from cipherseq.nn.parts import Parts, Place
 from cipherseq.nn.pattern import byte_positions
-from cipherseq.nn.residual import PreNorm
-from cipherseq.nn.stack import Stack
 
 
 @dataclass
@@ -45,30 +41,16 @@ class Tagger(Model):
         source_widths: Sequence[float],
         target_widths: Sequence[float],
         *,
-        positional: Callable[..., Any],
-        attention: Callable[..., Any],
-        norm: Callable[..., Any],
-        width: int,
-        heads: int,
-        feedforward: int,
+        parts: Parts,
         encoder_layers: int,
-        ffn: Callable[..., Any] = GELU,
-        residual: Callable[..., Any] = PreNorm,
-        convolution: int | None = None,
-        qk_norm: bool = False,
-        dropout: float = 0.0,
-        attention_dropout: float = 0.0,
-        window: int | None = None,
         bits: bool = False,
         key_lengths: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        parts = Parts(
-            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution
-        )
-        self.embedding = BitEmbedding(width) if bits else Embedding(len(source_widths), width)
-        self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
-        norm = Place("encoder", False, encoder_layers, role="guess").told_to(norm)
+        width, place = parts.width, Place("encoder", False, encoder_layers)
+        self.embedding = BitEmbedding(width) if bits else Embedding(len(source_widths), width, parts.embedding_init)
+        self.encoder = parts.stack(parts, place, cross=False)
+        norm = parts.at(place, "guess").norm
         self.guesser = KeyGuesser(width, encoder_layers, norm, *key_lengths) if key_lengths else None
         if self.guesser is None:
             self.head = nn.Linear(width, len(target_widths))
@@ -77,9 +59,9 @@ class Tagger(Model):
         """source [B, S] -> logits [B, S, V], each for the byte at its own place."""
         x, positions = self.embedding(source), byte_positions(source)
         if self.guesser is None:
-            return self.head(self.encoder(x, positions))
+            return self.head(self.encoder(x, positions, source))
         guess = Guess(self.guesser, source)
-        return guess.logits(self.encoder(x, positions, before=guess.shown_to))
+        return guess.logits(self.encoder(x, positions, source, before=guess.shown_to))
 
     def start(self, source: Tensor) -> Tags:
         return Tags(self.tag(source), torch.arange(len(source), device=source.device), (source != PAD).sum(1) - 1)

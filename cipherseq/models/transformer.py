@@ -1,21 +1,16 @@
 """The encoder-decoder transformer (Vaswani et al., 2017)."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from cipherseq.markers import PAD
 from cipherseq.models.base import Model, counts_characters, tie
-from cipherseq.nn import mixers
-from cipherseq.nn.blocks import Parts
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.embedding import Embedding
-from cipherseq.nn.feedforward import GELU
+from cipherseq.nn.parts import Parts, Place
 from cipherseq.nn.pattern import ABSENT
-from cipherseq.nn.residual import PreNorm
-from cipherseq.nn.stack import Stack
 
 State = tuple[Cache, Tensor]  # the decoder's cache, and the position [R] of each row's latest token
 
@@ -38,34 +33,18 @@ class Transformer(Model):
         source_widths: Sequence[float],
         target_widths: Sequence[float],
         *,
-        positional: Callable[..., Any],
-        attention: Callable[..., Any],
-        norm: Callable[..., Any],
-        width: int,
-        heads: int,
-        feedforward: int,
+        parts: Parts,
         encoder_layers: int,
         decoder_layers: int,
-        ffn: Callable[..., Any] = GELU,
-        residual: Callable[..., Any] = PreNorm,
-        mixer: Callable[..., Any] = mixers.attention,
-        convolution: int | None = None,
-        qk_norm: bool = False,
-        dropout: float = 0.0,
-        attention_dropout: float = 0.0,
-        window: int | None = None,
         position_unit: str = "character",
-        embedding_init: str = "scaled",
         tie_embeddings: str = "none",
     ) -> None:
         super().__init__()
-        parts = Parts(
-            positional, attention, norm, dropout, attention_dropout, window, ffn, residual, qk_norm, convolution, mixer
-        )
+        width, embedding_init = parts.width, parts.embedding_init
         self.source_embedding = Embedding(len(source_widths), width, embedding_init)
         self.target_embedding = Embedding(len(target_widths), width, embedding_init)
-        self.encoder = Stack(width, heads, feedforward, encoder_layers, parts)
-        self.decoder = Stack(width, heads, feedforward, decoder_layers, parts, causal=True, cross=True)
+        self.encoder = parts.stack(parts, Place("encoder", False, encoder_layers), cross=False)
+        self.decoder = parts.stack(parts, Place("decoder", True, decoder_layers), cross=True)
         self.head = nn.Linear(width, len(target_widths))
         tie(tie_embeddings, self.source_embedding, self.target_embedding, self.head)
 
@@ -81,12 +60,12 @@ class Transformer(Model):
         x, positions = self.source_embedding(source), positions_of(source, self.source_advances)
         if self.bit_embedding:
             x = x + self.bit_embedding((8 * positions).long() % 8)
-        return self.decoder.read(self.encoder(x, positions), positions)
+        return self.decoder.read(self.encoder(x, positions, source), positions)
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V], each for the token after its own."""
         positions = positions_of(target_in, self.target_advances)
-        return self.head(self.decoder(self.target_embedding(target_in), positions, self.encode(source)))
+        return self.head(self.decoder(self.target_embedding(target_in), positions, target_in, self.encode(source)))
 
     def start(self, source: Tensor) -> State:
         before_the_line = source.new_full((len(source),), -1)  # so that BOS stands at 0
@@ -96,4 +75,4 @@ class Transformer(Model):
         """The latest tokens [R] -> (logits [R, V] for the next ones, the new state)."""
         cache, positions = state
         positions = positions + self.target_advances[tokens]
-        return self.head(self.decoder.step(self.target_embedding(tokens), positions, cache)), (cache, positions)
+        return self.head(self.decoder.step(self.target_embedding(tokens), positions, tokens, cache)), (cache, positions)

@@ -1,51 +1,13 @@
 """The transformer block (Vaswani et al., 2017)."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
-
 from torch import Tensor, nn
 
-from cipherseq.nn import mixers
-from cipherseq.nn.attention import GroupedQueryAttention
 from cipherseq.nn.cache import KeysValues, LayerCache
 from cipherseq.nn.convolution import ShortConvolution
-from cipherseq.nn.feedforward import GELU
-from cipherseq.nn.mixers import Mixer, Place
+from cipherseq.nn.mixers import Mixer
+from cipherseq.nn.parts import Parts, Place
 from cipherseq.nn.pattern import Pattern
-from cipherseq.nn.positional import Positional, Rotation
-from cipherseq.nn.residual import PreNorm, Residual
-
-
-@dataclass(frozen=True)
-class Parts:
-    """The components that an ablation swaps, as factories, and the settings that all blocks share."""
-
-    positional: Callable[..., Positional]  # (width, head_width)
-    attention: Callable[..., GroupedQueryAttention]  # (width, heads, dropout=)
-    norm: Callable[..., nn.Module]  # (width)
-    dropout: float = 0.0
-    attention_dropout: float = 0.0
-    window: int | None = None
-    ffn: Callable[..., nn.Module] = GELU  # (width, hidden, dropout)
-    residual: Callable[..., Residual] = PreNorm  # (width)
-    qk_norm: bool = False
-    convolution: int | None = None  # the size of its filters
-    mixer: Callable[..., Mixer | None] = mixers.attention  # (width, heads)
-
-    def at(self, place: Place, role: str) -> Self:
-        told = replace(place, role=role).told_to
-        factories = ("attention", "norm", "ffn", "residual", "mixer")
-        return replace(self, **{name: told(getattr(self, name)) for name in factories})  # type: ignore[arg-type]
-
-    def new_attention(self, width: int, heads: int) -> GroupedQueryAttention:
-        attention = self.attention(width, heads, dropout=self.attention_dropout)
-        if self.qk_norm:
-            attention.add_qk_norm()
-        return attention
-
-    def new_convolution(self, width: int) -> Mixer | None:
-        return ShortConvolution(width, self.convolution) if self.convolution else None
+from cipherseq.nn.positional import Rotation
 
 
 class Block(nn.Module):
@@ -54,23 +16,25 @@ class Block(nn.Module):
     A mixer may take the place of causal self-attention, and a short convolution may stand before every sublayer.
     """
 
-    def __init__(self, width: int, heads: int, feedforward: int, parts: Parts, place: Place, cross: bool) -> None:
+    def __init__(self, parts: Parts, place: Place, cross: bool) -> None:
         super().__init__()
-        own = parts.at(place, "self")
-        self.self_norm, self.self_residual = own.norm(width), own.residual(width)
-        self.self_convolution = own.new_convolution(width)
-        self.mixer = own.mixer(width, heads) if place.causal else None
+
+        def convolution() -> Mixer | None:
+            return ShortConvolution(width, parts.convolution) if parts.convolution else None
+
+        width, own = parts.width, parts.at(place, "self")
+        self.self_norm, self.self_residual, self.self_convolution = own.norm(width), own.residual(width), convolution()
+        self.mixer = own.mixer(width, parts.heads) if own.mixer and place.causal else None
         if self.mixer is None:
-            self.self_attention = own.new_attention(width, heads)
+            self.self_attention = own.new_attention()
         if cross:
             own = parts.at(place, "cross")
             self.cross_norm, self.cross_residual = own.norm(width), own.residual(width)
-            self.cross_convolution = own.new_convolution(width)
-            self.cross_attention = own.new_attention(width, heads)
+            self.cross_convolution, self.cross_attention = convolution(), own.new_attention()
         own = parts.at(place, "feedforward")
         self.feedforward_norm, self.feedforward_residual = own.norm(width), own.residual(width)
-        self.feedforward_convolution = own.new_convolution(width)
-        self.feedforward = own.ffn(width, feedforward, parts.dropout)
+        self.feedforward_convolution = convolution()
+        self.feedforward = own.ffn(width, parts.feedforward, parts.dropout)
         self.dropout = nn.Dropout(parts.dropout)
 
     def forward(

@@ -1,29 +1,14 @@
-"""Layers that read the earlier tokens through a state of their own, and the place that a part has in its model."""
+"""Layers that read the earlier tokens through a state of their own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from inspect import signature
 from typing import Any
 
 from torch import Tensor, nn
 
 from cipherseq.errors import require
+from cipherseq.nn.parts import Place
 
 State = Any  # a tensor or a tuple of tensors, each with one row for each line
-
-
-@dataclass(frozen=True)
-class Place:
-    stack: str  # encoder or decoder; in the BLT also source, target or local_decoder
-    causal: bool
-    layers: int  # of that stack
-    layer: int = 0  # counted from 0; the final norm comes after the last
-    role: str = "self"  # self, cross, feedforward or final; also patch in the BLT, and guess in the tagger
-
-    def told_to(self, factory: Callable[..., Any]) -> Callable[..., Any]:
-        """A part learns its place by having an argument of that name."""
-        return partial(factory, place=self) if "place" in signature(factory).parameters else factory
 
 
 class Mixer(nn.Module):

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from cipherseq.nn.blocks import Parts
+from cipherseq.nn.parts import Parts
 from cipherseq.nn.pattern import Pattern
 from cipherseq.nn.positional import unturned
 
@@ -10,10 +10,10 @@ from cipherseq.nn.positional import unturned
 class PatchAttention(nn.Module):
     """Each byte attends to the slices of the latest completed patch, which carry no positions."""
 
-    def __init__(self, width: int, heads: int, parts: Parts) -> None:
+    def __init__(self, parts: Parts) -> None:
         super().__init__()
-        self.norm, self.patch_norm = parts.norm(width), parts.norm(width)
-        self.attention = parts.new_attention(width, heads)
+        self.norm, self.patch_norm = parts.norm(parts.width), parts.norm(parts.width)
+        self.attention = parts.new_attention()
         self.dropout = nn.Dropout(parts.dropout)
 
     def forward(self, x: Tensor, slices: Tensor) -> Tensor:

@@ -7,13 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cipherseq.config.values import Checked
 from cipherseq.errors import require
 from cipherseq.report.comparisons import Comparison, Findings
 from cipherseq.report.privacy import without_keys
 from cipherseq.runs import migrations, records
 from cipherseq.storage import write_file
 from cipherseq.study.verdicts import headline
+from cipherseq.values import Checked
 
 MANIFEST = ".report.json"
 PAGES = ("report.html", "report.md", records.VERDICTS)

@@ -1,14 +1,15 @@
 """From a config to its corpus and its model, for a new run and for a stored one."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
 
-from cipherseq.config.components import imported, instantiate
+from cipherseq.config.components import imported, instantiate, is_component
 from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
 from cipherseq.data.corpus import Corpus, Pair, sample_of
@@ -17,11 +18,13 @@ from cipherseq.data.language import running_text_of
 from cipherseq.data.overlap import bare, pairs_seen, texts_seen
 from cipherseq.data.repeats import split_distinct_pairs, split_distinct_text
 from cipherseq.data.tables import Layout
-from cipherseq.errors import require
+from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.soundness import check_model
 from cipherseq.kernels import fuse
 from cipherseq.metrics.summary import WHOLE_LINES
 from cipherseq.models.base import Model
+from cipherseq.nn.parts import Parts
+from cipherseq.nn.stack import Stack
 from cipherseq.runs import records
 from cipherseq.runs.folder import ELSEWHERE, advice_on_repeats, check_same_run, read_config, read_metrics
 from cipherseq.tokenizers.base import Tokenizer
@@ -189,8 +192,24 @@ def own_tokenizer(settings: TokenizerSettings) -> type[Tokenizer] | None:
     return found
 
 
+def with_parts(settings: dict[str, Any]) -> dict[str, Any]:
+    """A model's settings, with those of its blocks gathered into one argument."""
+    of_parts = {field.name for field in fields(Parts)}
+    try:
+        parts = Parts(**{"stack": Stack} | {key: instantiate(settings[key]) for key in of_parts & settings.keys()})
+    except TypeError as error:
+        raise CipherseqError(f"{error}. A model that takes `parts` needs `defaults: [parts, _self_]`.") from error
+    return {key: value for key, value in settings.items() if key not in of_parts} | {"parts": parts}
+
+
+def takes_parts(kind: Any) -> bool:
+    return any("parts" in signature(base.__init__).parameters for base in getattr(kind, "__mro__", ()))
+
+
 def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
     settings = {key: value for key, value in node.items() if key not in ("fused", "cache")}
+    require(is_component(node), "The model's file names no `_target_`. Choose one such as model=transformer.")
+    settings = with_parts(settings) if takes_parts(imported(node["_target_"])) else settings
     model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
     require(
         not model.needs_bytes or type(tokenizers.source) is type(tokenizers.target) is ByteTokenizer,

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from cipherseq.config.labels import settings_of, shown
-from cipherseq.config.values import GROUPS
 from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.line_protocol import SPARE_STEPS
@@ -16,6 +15,7 @@ from cipherseq.nn.feedforward import GELU, ReLU, SwiGLU
 from cipherseq.nn.norm import RMSNorm
 from cipherseq.runs.folder import Description
 from cipherseq.runs.loading import Stored, to_predictor
+from cipherseq.values import GROUPS
 
 FOLDER = "ctranslate2"
 POSITIONS = 2_048  # the most tokens on either side, since it looks its sinusoids up in a table

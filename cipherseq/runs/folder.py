@@ -8,7 +8,6 @@ from cipherseq.config.components import check_trusted
 from cipherseq.config.labels import MACHINE, difference
 from cipherseq.config.overrides import DATA_PATHS, key_of, unquoted
 from cipherseq.config.schema import Config
-from cipherseq.config.values import Checked, Hex
 from cipherseq.data.familiarity import Familiarity
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.line_protocol import LineProtocol
@@ -16,6 +15,7 @@ from cipherseq.limits import BLEU_TOKENIZERS
 from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores, above_the_floor, ignores_source
 from cipherseq.runs import records
 from cipherseq.unknown_key.scores import Reading
+from cipherseq.values import Checked, Hex
 
 BUSY = 0.05  # the share of its time that a run waited for a core
 

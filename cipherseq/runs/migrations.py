@@ -169,10 +169,18 @@ def to_format_2(record: Record, path: Path) -> None:
 # Format 3 began with version 0.4.
 
 
+def component(target: str) -> Record:
+    return {"_target_": target, "_partial_": True}
+
+
 def to_format_3(record: Record, path: Path) -> None:
+    record.get("curves", {})["terms"] = {}
     for config in configs_in(record, path):
-        data = config["data"]  # an export may have none
-        if data and not data.get("keep_repeats"):
+        model, data = config["model"], config["data"]
+        if "residual" in model and model["_target_"].startswith("cipherseq.models."):
+            model |= {"stack": component("cipherseq.nn.stack.Stack"), "cache": model.get("cache", True)}
+        config["recipe"]["objective"] = component("cipherseq.training.objectives.cross_entropy")
+        if data and not data.get("keep_repeats"):  # an export may have none
             data["drop_repeats"] = True  # it was split line by line, and training lost what was held out
         if "columns" in read_as_before(data):
             data["columns"] = data.get("columns") or []  # the first two, whatever their names said

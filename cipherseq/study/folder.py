@@ -10,7 +10,6 @@ from typing import Any
 from cipherseq.config.labels import difference, labels_of, training_differences
 from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config
-from cipherseq.config.values import Checked
 from cipherseq.errors import CipherseqError, require
 from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, advice_on_repeats, read_metrics
@@ -19,6 +18,7 @@ from cipherseq.study.intervals import Score
 from cipherseq.study.planner import Standing, plan
 from cipherseq.study.tuning import Tuning
 from cipherseq.study.verdicts import Verdict, failures
+from cipherseq.values import Checked
 
 NUMBER = r"\d+(\.\d+)?(e[-+]\d+)?"
 TRIAL_NAME = re.compile(rf"(?P<name>.*?)(,budget=(?P<budget>{NUMBER}))?,rate=(?P<rate>{NUMBER}),seed=(?P<seed>\d+)")

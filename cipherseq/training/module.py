@@ -8,37 +8,28 @@ from statistics import fmean
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from cipherseq.data.corpus import Pair
-from cipherseq.errors import CipherseqError
+from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.predictor import Output
 from cipherseq.kernels.threads import THREADS
-from cipherseq.markers import PAD
+from cipherseq.nn.losses import collected_losses
 from cipherseq.runs.folder import Description
 from cipherseq.training.datamodule import Batch, HeldOut
+from cipherseq.training.objectives import Inputs, Objective, checked_losses
 
 
 @dataclass(frozen=True)
 class Optimisation:
+    objective: Objective
     optimizer: Callable[..., torch.optim.Optimizer]  # (named parameters)
     schedule: Callable[[int], float]  # step -> share of the peak rate
     steps_per_epoch: float
     input_noise: nn.Module | None = None
-
-
-def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float) -> tuple[Tensor, Tensor]:
-    """logits [B, T, V], expected [B, T] -> (training loss, plain cross-entropy), summed without PAD."""
-    log_probabilities, expected = logits.flatten(0, 1).float().log_softmax(-1), expected.flatten()
-    nats = F.nll_loss(log_probabilities, expected, ignore_index=PAD, reduction="sum")
-    if not label_smoothing:
-        return nats, nats
-    uniform = -(log_probabilities.sum(-1) * (expected != PAD)).sum() / logits.shape[-1]
-    return torch.lerp(nats, uniform, label_smoothing), nats
 
 
 @contextmanager
@@ -69,6 +60,7 @@ class Seq2SeqModule(LightningModule):
         self.forced: dict[str, list[Output]] = {}
         self.greedy: dict[str, list[Output]] = {}
         self.window = [0.0, 0, 0]  # nats, tokens and characters since the last point of the curve
+        self.terms: dict[str, Tensor | float] = {}  # the sum over those tokens of each term that a part has added
         self.norms: list[float] = []  # of the gradient before clipping, at each step since then
         # Reading a tensor makes the host wait for the device, so these stay tensors until `read_back`.
         self.unread_losses: list[tuple[int, Tensor]] = []  # with their steps
@@ -81,14 +73,27 @@ class Seq2SeqModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self._seed_randomness(batch_idx)
-        logits = self.logits(batch.source, self.input_noise(batch.target[:, :-1]))
-        loss, nats = summed_loss(logits, batch.expected, self.config.recipe.label_smoothing)
+        target_in, smoothing = self.input_noise(batch.target[:, :-1]), self.config.recipe.label_smoothing
+        with collected_losses() as terms:
+            losses = self.optimisation.objective(
+                self.logits, Inputs(batch.source, target_in, batch.expected, smoothing)
+            )
+        loss, nats = checked_losses(losses)
+        for name, value, weight in terms:  # each is a mean, so it counts once for each of the batch's tokens
+            require(
+                isinstance(value, Tensor) and value.ndim == 0, f"The loss term {name} must be a tensor of one number."
+            )
+            loss = loss + weight * batch.tokens * value.float()
+            self.terms[name] = self.terms.get(name, 0.0) + batch.tokens * value.detach().float()
         self.unread_losses.append((self.global_step + 1, nats.detach()))
         self.window[1] += batch.tokens
         self.window[2] += batch.characters
         return loss * batch.share
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
+        for part in self.model.modules():
+            if isinstance(part, nn.modules.conv._ConvNd) and not hasattr(part.weight, "role"):
+                part.weight.role = "filter"  # type: ignore[attr-defined]
         try:
             optimizer = self.optimisation.optimizer(list(self.model.named_parameters()))
         except (ValueError, RuntimeError) as error:
@@ -148,7 +153,8 @@ class Seq2SeqModule(LightningModule):
         self.latest_loss = nats / tokens
         bits, rate = nats / math.log(2) / max(1, characters), self.peak_rates[0] * self.rate_share
         values = {"train/loss": self.latest_loss, "train/bits_per_char": bits, "learning_rate": rate}
-        norms, self.norms = self.norms, []
+        values |= {f"train/terms/{name}": float(total) / tokens for name, total in self.terms.items()}
+        norms, self.norms, self.terms = self.norms, [], {}
         if norms:
             values |= {"train/gradient_norm": fmean(norms), "train/clipped_share": fmean(n > limit for n in norms)}
         self.record(values, step)
@@ -191,7 +197,8 @@ class Seq2SeqModule(LightningModule):
         self.read_back()
         checkpoint["cipherseq"] = self.description.model_dump()
         checkpoint["curves"] = {"points": self.curves, "window": self.window, "norms": self.norms}
+        checkpoint["curves"]["terms"] = {name: float(total) for name, total in self.terms.items()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.curves, self.window = checkpoint["curves"]["points"], checkpoint["curves"]["window"]
-        self.norms = checkpoint["curves"]["norms"]
+        self.norms, self.terms = checkpoint["curves"]["norms"], checkpoint["curves"]["terms"]

@@ -20,6 +20,15 @@ NOT_HIDDEN = re.compile(r"embedding|ngrams|positional|convolution|(^|\.)head\.")
 ADAMW_UPDATE_SIZE = 0.2  # the typical root mean square of an AdamW update
 
 
+def is_hidden(name: str, parameter: nn.Parameter) -> bool:
+    """A matrix within the model, or a stack of them. A parameter's `role`, if it has one, settles it."""
+    if role := getattr(parameter, "role", None):
+        require(role != "matrix" or parameter.ndim > 1, f"{name} has the role of a matrix, and is none.")
+        return role == "matrix"
+    is_stack = parameter.ndim > 2 and min(parameter.shape[-2:]) > 1
+    return (parameter.ndim == 2 or is_stack) and not NOT_HIDDEN.search(name)
+
+
 def orthogonalised(matrices: Tensor) -> Tensor:
     """[N, rows, columns] -> the same, with every singular value brought near 1 by five Newton-Schulz steps."""
     tall = matrices.shape[1] > matrices.shape[2]
@@ -45,13 +54,20 @@ class Muon(torch.optim.Optimizer):
     ) -> None:
         """`betas` and `fused` are AdamW's."""
         require(0 <= momentum < 1, f"recipe.optimizer.momentum must be below 1 for Muon, not {momentum}.")
-        hidden: list[nn.Parameter] = []
-        others: list[nn.Parameter] = []
-        for name, parameter in named_parameters:
-            (hidden if parameter.ndim == 2 and not NOT_HIDDEN.search(name) else others).append(parameter)
+        self.named = dict(named_parameters)
+        hidden = [parameter for name, parameter in self.named.items() if is_hidden(name, parameter)]
+        others = [parameter for name, parameter in self.named.items() if not is_hidden(name, parameter)]
         self.adamw = torch.optim.AdamW(others, lr, betas, weight_decay=weight_decay, fused=fused)
         groups = [{"params": hidden, "momentum": momentum}, *self.adamw.param_groups]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """A run of format 2 or earlier goes on as it began, with its stacks of matrices on AdamW."""
+        hidden, others = self.param_groups
+        if len(state_dict["param_groups"][0]["params"]) != len(hidden["params"]):
+            hidden["params"] = [parameter for parameter in hidden["params"] if parameter.ndim == 2]
+            others["params"] = [one for one in self.named.values() if all(one is not two for two in hidden["params"])]
+        super().load_state_dict(state_dict)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -74,7 +90,8 @@ class Muon(torch.optim.Optimizer):
                 by_shape[weight.shape].append((weight, weight.grad.lerp(average, group["momentum"])))  # Nesterov
         for shape, members in by_shape.items():
             weights, directions = zip(*members, strict=True)
-            size = group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(shape))
-            updates = orthogonalised(in_quickest_precision(torch.stack(directions))).to(weights[0].dtype)
+            size = group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(shape[-2:]))
+            matrices = in_quickest_precision(torch.stack(directions).flatten(0, -3))
+            updates = orthogonalised(matrices).to(weights[0].dtype).unflatten(0, (-1, *shape[:-2]))
             for weight, update in zip(weights, updates, strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=size)

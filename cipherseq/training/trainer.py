@@ -16,7 +16,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
-from cipherseq.config.components import instantiate, is_component, misspelling
+from cipherseq.config.components import foreign_targets, instantiate, is_component, misspelling
 from cipherseq.config.schema import Config, TrainerSettings
 from cipherseq.data.corpus import references_of
 from cipherseq.data.samplers import Sampler
@@ -59,6 +59,7 @@ def build_optimisation(config: Config, setup: Setup) -> Optimisation:
         targets = (target for _, target in setup.sample)
         noise = InputNoise(recipe.input_noise, setup.predictor.tokenizers.target, targets)
     return Optimisation(
+        instantiate(recipe.objective),
         instantiate(recipe.optimizer),
         instantiate(recipe.schedule, total_steps=length.steps, steps_per_epoch=length.steps_per_epoch),
         length.steps_per_epoch,
@@ -135,6 +136,7 @@ def build_trainer(config: Config, setup: Setup, folder: Path) -> Trainer:
     if trainer.strategy == "ddp":
         # Our buffers never change. A stack without self-attention leaves a learned positional bias unused.
         idle = any(isinstance(part, Stack) and not part.attends for part in setup.predictor.model.modules())
+        idle = idle or bool(config.edits or foreign_targets(config.model))  # as an expert is that gets no token
         settings["strategy"] = DDPStrategy(broadcast_buffers=False, find_unused_parameters=idle)
     plugins = precision_plugins(trainer)
     cluster = [SLURMEnvironment(auto_requeue=False)] if "SLURM_NTASKS" in os.environ else []

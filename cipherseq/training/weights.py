@@ -13,7 +13,6 @@ from cipherseq.config.components import foreign_targets
 from cipherseq.config.compose import origin_of
 from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
 from cipherseq.config.schema import Config
-from cipherseq.config.values import GROUPS
 from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.data.overlap import pairs_seen, texts_seen
 from cipherseq.errors import CipherseqError, require
@@ -21,6 +20,7 @@ from cipherseq.markers import UNK
 from cipherseq.models.base import Model
 from cipherseq.runs.loading import Stored, corpus_on_this_machine, read_stored
 from cipherseq.tokenizers.pair import TokenizerPair
+from cipherseq.values import GROUPS
 
 Module = TypeVar("Module", bound=nn.Module)
 

@@ -6,18 +6,18 @@ defaults:
   - override /recipe: language
 
 model:
-  width: 64
-  feedforward: 128
+  width: ${sized:64}
+  feedforward: ${sized:128}
 
 recipe:
   kv_heads: 1
   piece_length: 32
   optimizer:
-    lr: 2.0e-2
+    lr: ${sized:2.0e-2}
 
 trainer:
-  max_steps: 400
-  val_check_interval: 400
+  max_steps: ${sized:400}
+  val_check_interval: ${sized:400}
 
 hydra:
   job:

@@ -1,25 +1,11 @@
 defaults:
-  - positional: rope
-  - attention: mha
-  - norm: layernorm
-  - ffn: gelu
-  - residual: pre
+  - parts
   - mixer: attention
   - _self_
 
 _target_: cipherseq.models.transformer.Transformer
-width: 64
-heads: 4
-feedforward: 128
-encoder_layers: 2
-decoder_layers: 1
-convolution: null         # the size of a causal filter before every sublayer, such as 4
-qk_norm: false            # an RMSNorm on each head's queries and keys
-dropout: 0.0
-attention_dropout: 0.0
-window: null              # attend only within this many positions; null is full attention
-position_unit: character  # character (byte offset) or token (index)
-embedding_init: scaled    # scaled is N(0, 1/width); unit is torch's N(0, 1)
-tie_embeddings: none      # none, input, output or all
-fused: true               # false runs every part in its written-out form
-cache: true               # false decodes through forward, for a component that cannot use the cache
+family: transformer
+encoder_layers: ${shape:2}
+decoder_layers: ${shape:1}
+position_unit: ${shape:character}  # character (byte offset) or token (index)
+tie_embeddings: ${shape:none}      # none, input, output or all

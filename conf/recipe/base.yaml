@@ -1,5 +1,9 @@
 # @package _global_
 # Every setting that a recipe has. It is no recipe by itself.
+defaults:
+  - objective@recipe.objective: cross_entropy
+  - _self_
+
 recipe:
   name: base
   tokenizer: bytes     # what tokenizer=auto stands for
@@ -22,3 +26,7 @@ recipe:
   bleu_tokenizer: auto # 13a, intl, zh, char or none; auto goes by the script of the references
   monitor: val/loss    # chooses best.ckpt; the validation loss breaks a tie
   patience: null       # stop after this many validations without improvement
+
+# For a family of models, the values that its file leaves to the recipe, by writing them as ${shape:...}.
+shapes:
+  one_size: false  # true refuses any other `size`

@@ -14,7 +14,7 @@ recipe:
   paired_init: true
   validation_lines: 200
   optimizer:
-    lr: 1.0e-2
+    lr: ${sized:1.0e-2}
     weight_decay: 0.1
 
 tokenizer:
@@ -22,5 +22,8 @@ tokenizer:
   target_size: 512  # under tokenizer=bpe
 
 trainer:
-  max_steps: 1500
-  val_check_interval: 500
+  max_steps: ${sized:1500}
+  val_check_interval: ${sized:500}
+
+shapes:
+  decoder: {width: 96, feedforward: 256, tie_embeddings: input}

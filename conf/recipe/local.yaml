@@ -11,6 +11,7 @@ recipe:
   name: local
   rope_base: 100
   crops:
+    used: ${by_family:true,{lstm:false}}
     shortest: 16   # bytes
     longest: 40
     ragged: 0.3    # the share that is shorter still
@@ -19,12 +20,22 @@ recipe:
     rare: 0.7      # the share placed over a pair of bytes drawn evenly from all seen, as far as those two leave room
     spliced: 1.0   # the share mixed with other lines' bytes at the same offsets, if the training pairs allow it
   input_noise: 0.3
-  batch_tokens: 1024
+  # One vector cannot hold a whole line, so the LSTM reads pieces.
+  # A hint: pieces of 8 bytes all start at the same place in a key of 8.
+  piece_length: ${by_family:null,{lstm:8}}
+  batch_size: ${by_family:null,{lstm:128}}
+  batch_tokens: ${by_family:1024,{lstm:null}}
   optimizer:
-    lr: 2.0e-2
-    weight_decay: 0.15
+    lr: ${sized:2.0e-2}
+    weight_decay: ${by_family:0.15,{lstm:0.1}}
 
 trainer:
   # Subwords of the cipher are slower to learn.
-  max_steps: ${if:${subwords:${oc.select:tokenizer.kind,null},${oc.select:tokenizer.source_size,null}},3600,1200}
-  val_check_interval: 600
+  max_steps: ${sized:${by_family:${if:${subwords:${oc.select:tokenizer.kind,null},${oc.select:tokenizer.source_size,null}},3600,1200},{blt:1600,lstm:3000}}}
+  val_check_interval: ${sized:${by_family:600,{blt:800,lstm:1000}}}
+
+shapes:
+  transformer: {window: 8}
+  blt: {window: 8, source_layers: 2}
+  tagger: {window: 8}
+  lstm: {init_range: 0.3}

@@ -9,7 +9,7 @@ defaults:
 
 recipe:
   name: study
-  tokenizer: bpe
+  tokenizer: ${by_family:bpe,{tagger:bytes}}
   kv_heads: 1  # four query heads share it, as in the reference report
   piece_length: 24
   batch_size: 32
@@ -17,10 +17,25 @@ recipe:
   validation_lines: 200
 
 trainer:
-  max_steps: 400
-  val_check_interval: 200
+  max_steps: ${sized:400}
+  val_check_interval: ${sized:200}
   log_every_n_steps: 10
 
 callbacks:
   decode:
     validation_beam: false
+
+shapes:
+  transformer:
+    decoder_layers: 2
+    # Subwords on both sides would drift apart.
+    position_unit: ${if:${oc.select:tokenizer.source_size,null},character,${if:${oc.select:tokenizer.shared,null},character,token}}
+  blt:  # its global transformer is the one above
+    width: 64
+    feedforward: 128
+    encoder_layers: 2
+    decoder_layers: 2
+    local_width: 32
+    local_heads: 2
+    local_feedforward: 64
+    position_unit: token

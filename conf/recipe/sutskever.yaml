@@ -26,3 +26,7 @@ callbacks:
   decode:
     validation_beam: false
     beam: 12
+
+shapes:
+  one_size: true
+  lstm: {width: 1000, cells: 1000, layers: 4}

@@ -1,23 +1,20 @@
 # @package _global_
-# For generated tasks: short lines, read whole under full attention. Like the study's recipe, it favours no component.
+# For generated tasks: the models and the optimiser of the study's recipe, on short lines that are read whole.
 defaults:
-  - base
-  - optimizer@recipe.optimizer: muon
-  - schedule@recipe.schedule: trapezoid
+  - study
   - _self_
 
 recipe:
   name: synthetic
-  kv_heads: 1
-  batch_size: 32
-  paired_init: true
+  tokenizer: bytes
+  piece_length: null
+  validation_lines: null
   bleu_tokenizer: char  # a line is a single word
-
-trainer:
-  max_steps: 400
-  val_check_interval: 200
-  log_every_n_steps: 10
 
 callbacks:
   decode:
+    validation_beam: true
     beam: 1
+
+shapes:
+  decoder: {tie_embeddings: input}

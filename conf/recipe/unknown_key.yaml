@@ -27,14 +27,25 @@ recipe:
     spliced: 0.0
   batch_tokens: 2048
   optimizer:
-    lr: 1.0e-2
+    lr: ${sized:1.0e-2}
     weight_decay: 0.05
 
 trainer:
-  max_steps: 2000
-  val_check_interval: 500
+  max_steps: ${sized:2000}
+  val_check_interval: ${sized:500}
 
 callbacks:
   decode:
     validation_lines: null
     beam: 1
+
+shapes:
+  tagger:
+    width: 96
+    feedforward: 192
+    encoder_layers: 5
+    window: 4
+    bits: true
+    key_lengths: ["${recipe.keys.shortest}", "${recipe.keys.longest}"]
+  transformer: {window: 24}
+  blt: {window: 24}

@@ -1,6 +1,6 @@
 _target_: torch.optim.AdamW
 _partial_: true
-lr: 5.0e-3
+lr: ${sized:5.0e-3}
 betas: [0.9, 0.98]
 weight_decay: 0.01
 fused: true

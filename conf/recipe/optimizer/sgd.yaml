@@ -1,4 +1,4 @@
 _target_: torch.optim.SGD
 _partial_: true
-lr: 0.7
+lr: ${sized:0.7}
 momentum: 0.0

@@ -44,8 +44,8 @@ Betas = Annotated[
     must_be("two numbers below 1, such as [0.9,0.98]"),
 ]
 
-MODEL_GROUPS = ("positional", "attention", "norm", "ffn", "residual", "mixer", "patcher")
-GROUPS = (*(f"model.{group}" for group in MODEL_GROUPS), "recipe.optimizer", "recipe.schedule")
+MODEL_GROUPS = ("stack", "positional", "attention", "norm", "ffn", "residual", "mixer", "patcher")
+GROUPS = (*(f"model.{group}" for group in MODEL_GROUPS), "recipe.objective", "recipe.optimizer", "recipe.schedule")
 
 
 def sentence(error: ErrorDetails) -> str:

@@ -1,0 +1,24 @@
+"""A way for any part to add a named term to the training loss, such as the balance loss of a mixture of experts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import Tensor
+
+Term = tuple[str, Tensor, float]  # its name, its value and its weight
+OPEN: list[list[Term]] = []  # the terms of the training step, while one is under way
+
+
+def add_loss(name: str, value: Tensor, weight: float = 1.0) -> None:
+    """`value` is one number, on the scale of the loss of one token. Outside a training step, this does nothing."""
+    if OPEN:
+        OPEN[-1].append((name, value, weight))
+
+
+@contextmanager
+def collected_losses() -> Iterator[list[Term]]:
+    OPEN.append([])
+    try:
+        yield OPEN[-1]
+    finally:
+        OPEN.pop()

@@ -1,0 +1,47 @@
+"""What training minimises. An objective is a function of the model and a batch, and is chosen by `recipe/objective`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cipherseq.errors import require
+from cipherseq.markers import PAD
+
+
+class Inputs(NamedTuple):
+    """One batch, as an objective gets it."""
+
+    source: Tensor  # [B, S]
+    target_in: Tensor  # [B, T] from BOS on, with any input noise
+    expected: Tensor  # [B, T] the token after each, or PAD where none is scored
+    label_smoothing: float
+
+
+Logits = Callable[[Tensor, Tensor], Tensor]  # the model: (source, target_in) -> [B, T, V]
+Losses = tuple[Tensor, Tensor]  # the loss to train on, and the plain cross-entropy for the curves. Both are sums
+Objective = Callable[[Logits, Inputs], Losses]
+
+
+def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float = 0.0) -> Losses:
+    """logits [B, T, V] and expected [B, T], summed without PAD."""
+    log_probabilities, expected = logits.flatten(0, 1).float().log_softmax(-1), expected.flatten()
+    nats = F.nll_loss(log_probabilities, expected, ignore_index=PAD, reduction="sum")
+    if not label_smoothing:
+        return nats, nats
+    uniform = -(log_probabilities.sum(-1) * (expected != PAD)).sum() / logits.shape[-1]
+    return torch.lerp(nats, uniform, label_smoothing), nats
+
+
+def checked_losses(losses: Losses) -> Losses:
+    require(
+        isinstance(losses, tuple) and [getattr(one, "ndim", None) for one in losses] == [0, 0],
+        "An objective returns two tensors of one number each, as `summed_loss` does: the loss and the cross-entropy.",
+    )
+    return losses
+
+
+def cross_entropy(model: Logits, batch: Inputs) -> Losses:
+    return summed_loss(model(batch.source, batch.target_in), batch.expected, batch.label_smoothing)

@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.stack.Stack
+_partial_: true

@@ -1,3 +1,0 @@
-# @package _global_
-model:
-  tie_embeddings: input

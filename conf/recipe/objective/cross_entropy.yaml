@@ -1,0 +1,2 @@
+_target_: cipherseq.training.objectives.cross_entropy
+_partial_: true
