@@ -25,7 +25,17 @@ from cipherseq.errors import CipherseqError, require
 PACKAGE = Path(__file__).parent
 SHIPPED = PACKAGE / "shipped.json"
 FORMULAS = ("nn/", "models/", "search/", "patching/")  # what the fast forms are copies of
-AROUND_THEM = ("tokenizers/", "metrics/", "data/", "training/", "inference/", "unknown_key/", "kernels/", "cipher")
+AROUND_THEM = (
+    "tokenizers/",
+    "metrics/",
+    "data/",
+    "tasks/",
+    "training/",
+    "inference/",
+    "unknown_key/",
+    "kernels/",
+    "cipher",
+)
 WATCHED = (*FORMULAS, *AROUND_THEM)
 DEFINITION = re.compile(rb"^(?:def|class) (\w+)", re.MULTILINE)
 

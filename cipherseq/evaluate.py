@@ -42,15 +42,16 @@ def conflict(args: argparse.Namespace, layout: Layout) -> str:
 
 
 def evaluation(args: argparse.Namespace, layout: Layout) -> "Evaluation":
-    from cipherseq.runs.evaluation import Bleu, Lines, Search, evaluate, evaluate_outputs
+    from cipherseq.inference.searching import Search
+    from cipherseq.runs.evaluation import Bleu, Lines, evaluate, evaluate_outputs
 
     lines = Lines(args.pairs, args.source, args.target, layout, args.source_format, args.test_set, args.whole)
-    search = Search(args.beam, args.length_penalty, args.batch_size, args.stepwise, args.max_length, args.longest_key)
+    search = Search(args.beam, 1, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
     bleu = Bleu(args.bleu_tokenizer, args.moses_bleu)
     if args.outputs:
         found = evaluate_outputs(args.outputs, lines, bleu)
     else:
-        found = evaluate(args.runs, lines, search, bleu, args.device, args.trust_code)
+        found = evaluate(args.runs, lines, search, bleu, args.device, args.trust_code, args.longest_key)
     notify(*found.notices)
     return found
 

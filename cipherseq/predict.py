@@ -21,7 +21,8 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.limits import MAX_BEAM, check_search
 
 if TYPE_CHECKING:
-    from cipherseq.inference.predictor import Output, Predictor
+    from cipherseq.inference.predictor import Predictor
+    from cipherseq.tasks.protocol import Output
 
 INCOMPLETE = 3  # the exit status if an output is marked or cut
 ONE_MESSAGE = "If the whole input is one message, as wrapped lines, decimal numbers or raw bytes, pass --message."
@@ -61,8 +62,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def decoded(predictor: "Predictor", sources: list[bytes], args: argparse.Namespace) -> list[list["Output"]]:
-    search = args.beam, args.n_best or 1, args.length_penalty, args.batch_size, args.stepwise, args.max_length
-    return predictor.decode(sources, *search, mark=not args.guess)
+    from cipherseq.inference.searching import Search  # torch is slow to import
+
+    search = Search(args.beam, args.n_best or 1, args.length_penalty, args.batch_size, args.stepwise, args.max_length)
+    return predictor.decode(sources, search, mark=not args.guess)
 
 
 def read_sources(predictor: "Predictor", args: argparse.Namespace) -> Iterator[list[bytes]]:

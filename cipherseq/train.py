@@ -19,7 +19,6 @@ from omegaconf import DictConfig
 from cipherseq.cli.exits import clean_exit, stopping_with
 from cipherseq.cli.options import check_hydras_flags
 from cipherseq.config import config_folder
-from cipherseq.config.checks import check_config, check_new_run
 from cipherseq.config.compose import config_from, hydra_errors, typed, with_choices
 from cipherseq.config.overrides import quote_literals
 from cipherseq.config.schema import Config
@@ -27,6 +26,7 @@ from cipherseq.errors import NOTHING_IS_LOST
 from cipherseq.imports import without_collecting
 from cipherseq.jobs.sweep import Sweep
 from cipherseq.runs import records
+from cipherseq.runs.checks import check_config, check_new_run
 
 __all__ = ["run"]
 

@@ -19,12 +19,12 @@ from omegaconf import OmegaConf
 
 from cipherseq import CipherseqError
 from cipherseq.config import config_folder
-from cipherseq.config.checks import check_config
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.config.compose import config_from
 from cipherseq.config.overrides import job_name, quote_literals
 from cipherseq.jobs.sweep import shortened
 from cipherseq.runs.build import build_model
+from cipherseq.runs.checks import check_config
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
@@ -36,7 +36,7 @@ CHOICES = [
     f"{file.parent.relative_to(CONF).as_posix()}={file.stem}"
     for file in sorted(CONF.glob("*/**/*.yaml"))
     if file.parent.name not in ("objective", "optimizer", "schedule", "launcher")
-    and file.stem not in ("base", "generated")
+    and file.stem not in ("base", "generated", "parts")
 ]
 NEEDS = {"tokenizer=words": "recipe=translation", "model/patcher": "model=blt", "model/mixer": "model=decoder"}
 

@@ -7,7 +7,7 @@ import cipherseq
 from cipherseq.cipher import xor
 from cipherseq.inference import evaluator as evaluation
 from cipherseq.inference.evaluator import Evaluator
-from cipherseq.inference.searching import Searcher
+from cipherseq.inference.searching import Search, Searcher
 from cipherseq.train import run
 
 PAIRS = [(xor(line.encode(), b"K"), line.encode()) for line in made_up_lines(60, seed=3, words=(1, 2))]
@@ -23,12 +23,15 @@ def half_trained(tmp_path_factory):
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_beam_after_greedy_search_skips_what_is_certain_and_finds_the_same(half_trained, penalty, monkeypatch):
-    evaluator, unbeatable = Evaluator(cipherseq.load(half_trained), length_penalty=penalty), {}
+    evaluator, unbeatable = (
+        Evaluator(cipherseq.load(half_trained), search=Search(length_penalty=penalty, stepwise=True)),
+        {},
+    )
     searched, stepwise = [], Searcher.stepwise
     monkeypatch.setattr(Searcher, "stepwise", lambda self, lines: searched.append(len(lines)) or stepwise(self, lines))
-    expected = [output.data for output in evaluator.decode(PAIRS, 8, stepwise=True)]
-    assert [output.data for output in evaluator.decode(PAIRS, 1, True, unbeatable)] != expected
-    assert [output.data for output in evaluator.decode(PAIRS, 8, True, unbeatable)] == expected
+    expected = [output.data for output in evaluator.decode(PAIRS, 8)]
+    assert [output.data for output in evaluator.decode(PAIRS, 1, unbeatable)] != expected
+    assert [output.data for output in evaluator.decode(PAIRS, 8, unbeatable)] == expected
     assert 0 < searched[2] < searched[1] == searched[0]
 
 

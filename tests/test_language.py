@@ -139,7 +139,7 @@ def test_mqar_asks_for_every_key_of_its_line_and_trains_on_the_answers_alone():
     for source, target in setup.corpus.train:
         assert sorted(re.findall(b"..", source)) == sorted(re.findall(b"..", target)) and len(set(source[::2])) == 8
     assert len({frozenset(source[::2]) for source, _ in setup.corpus.train}) > 190
-    unscored = setup.predictor.protocol.unscored(setup.predictor.tokenizers.target)
+    unscored = setup.predictor.task.unscored(setup.predictor.tokenizers.target)
     (batch,) = BatchStream(setup.sampler, range(1), unscored=unscored, counts_tokens=True)
     assert torch.equal(batch.expected[:, 1::2], batch.target[:, 2::2]) and not batch.expected[:, ::2].any()
     assert batch.tokens == batch.characters == 8 * len(batch.source) == pytest.approx(1 / batch.share)

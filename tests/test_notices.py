@@ -11,8 +11,9 @@ import cipherseq
 from cipherseq import CipherseqWarning
 from cipherseq.cipher import xor
 from cipherseq.data.corpus import Corpus, enciphered
-from cipherseq.data.familiarity import Familiarity
 from cipherseq.markers import EOS
+from cipherseq.tasks import Task
+from cipherseq.tasks.familiarity import Familiarity
 from cipherseq.train import run
 
 PROSE = made_up_lines(600, letters=string.ascii_letters, words=(10, 30))
@@ -72,7 +73,7 @@ def test_an_aligned_model_never_ends_a_line_early_in_silence(name, beam):
     assert "cannot check" in unchecked
     assert notice.startswith("1 output ends early or late") and notice.endswith("line 2.")
     translator = replace(cipherseq.load(STORED / name), model=model.model)
-    translator.protocol = translator.protocol.changed(aligned=False, source_format="text")
+    translator.task = Task(model.task.recipe).knowing(model.protocol.changed(aligned=False, source_format="text"), None)
     assert translator.predict([bits_of("abc")]) == [""] and not translator.notices()
 
 

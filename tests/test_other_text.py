@@ -20,11 +20,12 @@ from cipherseq.runs import records
 from cipherseq.runs.build import build_corpus
 from cipherseq.runs.folder import read_metrics
 from cipherseq.runs.loading import read_stored
+from cipherseq.tasks.pairs import length_limits
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.tokenizers.words import WordTokenizer
 from cipherseq.train import run
 from cipherseq.training.run import prepare
-from cipherseq.training.setup import build, length_limits
+from cipherseq.training.setup import build
 
 ANIMALS = dict(zip(["cat", "dog", "bird", "fish", "horse", "cow"], "猫狗鸟鱼马牛", strict=True))
 CHINESE = {f"the {a} sees the {b}": f"{ANIMALS[a]}看见{ANIMALS[b]}。" for a in ANIMALS for b in ANIMALS}

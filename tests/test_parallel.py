@@ -6,7 +6,7 @@ from helpers import MODELS, VOCABULARY, random_ids, random_rows, tiny_model
 from torch.testing import assert_close
 
 from cipherseq.inference import searching
-from cipherseq.inference.searching import Line, Searcher
+from cipherseq.inference.searching import Line, Search, Searcher
 from cipherseq.kernels.checkers import checker_for
 from cipherseq.markers import EOS, SPECIALS
 from cipherseq.models.ensemble import Ensemble
@@ -86,7 +86,7 @@ def test_passes_that_do_not_settle_are_given_up_early(monkeypatch):
 
     monkeypatch.setattr(searching, "passes", counted)
     lines = [Line(row, 60, 70) for row in random_rows([60] * 200)]
-    searcher = Searcher(model, torch.device("cpu"), 1, 1, 1.0, None)
+    searcher = Searcher(model, torch.device("cpu"), Search())
     found, expected = searcher.in_parallel(lines, WIDTHS), searcher.stepwise(lines)
     assert [best.tokens for (best,) in found] == [best.tokens for (best,) in expected]
     assert 0 < sum(checked) < 0.3 * 60 * 200

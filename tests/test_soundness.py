@@ -9,6 +9,7 @@ from torch import nn
 
 import cipherseq
 from cipherseq import CipherseqError, draw
+from cipherseq.inference.searching import Search
 from cipherseq.inference.soundness import check_model
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention, written_attention
 from cipherseq.nn.positional import Positional
@@ -161,7 +162,7 @@ def test_a_failure_stops_a_run_unless_the_check_or_the_cache_is_off(corpus, tmp_
     for setting in ("model.cache=false", "check_components=false"):
         model = cipherseq.load(run([*common, setting], tmp_path / setting), trust_code=True)
         (source,) = model.parse([bits_of("abc de ab")])
-        (found,) = model.decode([source], beam=2, stepwise=True, max_length=6)[0]
+        (found,) = model.decode([source], Search(beam=2, stepwise=True, max_length=6))[0]
         ids = torch.tensor([model.tokenizers.target_ids(found.data)])[:, : found.steps + 1]
         logits = model.model(torch.tensor([model.tokenizers.source_ids(source)]), ids[:, :-1])
         gaps[setting] = abs(logits.log_softmax(-1).gather(2, ids[:, 1:, None]).sum().item() - found.log_probability)

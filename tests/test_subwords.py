@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 import cipherseq
 from cipherseq import CipherseqError, export, report, train
 from cipherseq.cipher import to_bits, xor
-from cipherseq.config.checks import check_config
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
 from cipherseq.inference.inspection import attention_map
@@ -23,6 +22,7 @@ from cipherseq.models.transformer import positions_of
 from cipherseq.protocol import pad_rows
 from cipherseq.runs import records
 from cipherseq.runs.build import build_model
+from cipherseq.runs.checks import check_config
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.cipher_bpe import BitBPE, CipherBPE

@@ -14,8 +14,9 @@ from cipherseq.cipher import xor
 from cipherseq.config.compose import config_from
 from cipherseq.data.builtin import builtin_paragraphs
 from cipherseq.data.messages import parse_message
-from cipherseq.inference.predictor import Output, Predictor
+from cipherseq.inference.predictor import Predictor
 from cipherseq.runs.loading import read_stored, to_predictor
+from cipherseq.tasks.protocol import Output
 from cipherseq.train import run
 from cipherseq.training.setup import build
 

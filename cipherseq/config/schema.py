@@ -203,6 +203,7 @@ class Recipe(Checked):
     tokenizer: Any = None  # this and the next two are read by other files of conf/
     rope_base: Any = None
     kv_heads: Any = None
+    task: Component | None = None
     crops: Crops | None
     keys: Keys | None
     running_text: Switch

@@ -16,9 +16,9 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from cipherseq.data.corpus import Corpus, Draw, Pair
 from cipherseq.data.formats import DOUBTFUL
-from cipherseq.data.language import PASSAGE_BYTES
 from cipherseq.data.reader import COMPRESSED, uncompressed_name
 from cipherseq.data.sides import (
+    PASSAGE_BYTES,
     FileFacts,
     Opened,
     Parallel,

@@ -9,10 +9,10 @@ from typing import Self
 
 from cipherseq.data.corpus import Pair
 from cipherseq.data.formats import detect_format, parse_lines
-from cipherseq.data.language import passages
 from cipherseq.data.reader import read_lines
 from cipherseq.errors import CipherseqError, require
 
+PASSAGE_BYTES = 500
 # The tags of WMT, IWSLT, Europarl and translation memories, or any tag alone on a line above another.
 MARKUP = re.compile(r"(?i)<(\?xml|!doctype|seg|doc|(src|ref|tst)set|url|chapter|tmx|xliff)[\s>]|<\w[^<>\n]*>(?=\n<)")
 
@@ -132,6 +132,16 @@ def check_no_markup(lines: Sequence[str], name: str, setting: str) -> None:
         f"{name} is SGML or XML: it begins with {found and found[0][:40]!r}. Save one segment on each line, without "
         f"the tags. If they are part of the text, set {setting} to text.",
     )
+
+
+def passages(lines: Sequence[bytes]) -> Iterator[slice]:
+    """Runs of whole lines, so that verse, dialogue and wrapped prose keep their context and their blank lines."""
+    start = size = 0
+    for stop, line in enumerate(lines, start=1):
+        size += len(line) + 1
+        if size >= PASSAGE_BYTES or stop == len(lines):
+            yield slice(start, stop)
+            start, size = stop, 0
 
 
 def looks_enciphered(lines: list[str]) -> bool:

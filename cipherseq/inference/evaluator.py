@@ -2,17 +2,16 @@
 
 import random
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from cipherseq.data.corpus import Corpus, Pair, references_of
-from cipherseq.errors import require
-from cipherseq.inference.predictor import LENGTH_PENALTY, Output, Predictor
-from cipherseq.inference.searching import Unbeatable
+from cipherseq.data.corpus import Pair, references_of
+from cipherseq.inference.predictor import GREEDY, Predictor
+from cipherseq.inference.searching import Search, Unbeatable
 from cipherseq.markers import UNK
-from cipherseq.metrics.ngrams import ngram_floor
 from cipherseq.metrics.summary import Diagnostics
-from cipherseq.metrics.text import BitsPerCharacter, answers_floor, baselines, score_text, unscorable
+from cipherseq.metrics.text import BitsPerCharacter, score_text, unscorable
+from cipherseq.tasks.protocol import Output
 
 # Applies a function to a list of items and returns its results in order. It may share the work among ranks.
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
@@ -29,10 +28,8 @@ def unseen_places(count: int, seen: Collection[int]) -> list[int]:
 class Evaluator:
     predictor: Predictor
     spread: Spread = lambda work, items: work(items)
-    length_penalty: float = LENGTH_PENALTY
-    batch_size: int | None = None
+    search: Search = GREEDY
     bleu_tokenizer: str = "13a"
-    max_length: int | None = None
 
     def loss(self, pairs: Sequence[Pair]) -> dict[str, float]:
         """The teacher-forced loss in nats a scored token, and the same in bits a character."""
@@ -44,20 +41,13 @@ class Evaluator:
     def loss_of(self, pairs: Sequence[Pair], outputs: Sequence[Output]) -> dict[str, float]:
         nats = sum(-output.log_probability for output in outputs)
         bits = BitsPerCharacter(sync_on_compute=False)
-        protocol, steps = self.predictor.protocol, sum(output.steps for output in outputs)
-        require(steps, f"No target has any of the scored symbols, {protocol.scored}.")
-        bits.update(nats, sum(protocol.scored_characters(target) for _, target in pairs))
-        scores = {"loss": nats / steps, "bits_per_char": float(bits.compute())}
-        return scores | ({"accuracy": sum(output.right for output in outputs) / steps} if protocol.scored else {})
-
-    def floors(self, corpus: Corpus, train: Sequence[Pair]) -> dict[str, dict[str, float]]:
-        """The scores of answers to its test lines that take no model. Some are learnt from `train`."""
-        protocol = self.predictor.protocol
-        if protocol.running_text:
-            return {"trigrams": ngram_floor(train, corpus.test)} if train else {}
-        if protocol.scored:
-            return {"task_floor": answers_floor(corpus.floor, corpus.test, protocol.scored)} if corpus.floor else {}
-        return baselines(train, corpus.test, self.bleu_tokenizer, corpus.floor)
+        task = self.predictor.task
+        further = task.further_scores(outputs)
+        bits.update(nats, sum(task.characters(target) for _, target in pairs))
+        return {
+            "loss": nats / sum(output.steps for output in outputs),
+            "bits_per_char": float(bits.compute()),
+        } | further
 
     def shuffled_loss(self, pairs: Sequence[Pair], forced: Sequence[Output]) -> float:
         """The loss when each target gets another line's source. A model that ignores its source does not mind.
@@ -69,20 +59,16 @@ class Evaluator:
         others = [order[min(place ^ 1, len(order) - 1)] for place in range(len(order))]
         if len(order) % 2 and len(order) > 1:
             others[-1] = order[-2]
-        scored = sum(self.predictor.protocol.scored_characters(target) for _, target in pairs)
+        scored = sum(self.predictor.task.characters(target) for _, target in pairs)
         stride = max(1, min(len(pairs) // SHUFFLED_LINES, scored // SHUFFLED_BYTES))
         sample = list(zip(order, others, strict=True))[stride // 2 :: stride]
         swapped = self.loss([(pairs[other][0], pairs[line][1]) for line, other in sample])
         own = self.loss_of([pairs[line] for line, _ in sample], [forced[line] for line, _ in sample])
         return self.loss_of(pairs, forced)["loss"] + swapped["loss"] - own["loss"]
 
-    def decode(
-        self, pairs: Sequence[Pair], beam: int, stepwise: bool = False, unbeatable: Unbeatable | None = None
-    ) -> list[Output]:
+    def decode(self, pairs: Sequence[Pair], beam: int, unbeatable: Unbeatable | None = None) -> list[Output]:
         def best(sources: Sequence[bytes]) -> list[Output]:
-            found = self.predictor.decode(
-                sources, beam, 1, self.length_penalty, self.batch_size, stepwise, self.max_length, unbeatable=unbeatable
-            )
+            found = self.predictor.decode(sources, replace(self.search, beam=beam), unbeatable=unbeatable)
             return [outputs[0] for outputs in found]
 
         return self.spread(best, [source for source, _ in pairs])

@@ -10,13 +10,13 @@ import torch
 
 from cipherseq.data.reader import checked
 from cipherseq.errors import require
-from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.kernels.threads import THREADS
 from cipherseq.markers import BOS, UNK
 from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
 from cipherseq.search.sampling import sample
 from cipherseq.search.uncached import Uncached
+from cipherseq.tasks.protocol import LineProtocol
 from cipherseq.tokenizers.pair import TokenizerPair
 
 

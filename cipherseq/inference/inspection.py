@@ -46,7 +46,7 @@ def spell(predictor: Predictor, side: str, groups: Groups) -> list[str]:
 def decoded_ids(predictor: Predictor, line: str, piece: int) -> dict[str, list[int]]:
     """The ids that the two sides read while the model decodes one piece of this line."""
     protocol, (parsed,) = predictor.protocol, predictor.parse([line])
-    pieces = protocol.cut((parsed, parsed), protocol.piece_length)
+    pieces = predictor.task.cut((parsed, parsed), protocol.piece_length)
     require(
         0 <= piece < len(pieces),
         f"This line has {len(pieces)} pieces, counted from 0, so there is no piece {piece}.",

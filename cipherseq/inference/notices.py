@@ -1,11 +1,9 @@
 """Counts what was unusual in the lines that a model has been given, and says it in sentences."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cipherseq.cipher import key_between
-from cipherseq.data.familiarity import Fit
 from cipherseq.limits import RAISE_THE_LIMIT
 
 MESSAGES = {
@@ -26,31 +24,11 @@ MESSAGES = {
 MARKED = "{lines} {hold} what this model cannot read, which is written as U+FFFD. {option} gives its guess instead."
 SINGULAR = {"symbols": "symbol", "lines": "line", "outputs": "output"}
 SINGULAR |= {"are": "is", "were": "was", "end": "ends", "hold": "holds"}
-UNCHECKED = (
-    "This model cannot check its input, so a line under another key, or with a character that is new to it, may get "
-    "wrong text unmarked. It was exported without its record of the key, or trained with version 0.1."
-)
-ROWS_THAT_CONFIRM_A_KEY = 5
-CONTROLS = {*range(32), 127} - set(b"\t\n\r\f")
 
 
 def counted(count: int, message: str, **values: object) -> str:
     words = SINGULAR if count == 1 else {plural: plural for plural in SINGULAR}
     return f"{count:,} {message.format(**words, **values)}"
-
-
-def unreadable_offsets(source: bytes, output: bytes, fit: Fit, longest_key: int | None) -> Sequence[int]:
-    """The misfits, or else the whole line: if much of it misfits, or if they have no sure place in the output."""
-    whole_line = range(max(len(source), len(output)))
-    if fit.foreign:
-        return whole_line
-    if longest_key:
-        period = len(key_between(source, output))
-        if period > longest_key:
-            return whole_line
-        if len(source) >= ROWS_THAT_CONFIRM_A_KEY * period:  # a new character then follows from the key, if it is text
-            return [offset for offset in fit.misfits if CONTROLS.intersection(output[offset : offset + 1])]
-    return whole_line if fit.misfits and len(output) != len(source) else fit.misfits
 
 
 @dataclass

@@ -20,7 +20,7 @@ def rescore(
     length_penalty: float,
 ) -> list[list[Entry]]:
     """Rank by (1 - weight) * the list's score + weight * ours. Ours is added to the features."""
-    ending = b"\n" if predictor.protocol.running_text else b""
+    ending = predictor.task.ending
     pairs = [(sources[entry.id], entry.text.encode() + ending) for entries in lists for entry in entries]
     scores = (output.score(length_penalty) for output in predictor.force(pairs))
 

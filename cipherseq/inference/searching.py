@@ -7,8 +7,10 @@ from typing import NamedTuple
 import torch
 
 from cipherseq.data.samplers import within_budget
+from cipherseq.errors import require
 from cipherseq.kernels.checkers import checker_for
 from cipherseq.kernels.threads import THREADS
+from cipherseq.limits import check_search
 from cipherseq.markers import SPECIALS
 from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
@@ -17,6 +19,7 @@ from cipherseq.search.greedy import greedy_search
 from cipherseq.search.hypothesis import Hypothesis
 from cipherseq.search.parallel import Draft, first_draft, passes
 from cipherseq.search.uncached import Uncached
+from cipherseq.tasks.protocol import LENGTH_PENALTY
 
 # Batches are sized by tokens, so memory stays level whatever the line length.
 STEPWISE_TOKENS = 65_536
@@ -39,26 +42,38 @@ class Line(NamedTuple):
 Unbeatable = dict[bytes, Hypothesis]  # by source: the outputs that no search with these weights can better
 
 
+@dataclass(frozen=True)
+class Search:
+    beam: int = 1
+    n_best: int = 1
+    length_penalty: float = LENGTH_PENALTY
+    batch_size: int | None = None  # the most lines at once
+    stepwise: bool = False  # even where whole-line passes would be faster
+    max_length: int | None = None  # in tokens, in the place of the limit that follows from the training pairs
+
+    def __post_init__(self) -> None:
+        check_search(self.beam, self.n_best, self.max_length)
+        penalty = self.length_penalty
+        require(0 <= penalty <= 10, f"The length penalty must be between 0 and 10, not {penalty}.")
+
+
 @dataclass
 class Searcher:
     model: Model
     device: torch.device
-    beam: int
-    n_best: int
-    length_penalty: float
-    batch_size: int | None
+    search: Search
 
     def stepwise(self, lines: Sequence[Line]) -> list[list[Hypothesis]]:
         found: dict[int, list[Hypothesis]] = {}
-        model = self.model if self.model.caches else Uncached(self.model)
+        model, search = self.model if self.model.caches else Uncached(self.model), self.search
         for batch in self._stepwise_batches(lines):
             THREADS.fit()
             source = pad_rows([lines[index].ids for index in batch], self.device)
             limits = [lines[index].limit for index in batch]
-            if self.beam == 1 and not self.model.fused:
+            if search.beam == 1 and not self.model.fused:
                 searched = [[best] for best in greedy_search(model, source, limits)]
             else:  # a beam of 1 is greedy search, and it drops the rows that have finished
-                searched = beam_search(model, source, limits, self.beam, self.n_best, self.length_penalty)
+                searched = beam_search(model, source, limits, search.beam, search.n_best, search.length_penalty)
             found.update(zip(batch, searched, strict=True))
         return [found[index] for index in range(len(lines))]
 
@@ -67,7 +82,7 @@ class Searcher:
         found = {
             index: [draft.hypothesis()]
             for index, draft in self._drafts(lines, widths).items()
-            if draft.done and (self.beam == 1 or draft.beats_every_other_output(self.length_penalty))
+            if draft.done and (self.search.beam == 1 or draft.beats_every_other_output(self.search.length_penalty))
         }
         rest = [index for index in range(len(lines)) if index not in found]
         found.update(zip(rest, self.stepwise([lines[index] for index in rest]), strict=True))
@@ -76,13 +91,15 @@ class Searcher:
     def _stepwise_batches(self, lines: Sequence[Line]) -> list[list[int]]:
         lengths = [len(line.ids) for line in lines]
         order = sorted(range(len(lines)), key=lambda index: -lengths[index])
-        tokens = STEPWISE_TOKENS if self.model.caches else PARALLEL_TOKENS // self.beam
-        return within_budget(order, lengths, self.batch_size or max(1, STEPWISE_ROWS // self.beam), tokens)
+        tokens = STEPWISE_TOKENS if self.model.caches else PARALLEL_TOKENS // self.search.beam
+        return within_budget(
+            order, lengths, self.search.batch_size or max(1, STEPWISE_ROWS // self.search.beam), tokens
+        )
 
     def _drafts(self, lines: Sequence[Line], widths: Sequence[int]) -> dict[int, Draft]:
         """Keeps an account: a pass costs its tokens, and a settled line earns what its steps would have cost."""
         checker, fillers = checker_for(self.model), [t for t in range(SPECIALS, len(widths)) if widths[t] == 1]
-        if checker is None or not fillers or not lines or self.n_best > 1:
+        if checker is None or not fillers or not lines or self.search.n_best > 1:
             return {}
         uneven = widths if max(widths) > 1 else None
         lengths = [line.length + 1 for line in lines]
@@ -90,16 +107,16 @@ class Searcher:
         worth = COST_OF_A_TOKEN + COST_OF_A_STEP * steps / sum(lengths)  # of one token
         balance = STAKE * worth * sum(lengths)
         order = sorted(range(len(lines)), key=lengths.__getitem__)
-        trial = within_budget(order, lengths, self.batch_size, min(PARALLEL_TOKENS, int(balance / 4) + 1))[0]
+        trial = within_budget(order, lengths, self.search.batch_size, min(PARALLEL_TOKENS, int(balance / 4) + 1))[0]
         drafts: dict[int, Draft] = {}
-        for batch in [trial, *within_budget(order[len(trial) :], lengths, self.batch_size, PARALLEL_TOKENS)]:
+        for batch in [trial, *within_budget(order[len(trial) :], lengths, self.search.batch_size, PARALLEL_TOKENS)]:
             own = [
                 first_draft(lines[index].length, lines[index].limit, fillers[len(fillers) // 2], uneven)
                 for index in batch
             ]
             THREADS.fit()
             source = pad_rows([lines[index].ids for index in batch], self.device)
-            for number, tokens in enumerate(passes(checker, source, own, rivals=self.beam > 1), start=1):
+            for number, tokens in enumerate(passes(checker, source, own, rivals=self.search.beam > 1), start=1):
                 balance -= tokens
                 expected = balance + worth * sum(draft.settled for draft in own)
                 if number >= MOST_PASSES or (number >= FEWEST_PASSES and expected < 0):

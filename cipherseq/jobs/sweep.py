@@ -11,13 +11,13 @@ from hydra.conf import HydraConf
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import typed
 from cipherseq.config.overrides import SHORT_NAME, job_digest, job_name, short_job_name
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.jobs.runner import Job, Launcher, Runner
 from cipherseq.runs import migrations, records
+from cipherseq.runs.checks import check_new_run
 from cipherseq.terminal import say
 
 

@@ -203,13 +203,6 @@ def spaces_baseline(references: Sequence[str]) -> dict[str, float]:
     return score_text([" " * len(reference) for reference in references], references)
 
 
-def answers_floor(floor: Callable[[str, str], str], test: Pairs, scored: str) -> dict[str, float]:
-    """Like a model, the floor sees the source and the target up to each scored symbol."""
-    lines = [(source.decode(errors="replace"), target.decode(errors="replace")) for source, target in test]
-    asked = [(source, target, at) for source, target in lines for at, symbol in enumerate(target) if symbol in scored]
-    return {"accuracy": sum(floor(source, target[:at]) == target[at] for source, target, at in asked) / len(asked)}
-
-
 def baselines(
     train: Pairs, test: Pairs, bleu_tokenizer: str = "13a", floor: Callable[[str], str] | None = None
 ) -> dict[str, dict[str, float]]:

@@ -221,7 +221,7 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
     if len(variants) > 1 and not comparison.study:
         yield "No learning rate was tuned here, and one rate can suit one config better. A study tunes them."
     recipes = [variant.config.recipe for variant in variants]
-    if (length := recipes[0].piece_length) and not recipes[0].running_text:
+    if (length := recipes[0].piece_length) and all(run.metrics.protocol.decodes for run in runs):
         yield f"A hint: if the key's length divides {length}, every piece starts at the same place in the key."
     if any(recipe.crops for recipe in recipes):
         yield "A hint: training on crops assumes that source and target align byte for byte."

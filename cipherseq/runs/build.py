@@ -1,7 +1,6 @@
 """From a config to its corpus and its model, for a new run and for a stored one."""
 
 from dataclasses import fields, replace
-from functools import partial
 from inspect import signature
 from pathlib import Path
 from statistics import median
@@ -13,9 +12,8 @@ from cipherseq.config.components import imported, instantiate, is_component
 from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
 from cipherseq.data.corpus import Corpus, Pair, sample_of
-from cipherseq.data.files import Alone, files, with_test_sets
-from cipherseq.data.language import running_text_of
-from cipherseq.data.overlap import bare, pairs_seen, texts_seen
+from cipherseq.data.files import files, with_test_sets
+from cipherseq.data.overlap import bare
 from cipherseq.data.repeats import split_distinct_pairs, split_distinct_text
 from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
@@ -27,10 +25,10 @@ from cipherseq.nn.parts import Parts
 from cipherseq.nn.stack import Stack
 from cipherseq.runs import records
 from cipherseq.runs.folder import ELSEWHERE, advice_on_repeats, check_same_run, read_config, read_metrics
+from cipherseq.tasks import Task, task_for
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.pair import OWN, TokenizerPair
-from cipherseq.unknown_key.keys import plain_text_of, with_held_out_keys
 
 MOSTLY_WHOLE = 0.1  # a cut that touches up to this share of the pairs only trims outliers
 UNEVEN = 1.5
@@ -51,7 +49,7 @@ def build_corpus(
         data.pop(key, None) for key in ("test_sets", "keep_repeats", "drop_repeats")
     )
     recipe, options = config.recipe, dict[str, Any](source_format="text") if as_text else {}
-    alone: Alone = "passages" if recipe.running_text else "lines" if recipe.keys else None
+    alone = task_for(recipe).alone
     if data.get("_target_") == f"{files.__module__}.{files.__name__}":
         options["alone"] = alone
     layout = Layout(**{key: data[key] for key in LAYOUT_KEYS if key in data})
@@ -60,24 +58,13 @@ def build_corpus(
     corpus: Corpus = instantiate(data, **options)
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
-        form = "text" if recipe.keys else (data | options).get("source_format", "auto")
+        form = "text" if alone == "lines" else (data | options).get("source_format", "auto")
         if alone == "passages" and not any(b"\n" in text for _, text in corpus.test):  # as the corpus has it
             alone = "lines"
         corpus = with_test_sets(corpus, test_sets, layout, form, alone)
-    drawn_apart = None if keep_repeats or drop_repeats else with_copies_together(corpus, split_as or recipe)
-    corpus = drawn_apart or corpus
-    corpus = plain_text_of(corpus) if recipe.keys else corpus
-    corpus = running_text_of(corpus) if recipe.running_text else corpus
-    require(
-        corpus.misaligned is None or not (recipe.crops or (recipe.piece_length and not recipe.running_text)),
-        f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
-        f"{corpus.misaligned}. Mend that, or use recipe=translation for text that is not aligned, or recipe=synthetic "
-        "for a generated task.",
-    )
-    require(
-        not (corpus.scored and (recipe.crops or recipe.piece_length or recipe.cut_at or recipe.keys)),
-        f"Only some symbols of {corpus.name} are scored, so its lines must be read whole. Use recipe=synthetic.",
-    )
+    task, splitting = (task_for(one, corpus.source_format, corpus.scored) for one in (recipe, split_as or recipe))
+    drawn_apart = None if keep_repeats or drop_repeats else with_copies_together(corpus, splitting)
+    corpus = task.read(drawn_apart or corpus)
     if recipe.cut_at:
         sample = sample_of(corpus.train)
         long = [pair for pair in sample if len(pair[0]) > recipe.cut_at]
@@ -91,45 +78,31 @@ def build_corpus(
         )
         corpus = replace(corpus, notices=[*corpus.notices, notice])
     corpus = corpus.without_repeats() if drop_repeats else corpus
-    seen = {name: lines_seen(pairs, corpus, recipe) for name, pairs in corpus.test_sets.items()}
-    length = recipe.keys.test_length if recipe.keys else None  # a line that is cut short can begin a training line
-    if length or recipe.running_text or not (drawn_apart and corpus.draw and corpus.draw.test_size != 0):
-        seen[""] = lines_seen(corpus.test, corpus, recipe, length)
-    corpus = replace(corpus, seen=seen)
-    return with_held_out_keys(corpus, recipe.keys) if recipe.keys else corpus
+    seen = {name: task.seen(pairs, corpus) for name, pairs in corpus.test_sets.items()}
+    seen[""] = task.tests_seen(corpus, bool(drawn_apart and corpus.draw and corpus.draw.test_size != 0))
+    return task.finish(replace(corpus, seen=seen))
 
 
-def lines_seen(pairs: list[Pair], corpus: Corpus, recipe: Recipe, length: int | None = None) -> list[int]:
-    """The places of those that the corpus trains on. They are compared as the recipe reads them."""
-    if recipe.running_text:
-        return texts_seen(pairs, corpus.train)
-    return pairs_seen(pairs, corpus.train, corpus.source_format == "text", length, int(bool(recipe.keys)))
-
-
-def with_copies_together(corpus: Corpus, recipe: Recipe) -> Corpus | None:
-    """The splits that are ours to draw, drawn from what is distinct as the recipe reads it. None if they stay.
+def with_copies_together(corpus: Corpus, task: Task) -> Corpus | None:
+    """The splits that are ours to draw, drawn from what is distinct as the task reads it. None if they stay.
 
     A test file that repeats the training file asks how well that was learnt. Validation then stays a draw of lines,
     which asks the same, and which takes no frequent pair out of training with all its copies.
     """
-    draw, is_text = corpus.draw, corpus.source_format == "text"
+    draw, is_text, length = corpus.draw, corpus.source_format == "text", task.recipe.cut_at
     if not draw or draw.validation_size == draw.test_size == 0:
         return None
-    if draw.test_size == 0 and len(lines_seen(corpus.test, corpus, recipe, recipe.cut_at)) > OVERLAPPING * len(
-        corpus.test
-    ):
+    if draw.test_size == 0 and len(task.seen(corpus.test, corpus, length)) > OVERLAPPING * len(corpus.test):
         return None
+
+    def compared(pair: Pair) -> Pair:
+        source, target = bare(pair, is_text, length)
+        return b"" if task.alone else source, target
+
     if draw.of_passages:
         train, validation, test = split_distinct_text(corpus.in_order, draw)
     else:
-        whole, targets_alone = (
-            partial(bare, is_text=is_text, length=recipe.cut_at),
-            bool(recipe.keys or recipe.running_text),
-        )
-        compared = (lambda pair: (b"", whole(pair)[1])) if targets_alone else whole
-        train, validation, test = split_distinct_pairs(
-            corpus.in_order, draw, compared, (is_text, recipe.cut_at, targets_alone)
-        )
+        train, validation, test = split_distinct_pairs(corpus.in_order, draw, compared, (is_text, length, task.alone))
     return replace(corpus, train=train, validation=validation or corpus.validation, test=test or corpus.test)
 
 

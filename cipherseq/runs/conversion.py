@@ -9,12 +9,12 @@ from torch import nn
 from cipherseq.config.labels import settings_of, shown
 from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
-from cipherseq.inference.line_protocol import SPARE_STEPS
 from cipherseq.markers import BOS, EOS, UNK
 from cipherseq.nn.feedforward import GELU, ReLU, SwiGLU
 from cipherseq.nn.norm import RMSNorm
 from cipherseq.runs.folder import Description
 from cipherseq.runs.loading import Stored, to_predictor
+from cipherseq.tasks.protocol import SPARE_STEPS
 from cipherseq.values import GROUPS
 
 FOLDER = "ctranslate2"

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from cipherseq.data.familiarity import Familiarity
-from cipherseq.data.plain_text import PlainText
 from cipherseq.runs.folder import Description
+from cipherseq.tasks.familiarity import Familiarity
+from cipherseq.tasks.plain_text import PlainText
 
 ENGLISH_CORPORA = ("brown", "builtin")
 NOISE_ODDS, ANY_KEY_ODDS = 40.0, 6.0  # higher than usual, since this prose knows few of the words of any other

@@ -7,20 +7,18 @@ from itertools import chain
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, references_of, sample_of
-from cipherseq.data.files import Alone, Reader
 from cipherseq.data.formats import parse_lines
-from cipherseq.data.language import running_text_of
 from cipherseq.data.sides import check_no_markup, lines_matching, read_corpus_lines
 from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator, unseen_places
-from cipherseq.inference.line_protocol import LineProtocol
+from cipherseq.inference.searching import Search
 from cipherseq.metrics.summary import Diagnostics, Scores, caveats_on, floor_column, unscorable_caveats
-from cipherseq.metrics.text import baselines, bleu_signature, score_text, unscorable
+from cipherseq.metrics.text import bleu_signature, score_text, unscorable
 from cipherseq.metrics.words import bleu_tokenizer_for
-from cipherseq.runs.build import lines_seen
-from cipherseq.runs.loading import Stored, corpus_of, corpus_on_this_machine, join, read_stored
-from cipherseq.unknown_key.scores import MAIN_SET, READERS, Reading, beside_attacks
+from cipherseq.runs.loading import Stored, corpus_of, corpus_on_this_machine, join, read_stored, task_of
+from cipherseq.tasks import Task
+from cipherseq.unknown_key.scores import MAIN_SET, READERS, Reading
 
 
 @dataclass(frozen=True)
@@ -48,30 +46,9 @@ class Lines:
                 check_no_markup(lines, str(path), "--source-format")
         return files
 
-    def from_files(self, protocol: LineProtocol) -> Corpus:
-        """A corpus that is all test split, read as the model was trained."""
-        form, paths = self.source_format, self.paths
-        if protocol.running_text:
-            require(paths == self.targets, "A language model has no source. Give its text as --target alone.")
-            alone: Alone = "passages" if protocol.several_lines else "lines"
-            passages = Reader(self.layout, "text", trusting=form == "text", alone=alone).read([paths[0]] * 2)
-            return running_text_of(Corpus("files", "text", [], [], passages.pairs, passages.findings.notices))
-        require(paths != self.targets[:1], "--source and --target go together, except for a language model.")
-        of_text = form == "auto" and protocol.source_format == "text"
-        reader = Reader(self.layout, "text" if of_text else form, allow_text=False, trusting=form == "text")
-        parallel = reader.read(paths)
-        corpus = Corpus("files", parallel.findings.source_format, [], [], parallel.pairs, parallel.findings.notices)
-        return corpus.cut(protocol.cut_at) if protocol.cut_at and not self.whole else corpus
-
-
-@dataclass(frozen=True)
-class Search:
-    beam: int
-    length_penalty: float
-    batch_size: int | None
-    stepwise: bool
-    max_length: int | None
-    longest_key: int | None
+    def from_files(self, task: Task) -> Corpus:
+        corpus = task.test_files(self.paths, bool(self.pairs or self.source), self.layout, self.source_format)
+        return corpus.cut(task.protocol.cut_at) if task.protocol.cut_at and not self.whole else corpus
 
 
 @dataclass(frozen=True)
@@ -125,8 +102,8 @@ def with_overlap(corpus: Corpus, members: Sequence[Stored], trust_code: bool) ->
     seen: set[int] = set()
     for member in {member.description.corpus.fingerprint: member for member in members}.values():
         with suppress(CipherseqError, OSError):
-            trained, recipe = corpus_on_this_machine(member, trust_code), member.description.config.recipe
-            seen.update(lines_seen(corpus.test, trained, recipe, recipe.cut_at))
+            trained, task = corpus_on_this_machine(member, trust_code), task_of(member.description, trust_code)
+            seen.update(task.seen(corpus.test, trained, task.recipe.cut_at))
     return replace(corpus, seen={"": sorted(seen)})
 
 
@@ -164,31 +141,33 @@ def forced_evaluation(
     scores = evaluator.loss_of(corpus.test, forced) | {"lines": len(corpus.test)}
     unseen = evaluator.on_unseen(corpus.test, corpus.seen.get("", []), forced)
     notices = [*corpus.notices, *map(str, caveats_on(scores, diagnostics))]
-    floor = floor_column(evaluator.floors(corpus, sample_of(corpus.train)))
+    floor = floor_column(evaluator.predictor.task.floors(corpus, sample_of(corpus.train), evaluator.bleu_tokenizer))
     return Evaluation(corpus, scores, floor, {}, length, notices, [], unseen)
 
 
 def evaluate(
-    runs: Sequence[Path], lines: Lines, search: Search, bleu: Bleu, device: str, trust_code: bool
+    runs: Sequence[Path],
+    lines: Lines,
+    search: Search,
+    bleu: Bleu,
+    device: str,
+    trust_code: bool,
+    longest_key: int | None,
 ) -> Evaluation:
     members = [read_stored(run) for run in runs]
-    reading = [member.with_longest_key(search.longest_key) for member in members]
+    reading = [member.with_longest_key(longest_key) for member in members]
     predictor, config = join(reading, device, trust_code), reading[0].description.config
     if lines.paths:
-        corpus = with_overlap(lines.from_files(predictor.protocol), members, trust_code)
+        corpus = with_overlap(lines.from_files(predictor.task), members, trust_code)
     else:
-        corpus = corpus_of(members, trust_code, lines.whole, longest_key=search.longest_key)
+        corpus = corpus_of(members, trust_code, lines.whole, longest_key=longest_key)
     corpus = only(corpus, lines.test_set) if lines.test_set else corpus
     predictor = predictor.whole() if lines.whole else predictor
     pairs, protocol = corpus.test, predictor.protocol
-    evaluator = Evaluator(
-        predictor,
-        length_penalty=search.length_penalty,
-        batch_size=search.batch_size,
-        bleu_tokenizer=bleu_tokenizer_for(references_of(pairs), bleu.tokenizer or config.recipe.bleu_tokenizer),
-        # The run's own limit gives the run's own scores. It is a limit on each piece, if there are pieces.
-        max_length=search.max_length or (None if lines.paths or lines.whole else config.callbacks.decode.max_length),
-    )
+    if not (search.max_length or lines.paths or lines.whole):  # the run's own limit gives the run's own scores
+        search = replace(search, max_length=config.callbacks.decode.max_length)
+    tokenizer = bleu_tokenizer_for(references_of(pairs), bleu.tokenizer or config.recipe.bleu_tokenizer)
+    evaluator = Evaluator(predictor, search=search, bleu_tokenizer=tokenizer)
     diagnostics = evaluator.diagnostics(pairs)
     diagnostics["test_lines_in_training"] = corpus.test_lines_in_training
     diagnostics["unaligned"] = corpus.unaligned_cut
@@ -201,7 +180,7 @@ def evaluate(
     further = lines.read_beside(lines.targets[1:], len(pairs))
     if protocol.cut_at and not lines.whole:
         further = [[line.encode()[: protocol.cut_at].decode(errors="replace") for line in file] for file in further]
-    outputs = evaluator.decode(pairs, search.beam, search.stepwise)
+    outputs = evaluator.decode(pairs, search.beam)
     texts = [output.text for output in outputs]
     forced, references = evaluator.force(pairs), [references_of(pairs), *further]
     scores, signatures = bleu.scores(texts, references, evaluator.bleu_tokenizer)
@@ -216,17 +195,16 @@ def evaluate(
         *map(str, caveats_on(scores, diagnostics)),
         *predictor.tally.notices(protocol.longest_seen, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
     ]
-    floor = floor_column(baselines([], pairs, evaluator.bleu_tokenizer, corpus.floor))
-    readings = []
-    if keys := config.recipe.keys:
+    task, train = predictor.task, corpus.train
+    if lines.paths and task.has_attacks:
         try:
-            train = sample_of((corpus_of(members[:1], trust_code, download=False) if lines.paths else corpus).train)
+            train = corpus_of(members[:1], trust_code, download=False).train
         except CipherseqError:
             notices.append("The classical attacks are left out, since the model's training text cannot be read here.")
-        else:
-            ours = {MAIN_SET: [output.data for output in outputs]}
-            attacks = beside_attacks(ours, corpus, train, keys, evaluator.bleu_tokenizer)
-            floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
+    floor, readings = floor_column(task.floors(corpus, [], tokenizer)), []
+    if train and task.has_attacks:
+        attacks = task.attacks({MAIN_SET: [output.data for output in outputs]}, corpus, sample_of(train), tokenizer)
+        floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
     return Evaluation(
         corpus, scores, floor, signatures, protocol.piece_length, notices, readings, unseen, evaluator.bleu_tokenizer
     )

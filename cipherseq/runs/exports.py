@@ -19,6 +19,7 @@ from cipherseq.runs.folder import Description, Metrics, read_metrics
 from cipherseq.runs.loading import Stored, read_checkpoint
 from cipherseq.runs.privacy import redacted
 from cipherseq.storage import LOCK, sole_writer, write_file
+from cipherseq.tasks import task_for
 from cipherseq.unknown_key.scores import KNOWN, reading_rows
 
 LEAKAGE = {
@@ -60,12 +61,9 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         table = markdown_table(reading_rows(metrics.readings))
         scores += f"\n\nA cell has the characters right, and then the lines exact. {KNOWN}\n\n{table}"
     leakage = "".join(f" {note.format(value)}" for name, note in LEAKAGE.items() if (value := getattr(recipe, name)))
-    task, use = "translation", 'cipherseq.load("path/to/this/folder").predict(lines)'
-    if recipe.running_text:
-        task, use = "text-generation", 'cipherseq.load("path/to/this/folder").generate("The")'
+    task = task_for(recipe.changed(task=None), description.protocol.source_format, description.protocol.scored)
+    if not task.reads_source:
         leakage = f" It sees at most {recipe.piece_length} bytes at once." if recipe.piece_length else ""
-    elif description.protocol.scored:
-        use = 'from cipherseq import evaluate\n\nevaluate.run("path/to/this/folder")'
     if recipe.crops and recipe.crops.spliced:
         leakage += " Crops are spliced if each training target byte follows from its source byte and its offset."
     if config.aligns_subwords:
@@ -78,7 +76,7 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
         scores += f"\n\n{markdown_text(warning)}"
     return f"""---
 library_name: cipherseq
-pipeline_tag: {task}
+pipeline_tag: {"translation" if task.reads_source else "text-generation"}
 tags: [cipherseq, seq2seq]
 ---
 
@@ -104,7 +102,7 @@ The corpus's own terms of use still apply.
 ```python
 import cipherseq
 
-{use}
+{task.usage}
 ```
 """
 

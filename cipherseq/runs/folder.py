@@ -8,12 +8,12 @@ from cipherseq.config.components import check_trusted
 from cipherseq.config.labels import MACHINE, difference
 from cipherseq.config.overrides import DATA_PATHS, key_of, unquoted
 from cipherseq.config.schema import Config
-from cipherseq.data.familiarity import Familiarity
 from cipherseq.errors import CipherseqError, require
-from cipherseq.inference.line_protocol import LineProtocol
 from cipherseq.limits import BLEU_TOKENIZERS
 from cipherseq.metrics.summary import TEXT_METRICS, Diagnostics, Scores, above_the_floor, ignores_source
 from cipherseq.runs import records
+from cipherseq.tasks.familiarity import Familiarity
+from cipherseq.tasks.protocol import LineProtocol
 from cipherseq.unknown_key.scores import Reading
 from cipherseq.values import Checked, Hex
 

@@ -28,6 +28,7 @@ from cipherseq.runs import migrations, records
 from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
 from cipherseq.runs.english import familiarity_of
 from cipherseq.runs.folder import Description, read_config
+from cipherseq.tasks import Task, task_for
 from cipherseq.tokenizers.pair import TokenizerPair
 
 
@@ -149,6 +150,12 @@ READ_THE_WEIGHTS = ("nn/", "models/", "patching/", "tokenizers/")
 DOWNLOADED = ("cipherseq.data.brown.brown", "cipherseq.data.multi30k.multi30k")
 
 
+def task_of(description: Description, trust_code: bool) -> Task:
+    recipe, protocol = description.config.recipe, description.protocol
+    check_trusted(recipe.task, "This model's task", trust_code)
+    return task_for(recipe, protocol.source_format, protocol.scored).knowing(protocol, familiarity_of(description))
+
+
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
     description, now = stored.description, edits()
     for file, digest in description.config.edits.items():
@@ -164,7 +171,7 @@ def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
             model = build_model(description.config.model, tokenizers)
         model.load_state_dict(stored.weights)
-        return Predictor(model.eval(), tokenizers, description.protocol, familiarity_of(description))
+        return Predictor(model.eval(), tokenizers, task_of(description, trust_code))
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise CipherseqError(
             f"{stored.path} is damaged: its config, tokenizers and weights do not agree ({error!r})."
@@ -189,16 +196,12 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             f"{names}: their vocabularies differ. Train the members on the same data with the same tokenizer.",
         )
         require(
-            bool(other.protocol.longest_key) == bool(first.protocol.longest_key),
-            f"{names}: only one of them was trained on random keys.",
-        )
-        require(
-            len({(p.protocol.running_text, p.protocol.scored) for p in (first, other)}) == 1,
+            len({(type(p.task), p.protocol.scored) for p in (first, other)}) == 1,
             f"{names}: they have learnt different kinds of task.",
         )
         require(
-            len({(p.protocol.piece_length, p.protocol.source_format == "text") for p in (first, other)}) == 1,
-            f"{names}: they read lines differently. Train them on one kind of source with one recipe.piece_length.",
+            other.protocol.piece_length == first.protocol.piece_length,
+            f"{names}: they read lines differently. Train them with one recipe.piece_length.",
         )
     if others:
         protocol = first.protocol.changed(
@@ -207,8 +210,8 @@ def join(members: Sequence[Stored], device: str, trust_code: bool) -> Predictor:
             longest_key=max(p.protocol.longest_key or 0 for p in predictors) or None,
             aligned=all(p.protocol.aligned for p in predictors),
         )
-        familiarity = next((p.familiarity for p in predictors if p.familiarity), None)
-        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, protocol, familiarity)
+        task = first.task.knowing(protocol, next(filter(None, (p.task.familiarity for p in predictors)), None))
+        first = Predictor(Ensemble([p.model for p in predictors]).eval(), first.tokenizers, task)
     first.model.to(check_device(device))
     return first
 
@@ -228,7 +231,7 @@ def corpus_of(
         f"{first.path} was exported without its data settings, which --with-data keeps. Pass --source and --target, "
         "or --pairs.",
     )
-    check_trusted(config.data, first.path, trust_code)
+    check_trusted([config.data, config.recipe.task], first.path, trust_code)
     # Someone else's file must not choose where this machine connects to, so downloads use our own address.
     data = {key: value for key, value in config.data.items() if key != "url"}
     if data.get("_target_") in DOWNLOADED and not download:

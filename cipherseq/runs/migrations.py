@@ -175,6 +175,8 @@ def component(target: str) -> Record:
 
 def to_format_3(record: Record, path: Path) -> None:
     record.get("curves", {})["terms"] = {}
+    if protocol := record.get("cipherseq", record).get("protocol"):
+        protocol["decodes"] = not (protocol.get("running_text") or protocol.get("scored"))
     for config in configs_in(record, path):
         model, data = config["model"], config["data"]
         if "residual" in model and model["_target_"].startswith("cipherseq.models."):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
-from cipherseq.config.checks import check_new_run
 from cipherseq.config.compose import compose_quoted, launcher_settings, sweep_choices, typed
 from cipherseq.config.labels import RATE, difference, losses_compare, shown, training_differences
 from cipherseq.config.overrides import job_name, jobs_of, key_of, overrides_in, quote_literals
@@ -16,6 +15,7 @@ from cipherseq.jobs.runner import Launcher
 from cipherseq.limits import MAX_STUDY_CONFIGS
 from cipherseq.runs import records
 from cipherseq.runs.build import build_corpus
+from cipherseq.runs.checks import check_new_run
 from cipherseq.runs.folder import read_config
 from cipherseq.study.design import BUDGETS, MARGIN, Trial
 from cipherseq.study.folder import Study, StudyRecord

@@ -8,7 +8,6 @@ from lightning import Callback, LightningModule, Trainer
 
 from cipherseq.config.schema import DecodeSettings
 from cipherseq.data.corpus import Pair, references_of
-from cipherseq.data.formats import to_text
 from cipherseq.inference.searching import Unbeatable
 from cipherseq.metrics.summary import bleu_label
 from cipherseq.terminal import terminal
@@ -26,7 +25,7 @@ class DecodeMetrics(Callback):
 
     def __init__(self, settings: DecodeSettings) -> None:
         self.validation_lines, self.validation_beam = settings.validation_lines, settings.validation_beam
-        self.beam, self.samples, self.stepwise = settings.beam, settings.samples, settings.stepwise
+        self.beam, self.samples = settings.beam, settings.samples
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: HeldOut, *_: Any, **__: Any
@@ -36,10 +35,10 @@ class DecodeMetrics(Callback):
         if not pairs:
             return
         unbeatable: Unbeatable = {}
-        greedy = module.evaluator.decode(pairs, 1, self.stepwise, unbeatable)
+        greedy = module.evaluator.decode(pairs, 1, unbeatable)
         scores = {"val": module.evaluator.score(pairs, greedy)}
         if self.validation_beam and self.beam > 1:
-            wide = module.evaluator.decode(pairs, self.beam, self.stepwise, unbeatable)
+            wide = module.evaluator.decode(pairs, self.beam, unbeatable)
             scores["val_beam"] = module.evaluator.score(pairs, wide)
         module.record({f"{stage}/{name}": value for stage in scores for name, value in scores[stage].items()})
         self._show(trainer, module, scores["val"], references_of(pairs), [output.text for output in greedy])
@@ -53,23 +52,23 @@ class DecodeMetrics(Callback):
         evaluator, results, references = module.evaluator, module.results, references_of(batch.pairs)
         unbeatable: Unbeatable = {}
         started = time.perf_counter()
-        greedy = evaluator.decode(batch.pairs, 1, self.stepwise, unbeatable)
+        greedy = evaluator.decode(batch.pairs, 1, unbeatable)
         results["cost"]["decode_seconds"] = time.perf_counter() - started
         results["test"] |= evaluator.score(batch.pairs, greedy)
         results["diagnostics"]["wrong_length_outputs"] = sum(output.wrong_length for output in greedy)
-        written = bytes.hex if evaluator.predictor.protocol.reads_a_cipher else to_text
+        written = evaluator.predictor.task.written
         results["predictions"] = [
             {"source": written(source), "reference": reference, "prediction": output.text, "cut": output.cut}
             for (source, _), reference, output in zip(batch.pairs, references, greedy, strict=True)
         ]
         if self.beam > 1:
-            wide = evaluator.decode(batch.pairs, self.beam, self.stepwise, unbeatable)
+            wide = evaluator.decode(batch.pairs, self.beam, unbeatable)
             results["test_beam"] = {"beam": self.beam, **evaluator.score(batch.pairs, wide)}
             for row, output in zip(results["predictions"], wide, strict=True):
                 row["beam_prediction"] = output.text
         module.greedy = {MAIN_SET: greedy}
         for name, pairs in batch.test_sets.items():
-            further = evaluator.decode(pairs, 1, self.stepwise)
+            further = evaluator.decode(pairs, 1)
             results["test_sets"][name] |= evaluator.score(pairs, further)
             module.greedy[name] = further
         self._show(trainer, module, results["test"], references, [output.text for output in greedy])

@@ -15,10 +15,10 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from cipherseq.data.corpus import Pair
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator
-from cipherseq.inference.predictor import Output
 from cipherseq.kernels.threads import THREADS
 from cipherseq.nn.losses import collected_losses
 from cipherseq.runs.folder import Description
+from cipherseq.tasks.protocol import Output
 from cipherseq.training.datamodule import Batch, HeldOut
 from cipherseq.training.objectives import Inputs, Objective, checked_losses
 
@@ -174,7 +174,7 @@ class Seq2SeqModule(LightningModule):
         for name, pairs in split.test_sets.items():
             self.results.setdefault("test_sets", {})[name] = self._test_loss(pairs, name)
         diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
-        if self.config.score_test == "all" and not self.config.recipe.running_text:
+        if self.config.score_test == "all" and self.evaluator.predictor.task.reads_source:
             diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs, self.forced[""])
         self.results["diagnostics"] |= diagnostics
 

@@ -31,7 +31,7 @@ from cipherseq.training.module import Seq2SeqModule
 from cipherseq.training.setup import Setup
 from cipherseq.training.trainer import notices_on_settings
 from cipherseq.training.weights import count_seen_by_origin
-from cipherseq.unknown_key.scores import beside_attacks, show_readings
+from cipherseq.unknown_key.scores import show_readings
 
 
 def describe(config: Config, setup: Setup, earlier: Description | None) -> Description:
@@ -45,7 +45,7 @@ def describe(config: Config, setup: Setup, earlier: Description | None) -> Descr
         corpus=CorpusFacts(
             name=corpus.name, fingerprint=corpus.fingerprint, lines=lines, repeats_left_out=corpus.repeats_left_out
         ),
-        familiarity=predictor.familiarity,
+        familiarity=predictor.task.familiarity,
         sampled=len(setup.sample) < len(corpus.train),
         test_lines_in_origin=earlier.test_lines_in_origin if earlier else count_seen_by_origin(config, corpus),
     )
@@ -126,11 +126,10 @@ def finish(setup: Setup, module: Seq2SeqModule, trainer: Trainer, folder: Path) 
     key, others = None, {}
     if config.score_test == "all":
         key = recover_key(setup.sample) if setup.predictor.protocol.decodes else None
-        others = module.evaluator.floors(corpus, setup.sample)
-        if keys := config.recipe.keys:
-            ours = {name: [output.data for output in outputs] for name, outputs in module.greedy.items()}
-            attacks = beside_attacks(ours, corpus, setup.sample, keys, setup.bleu_tokenizer)
-            others, results["readings"] = others | attacks.baselines, attacks.readings
+        task, about = setup.predictor.task, (corpus, setup.sample, setup.bleu_tokenizer)
+        attacks = task.attacks({name: [one.data for one in found] for name, found in module.greedy.items()}, *about)
+        others = task.floors(*about) | attacks.baselines
+        results |= {"readings": attacks.readings} if attacks.readings else {}
     metrics = Metrics(
         **dict(facts_of(setup, module.description)),
         **results,

@@ -10,6 +10,7 @@ from cipherseq.config.schema import Config
 from cipherseq.edits import check_imported_as_saved, check_runs_as
 from cipherseq.errors import Diverged, require
 from cipherseq.inference.evaluator import Evaluator
+from cipherseq.inference.searching import Search
 from cipherseq.runs import records
 from cipherseq.runs.build import check_components, has_finished_as
 from cipherseq.runs.folder import check_no_foreign_files, check_unused
@@ -62,8 +63,8 @@ def prepare(config: Config, folder: Path) -> tuple[Setup, Seq2SeqModule]:
     if config.check_components and not earlier and (config.edits or foreign_targets(config.model)):
         check_components(config.model, setup.predictor.tokenizers, setup.predictor.model, CHECK_CAN_BE_SKIPPED)
     description = results.describe(config, setup, earlier)
-    limit = config.callbacks.decode.max_length
-    evaluator = Evaluator(setup.predictor, bleu_tokenizer=setup.bleu_tokenizer, max_length=limit)
+    search = Search(stepwise=config.callbacks.decode.stepwise, max_length=config.callbacks.decode.max_length)
+    evaluator = Evaluator(setup.predictor, search=search, bleu_tokenizer=setup.bleu_tokenizer)
     module = Seq2SeqModule(evaluator, build_optimisation(config, setup), description)
     module.results["diagnostics"] = results.diagnose_data(description, setup, is_new=not earlier)
     return setup, module
@@ -74,7 +75,7 @@ def fit_and_test(setup: Setup, module: Seq2SeqModule, folder: Path) -> None:
     trainer = build_trainer(config, setup, folder)
     validation = setup.corpus.validation[: config.recipe.validation_lines]
     corpus, predictor = replace(setup.corpus, validation=validation), setup.predictor
-    unscored = predictor.protocol.unscored(predictor.tokenizers.target)
+    unscored = predictor.task.unscored(predictor.tokenizers.target)
     data = CorpusDataModule(corpus, setup.sampler, config.recipe.loss_per, unscored)
     last_checkpoint = next(iter(records.checkpoints_in(folder)), None)
 

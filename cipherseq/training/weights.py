@@ -14,11 +14,11 @@ from cipherseq.config.compose import origin_of
 from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.overlap import pairs_seen, texts_seen
 from cipherseq.errors import CipherseqError, require
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
 from cipherseq.runs.loading import Stored, corpus_on_this_machine, read_stored
+from cipherseq.tasks import task_for
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.values import GROUPS
 
@@ -152,24 +152,18 @@ def corpus_behind(stored: Stored, config: Config, corpus: Corpus) -> Corpus:
 
 def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
     """Of the test lines, as far as they can be traced. None if it is unknown whether there are any."""
-    lines = [pair for pairs in (corpus.test, *corpus.test_sets.values()) for pair in pairs]
-    lines = corpus.test if config.recipe.keys else lines  # its further sets are the starts of those lines
-    is_text = corpus.source_format == "text"
+    task, all_read = task_for(config.recipe, corpus.source_format, corpus.scored), True
     seen: set[int] = set()
-    keys, all_read = config.recipe.keys, True
     try:
         for stored in ancestors(config):
-            cuts = config.recipe.cut_at, stored.description.config.recipe.cut_at, keys.test_length if keys else None
-            length = min(filter(None, cuts), default=None)
+            theirs = task_for(stored.description.config.recipe)
+            length = min(filter(None, (config.recipe.cut_at, theirs.recipe.cut_at)), default=None)
             try:
                 earlier = corpus_behind(stored, config, corpus)
             except CipherseqError:  # its data is gone, but that of the runs before it may not be
                 all_read = False
                 continue
-            if config.recipe.running_text or stored.description.config.recipe.running_text:
-                seen.update(texts_seen(lines, earlier.train))
-            else:  # a plain text counts under any key
-                seen.update(pairs_seen(lines, earlier.train, is_text, length, first_side=0 if is_text else 1))
+            seen.update((task if theirs.reads_source else theirs).seen_earlier(corpus, earlier, length))
     except CipherseqError:
         all_read = False
     return len(seen) if seen or (config.origin and all_read) else None

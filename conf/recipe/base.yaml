@@ -9,6 +9,7 @@ recipe:
   tokenizer: bytes     # what tokenizer=auto stands for
   rope_base: 10000
   kv_heads: 2          # of model/attention=gqa
+  task: null           # {_target_: a subclass of Task}; null goes by `keys`, `running_text` and the corpus
   crops: null          # train on random crops of aligned pairs
   keys: null           # encipher the targets under fresh random keys, in place of the corpus's sources
   running_text: false  # or model the targets as running text, with no source

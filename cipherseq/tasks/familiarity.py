@@ -22,7 +22,7 @@ import numpy as np
 from cipherseq.cipher import key_between, xor
 from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Corpus, Pair
-from cipherseq.data.plain_text import ANY_KEY_ODDS, PlainText
+from cipherseq.tasks.plain_text import ANY_KEY_ODDS, PlainText
 from cipherseq.values import Checked, CountOrNull, Hex, Whole
 
 FALSE_ALARMS = 0.01  # a smaller share of the validation lines than this may be called unfamiliar

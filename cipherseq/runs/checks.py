@@ -1,13 +1,9 @@
-"""Refuses settings that do not go together or are past a limit, and finds keys that nothing reads."""
+"""Refuses settings that do not go together, or that are past a limit."""
 
-import re
-from collections.abc import Iterator
-
-from cipherseq.config.components import is_component, nearest
-from cipherseq.config.schema import Callbacks, Config, Crops, TrainerSettings
+from cipherseq.config.schema import Config, Crops
 from cipherseq.errors import require
 from cipherseq.limits import MAX_CROP_TOKENS, MAX_EPOCHS, MAX_MODEL_SIZES
-from cipherseq.values import Checked
+from cipherseq.tasks import task_for
 
 
 def check_config(config: Config) -> None:
@@ -25,10 +21,6 @@ def check_config(config: Config) -> None:
         f"model.tie_embeddings={tied} needs one vocabulary. Set tokenizer.shared=true or model.tie_embeddings=output.",
     )
     require(
-        not (recipe.monitors_decoding and (recipe.running_text or config.data.get("scored"))),
-        f"recipe.monitor={recipe.monitor} needs decoded lines, and this task has none. Use recipe.monitor=val/loss.",
-    )
-    require(
         not recipe.monitors_decoding or config.callbacks.decode.validation_lines != 0,
         f"recipe.monitor={recipe.monitor} needs decoded lines. Raise callbacks.decode.validation_lines.",
     )
@@ -38,27 +30,11 @@ def check_config(config: Config) -> None:
         or (tokenizer.kind == "bytes" and tokenizer.source_size),
         "tokenizer.source_unit=bit needs tokenizer=bpe, a tokenizer.source_size and tokenizer.shared=false.",
     )
-    require(
-        not config.data.get("scored") or tokenizer.sides[1] == "bytes",
-        "data.scored counts single symbols, so the target must be read as bytes. Use recipe=synthetic.",
-    )
-    if recipe.running_text:
-        require(not (recipe.keys or config.data.get("scored")), "Running text takes no recipe.keys or data.scored.")
-        require(tokenizer.kind != "words", "Running text is cut through words. Use tokenizer=bpe or tokenizer=bytes.")
     if recipe.crops:
         check_crops(config, recipe.crops)
-    if keys := recipe.keys:
-        require(keys.shortest <= keys.longest, "recipe.keys.shortest must not exceed recipe.keys.longest.")
-        require(
-            tokenizer.kind == "bytes" or not (tokenizer.source_size or tokenizer.shared),
-            "Under random keys, a source can only be read as bytes. Use tokenizer=bytes.",
-        )
     if lengths := config.model.get("key_lengths"):
         require(lengths[0] <= lengths[1], "model.key_lengths holds the shortest and then the longest, as in [1,12].")
-        require(
-            not keys or (lengths[0] <= keys.shortest and keys.longest <= lengths[1]),
-            "model.key_lengths leaves out some lengths of recipe.keys, so the model could not read those lines.",
-        )
+    task_for(recipe, scored=config.data.get("scored")).check(config)
 
 
 def check_crops(config: Config, crops: Crops) -> None:
@@ -88,30 +64,3 @@ def check_new_run(config: Config) -> None:
         sizes["recipe.batch_tokens"] = config.recipe.batch_tokens, MAX_CROP_TOKENS
     for key, (size, most) in sizes.items():
         require(not isinstance(size, int | float) or size <= most, f"{key}={size} is past the limit of {most:,}.")
-
-
-def keys_of(section: Checked, prefix: str = "") -> Iterator[tuple[str, bool]]:
-    """Each key, and whether it is read. A component's keys are checked when it is built."""
-    for name, value in section:
-        key = prefix + name
-        if name not in type(section).model_fields:
-            handed_on = isinstance(section, TrainerSettings) or is_component(section.model_extra)
-            yield key, handed_on or (isinstance(section, Callbacks) and is_component(value))
-        elif isinstance(value, Checked):
-            yield from keys_of(value, f"{key}.")
-        elif isinstance(value, dict) and key not in ("code", "edits"):
-            yield from ((f"{key}.{inner}", is_component(value)) for inner in value)
-        else:
-            yield key, True
-
-
-def unread_warnings(config: Checked, unresolved: str) -> list[str]:
-    """`unresolved` is the config's text before interpolation. A key that `${...}` names there is read."""
-    interpolated = set(re.findall(r"\w+", " ".join(re.findall(r"\$\{[^}]*", unresolved))))
-    keys = dict(keys_of(config))
-    real = [key for key, read in keys.items() if read and not key.endswith(("_", "overrides"))]
-    return [
-        f"Warning: nothing reads {key}, so it changes nothing. The nearest real key is {nearest(key, real)}."
-        for key, read in keys.items()
-        if not read and key.rpartition(".")[2] not in interpolated
-    ]
