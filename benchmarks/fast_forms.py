@@ -1,0 +1,110 @@
+"""What each fast form gains: a whole command without it, over the same command with it.
+
+The two run at the same time on one thread each, so that both meet the same machine. The models that `predict` needs
+are trained first, and kept in runs/fast-forms. `data=multi30k` downloads 1 MB.
+"""
+
+import argparse
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from os import environ
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+FOLDER = Path("runs/fast-forms")
+MODELS = {
+    "default": "data=brown",
+    "translation": "data=multi30k recipe=translation trainer.max_steps=300 callbacks.decode.beam=1",
+}
+DECIPHER = f"predict {FOLDER}/default --input {FOLDER}/default.txt"
+TRANSLATE = f"predict {FOLDER}/translation --input {FOLDER}/translation.txt"
+C1, PROSE = "train data=brown experiment=c1", "train data=brown experiment=prose"
+REFERENCE = "train data=brown recipe=reference trainer.max_steps=4 recipe.validation_lines=1 score_test=none"
+# For each form: a command that it serves, and either its class or a name with the value that turns it off.
+FORMS: dict[str, tuple[str, str, Any]] = {
+    "attention": (REFERENCE, "FusedDotProduct", None),
+    "dropout": (REFERENCE, "kernels.dropout:is_transformed", lambda: True),
+    "layernorm": (C1, "FusedLayerNorm", None),
+    "rmsnorm": (f"{C1} model/norm=rmsnorm", "FusedRMSNorm", None),
+    "recurrent": ("train data=brown model=lstm trainer.max_steps=600", "FusedRNN", None),
+    "delta": (f"{PROSE} model/mixer=delta", "ChunkedDeltaRule", None),
+    "onednn": (REFERENCE, "kernels.linear:HAS_ONEDNN", False),
+    "patterns": (DECIPHER, "kernels.patterns:DENSE_KEYS", 10**9),
+    "cache": (f"{TRANSLATE} --beam 5", "kernels.stack:only_attends", lambda stack: False),
+    "parallel": (DECIPHER, "inference.searching:checker_for", lambda model: None),
+    "short": (C1, "kernels.attention:FEW_KEYS", 0),
+    "short-default": ("train data=brown", "kernels.attention:FEW_KEYS", 0),
+    "short-prose": (PROSE, "kernels.attention:FEW_KEYS", 0),
+    "flat": (f"{TRANSLATE} --beam 5", "kernels.stack:can_flatten", lambda stack: False),
+    "flat-greedy": (TRANSLATE, "kernels.stack:can_flatten", lambda stack: False),
+    "streaming": (f"{TRANSLATE} --beam 5", "kernels.streaming:HAS_PREFETCH", False),
+    "chunks": (DECIPHER, "kernels.stack:CACHED_VALUES", 10**12),
+    "settled": (DECIPHER, "kernels.checkers:start_for", lambda *_: 0),
+}
+
+
+def turn_off(form: str) -> None:
+    from cipherseq import kernels
+
+    _, name, value = FORMS[form]
+    if ":" in name:
+        module, _, attribute = name.partition(":")
+        setattr(resolve_name(f"cipherseq.{module}"), attribute, value)
+    else:
+        del kernels.FAST_FORMS[getattr(kernels, name)]
+
+
+def seconds_of(form: str, without: bool) -> float:
+    started, command = time.perf_counter(), [sys.executable, "-m", "benchmarks.fast_forms", form, "--child"]
+    environment = environ | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run([*command, *["--without"] * without], env=environment, capture_output=True, text=True)
+    if done.returncode not in (0, 3):  # `predict` gives 3 for a marked or cut line
+        sys.exit(done.stderr)
+    return time.perf_counter() - started
+
+
+def prepare(multi30k: str | None) -> None:
+    from cipherseq.runs.records import PREDICTIONS, read_predictions
+    from cipherseq.train import run
+
+    for name, overrides in MODELS.items():
+        place = [f"data.path={multi30k}"] if multi30k and "multi30k" in overrides else []
+        rows = read_predictions(run([*overrides.split(), *place], FOLDER / name) / PREDICTIONS)
+        (FOLDER / f"{name}.txt").write_text("".join(f"{row['source']}\n" for row in rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("forms", nargs="*", help=f"any of {', '.join(FORMS)}")
+    parser.add_argument("--multi30k", help="a folder that holds its files")
+    for flag in ("--child", "--without"):
+        parser.add_argument(flag, action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.child:
+        from cipherseq.imports import without_collecting
+
+        with without_collecting():
+            import cipherseq.kernels  # noqa: F401
+        if args.without:
+            turn_off(args.forms[0])
+        with tempfile.TemporaryDirectory() as folder:
+            name, *arguments = FORMS[args.forms[0]][0].split()
+            sys.argv = [name, *arguments, *[f"hydra.run.dir={folder}/run"] * (name == "train")]
+            runpy.run_module(f"cipherseq.{name}", run_name="__main__", alter_sys=True)
+        return
+    prepare(args.multi30k)
+    for form in args.forms or FORMS:
+        with ThreadPoolExecutor(2) as pool:
+            ours, without = pool.map(seconds_of, [form] * 2, [False, True])
+        print(
+            f"{form}: {ours:.1f} s with it, {without:.1f} s without, {without / ours:.2f}. {FORMS[form][0]}", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
