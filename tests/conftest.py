@@ -1,11 +1,13 @@
+import gc
 import importlib
 import io
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import made_up_lines, write_corpus
+from helpers import LAST_OF_FORMAT_2, MODELS, QUICK_MODELS, RELEASES, made_up_lines, write_corpus
 from hypothesis import settings
 
 from cipherseq.cli.exits import clean_exit
@@ -14,6 +16,20 @@ from cipherseq.kernels import linear, stack, streaming
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The whole matrix of models, and the runs of all releases but the last, are left to the slow suite."""
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        is_other_model = given.get("name") in MODELS and given["name"] not in QUICK_MODELS
+        is_older_run = any(
+            Path(given.get("folder", "")).is_relative_to(one) for one in RELEASES if one != LAST_OF_FORMAT_2
+        )
+        if is_other_model or is_older_run:
+            item.add_marker(pytest.mark.slow)
+    gc.freeze()  # or every collection searches all that torch has imported
 
 
 @pytest.fixture(autouse=True)

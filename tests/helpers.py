@@ -58,6 +58,7 @@ def unpacked(archive):
 
 RELEASES = [unpacked(archive) for archive in sorted(FIXTURES.glob("release-*.tar.xz"))]
 LAST_OF_FORMAT_1 = FIXTURES / "release-0.2.0-f26e1ab"
+LAST_OF_FORMAT_2 = FIXTURES / "release-0.3.0-00f621b"
 KEY = b"Kq7"
 VOCABULARY = 9
 
@@ -149,6 +150,8 @@ ARCHITECTURES = {
     "lstm-rnn": partial(LSTMSeq2Seq, width=8, cells=12, layers=1, init_range=0.3, cell="rnn", reverse_source=False),
 }
 MODELS = [*ARCHITECTURES, "ensemble"]
+# Between them these have every model and most parts. `make test-slow` has the others.
+QUICK_MODELS = ("transformer", "transformer-t5", "decoder-hybrid", "blt-entropy", "blt-alibi", "lstm-attends")
 
 
 def random_rows(lengths, seed=0, vocabulary=VOCABULARY):

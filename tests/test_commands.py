@@ -150,17 +150,20 @@ def imported_by(*arguments):
     return {line.rpartition("|")[2].strip() for line in report.splitlines()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["train", "prepare", "predict", "evaluate", "rescore", "report", "export", "draw"])
 def test_help_imports_nothing_heavy(name):
     imported = imported_by(f"cipherseq.{name}", "--help")
     assert "cipherseq.errors" in imported and not imported & {"torch", "matplotlib", "lightning"}
 
 
+@pytest.mark.slow
 def test_predict_needs_neither_lightning_nor_hydra(source):
     imported = imported_by("cipherseq.predict", RUN, "--input", source)
     assert {"torch", LINES[0]} <= imported and not imported & {"lightning", "hydra", "torchmetrics"}
 
 
+@pytest.mark.slow
 def test_the_console_command_has_a_version_and_every_command(tmp_path):
     def console(*arguments):
         program = Path(sys.executable).with_name("cipherseq")

@@ -53,6 +53,7 @@ def parameters(config, source_size, target_size):
         return sum(p.numel() for p in build_model(config.model, TokenizerPair(*sides)).parameters())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_choice_composes_into_a_valid_trusted_config(choice):
     config = config_from([choice, *(extra for start, extra in NEEDS.items() if choice.startswith(start))])
@@ -109,6 +110,7 @@ def test_job_folders_are_short_flat_and_distinct():
     assert job_name(["seed=1", "model/norm=rmsnorm"]) == "norm=rmsnorm,seed=1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides, fix",
     [
@@ -150,6 +152,7 @@ def test_a_model_that_cannot_fit_in_memory_is_refused(corpus, monkeypatch):
         build(config_from(corpus))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "key, nearest",
     [
@@ -168,7 +171,7 @@ def test_a_key_that_nothing_reads_gets_a_warning_with_the_nearest_real_key(comma
 
 
 def test_keys_that_are_read_get_no_warning(capsys):
-    mine = ["+size=32", "model.width=${size}", "+trainer.deterministic=true", "+callbacks.mine._target_=a.B"]
+    mine = ["+wide=32", "model.width=${wide}", "+trainer.deterministic=true", "+callbacks.mine._target_=a.B"]
     config = config_from([*mine, "logger=wandb", "data.key=007"])
     assert (config.model["width"], config.data["key"]) == (32, "007") and capsys.readouterr().err == ""
 
@@ -188,7 +191,7 @@ def test_a_run_never_replaces_someone_elses_config(command, corpus, tmp_path):
 
 
 def test_the_length_limit_leaves_room_for_every_training_target(tmp_path):
-    source = write_lines(tmp_path / "s", ["x" * (1 + n % 4) for n in range(20)])
+    source = write_lines(tmp_path / "s", ["x" * (1 + n % 4) + chr(103 + n) for n in range(20)])
     target = write_lines(tmp_path / "t", ["a long way to say so little, and then some"] * 20)
     setup = build(
         config_from(

@@ -12,6 +12,7 @@ from cipherseq.cipher import xor
 C1 = [*TINY["transformer"], *QUIET, "experiment=c1", "score_test=none", "recipe.schedule.warmup_steps=5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -29,6 +30,7 @@ def test_ctranslate2_writes_what_we_write(changes, corpus, tmp_path, monkeypatch
     assert [names["translate"](xor(line.encode(), KEY)).decode() for line in lines] == ours and len(set(ours)) > 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

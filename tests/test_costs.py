@@ -121,6 +121,7 @@ def test_seconds_are_never_divided_by_yardsticks():
     assert step_cost(True, True) == pytest.approx(2) and step_cost(True, False) is None
 
 
+@pytest.mark.slow
 def test_the_validation_curve_has_ten_points_and_changes_no_weight(corpus, tmp_path, monkeypatch):
     settings = [*corpus, *SMALL, "trainer.max_steps=100", "model.dropout=0.1", "recipe.batch_size=2"]
     run = train.run(settings, tmp_path / "with")

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import FIXTURES, QUIET, ROOT, TINY, finish, random_ids, start, tiny_model, write_lines
+from helpers import LAST_OF_FORMAT_2, QUIET, ROOT, TINY, finish, random_ids, start, tiny_model, write_lines
 
 from cipherseq.cli.exits import clean_exit
 from cipherseq.data import reader
@@ -149,7 +149,7 @@ def test_without_a_terminal_progress_comes_in_plain_lines(in_a_notebook, corpus,
 def test_a_run_begun_on_a_gpu_goes_on_without_one_and_records_that(tmp_path, command, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    release = FIXTURES / "release-0.3.0-00f621b"
+    release = LAST_OF_FORMAT_2
     folder, gpu = shutil.copytree(release / "halfway", tmp_path / "run"), {"accelerator": "cuda", "compile": True}
     config = records.read_record(folder / records.CONFIG)
     config["trainer"] |= gpu | {"precision": "bf16-mixed"}

@@ -142,7 +142,7 @@ def test_a_looped_stack_equals_a_deep_one_with_the_same_blocks():
     deep.load_state_dict(looped.state_dict(), strict=False)
     for depth, block in enumerate(deep.decoder.blocks):
         block.load_state_dict(looped.decoder.blocks[depth % 2].state_dict())
-    source, target = random_ids([3, 5]), random_ids([6, 2], 1)
+    source, target = random_ids([3, 5]), random_ids([6, 6], 1)
     assert_close(looped(source, target), deep(source, target))
 
 

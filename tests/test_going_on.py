@@ -143,6 +143,7 @@ def test_an_exported_sweep_does_not_name_the_run_that_it_began_with(first, tmp_p
         assert ("secret" in shown) == with_data
 
 
+@pytest.mark.slow
 def test_a_tilde_is_the_home_folder(first, tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))

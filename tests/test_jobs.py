@@ -68,6 +68,7 @@ def test_a_killed_job_goes_on_once_and_a_fault_in_the_users_code_is_named(corpus
     assert "SIGNONE" in faulty and "Traceback" in (tmp_path / "faulty" / records.LOG).read_text()
 
 
+@pytest.mark.slow
 def test_a_job_waits_for_another_process_that_is_running_it(corpus, tmp_path, capsys):
     job, held, order = (
         Job(config_from([*corpus, *SHORT, "trainer.max_steps=1"]), tmp_path / "job"),
@@ -87,6 +88,7 @@ def test_a_job_waits_for_another_process_that_is_running_it(corpus, tmp_path, ca
     assert failures_of(job) == [""] and order == [False] and capsys.readouterr().out.count("waiting for another") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
 def test_the_workers_of_a_stopped_sweep_save_and_end(number, corpus, tmp_path):
     sweep = ["-m", *corpus, *SHORT, "trainer.max_steps=1000000", "seed=1,2,3,4", f"hydra.sweep.dir={tmp_path}/sweep"]

@@ -30,6 +30,7 @@ def conf(tmp_path):
     return tmp_path / "conf"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "typed, labels",
     [

@@ -114,6 +114,7 @@ def test_a_card_without_bf16_gets_fp16(native, expected, monkeypatch):
     assert precision_here(config_from(["trainer=gpu"]).trainer) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model_name, optimizer", [("transformer", "adamw"), ("blt", "muon"), ("lstm", "sgd"), ("hybrid", "muon")]
 )
@@ -190,6 +191,7 @@ def test_printing_never_ends_a_run(stream, tmp_path, monkeypatch):
     assert records.is_finished(folder) and weights(folder / records.BEST)
 
 
+@pytest.mark.slow
 def test_predict_answers_each_line_of_an_open_pipe():
     process = start("cipherseq.predict", MODEL, stdin=subprocess.PIPE)
     for line in ["", *LINES]:

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import FIXTURES, LAST_OF_FORMAT_1, RELEASES, ROOT
+from helpers import LAST_OF_FORMAT_1, LAST_OF_FORMAT_2, RELEASES, ROOT
 from torch.testing import assert_close
 
 import cipherseq
@@ -44,7 +44,7 @@ def test_a_record_passes_only_through_the_steps_after_its_own_format(folder, mon
 
 
 def test_what_format_2_recorded_is_not_rewritten_as_format_1s_is():
-    release = FIXTURES / "release-0.3.0-00f621b"
+    release = LAST_OF_FORMAT_2
     assert records.read_as_written(release / "blt" / records.CONFIG)["format"] == 2 < records.FORMAT
     assert read_config(release / "blt").data["keep_repeats"] is False
     assert Study.read(release / "ladder").record.budgets == [0.5, 1]
@@ -120,6 +120,7 @@ def test_the_fixed_recipes_train_as_they_did_and_pool_with_stored_runs(folder, t
     assert [len(variant.runs) for variant in comparison.variants] == [2] and not notes
 
 
+@pytest.mark.slow
 @stored("sutskever")
 def test_a_repeated_sweep_skips_a_stored_run(folder, tmp_path, command):
     shutil.copytree(folder, tmp_path / "job")

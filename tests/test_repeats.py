@@ -174,6 +174,7 @@ def test_one_source_with_other_targets_is_no_repeat(tmp_path, capsys):
     assert metrics_of(folder)["corpus"]["lines"]["train"] == 32 and "occur in training" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_test_lines_that_an_origin_trained_on_are_counted_or_unknown(tmp_path, no_drawing):
     for name in ("old", "new"):
         (tmp_path / name).mkdir()

@@ -198,6 +198,7 @@ def labels_in(folder, base=None):
     return [variant.label for variant in comparison.variants]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "typed, labels",
     [
@@ -273,6 +274,7 @@ def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
     assert f"Delete {last}" in comparison.notes[0]
 
 
+@pytest.mark.slow
 def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_config(tmp_path):
     for name, bits in (("c1", 1.0), ("c2", 0.1)):
         imitate(tmp_path / f"{name}-1", [f"experiment={name}"], 1, bits=bits)
@@ -304,6 +306,7 @@ def test_settings_without_effect_do_not_part_a_config(tmp_path):
     assert [len(variant.runs) for variant in findings_in([tmp_path]).comparisons[0].variants] == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("counts", "said"),
     [

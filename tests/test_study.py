@@ -41,6 +41,7 @@ def comparisons_in(folder):
     return json.loads((folder / "verdicts.json").read_text())["comparisons"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "base, change",
     [
@@ -105,6 +106,7 @@ def test_a_run_that_keeps_no_model_scores_the_same_without_validating(corpus, tm
         cipherseq.load(dropped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number, failure", [("SIGTERM", Interrupted), ("spoil", Diverged)])
 def test_such_a_run_still_saves_when_stopped_and_notices_divergence(number, failure, corpus, tmp_path, monkeypatch):
     settings = [*corpus, *QUIET, *LSTM, "score_test=loss", "keep_model=false", *mishap(9, number)]
@@ -115,6 +117,7 @@ def test_such_a_run_still_saves_when_stopped_and_notices_divergence(number, fail
     assert read_metrics(run(settings, tmp_path / "run")).test == read_metrics(run(settings, tmp_path / "whole")).test
 
 
+@pytest.mark.slow
 def test_each_budget_is_a_whole_run_and_only_the_first_seeds_are_decoded(corpus, tmp_path):
     request = Request.parse([*corpus, "recipe=sutskever", *TINY["lstm"], "model.layers=1,2"], None)
     study = open_study(plan_study(request, Flags()), tmp_path)
@@ -253,6 +256,7 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
     assert "is better than" in finish(study(*arguments, "--output", "out", cwd=tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides, cause",
     [

@@ -97,6 +97,7 @@ def test_lines_are_cut_on_bytes_whatever_the_tokens_are(recipe, unit, corpus):
         assert len(cipher) == len(plain) and bytes(a ^ b for a, b in zip(cipher, plain, strict=True)) in KEY * 30
 
 
+@pytest.mark.slow
 def test_a_model_of_bits_is_stored_drawn_and_compared_with_the_blt(corpus, tmp_path, no_drawing):
     bits = [*corpus, *SUBWORDS[1:], "tokenizer.source_unit=bit"]
     run = train.run([*bits, "experiment=c1", *BRIEF], tmp_path / "run")

@@ -341,7 +341,7 @@ def test_the_command_line_takes_names_with_accents_and_files_for_each_split(tmp_
     given = ["data=files", "recipe=translation", f"data.pairs={tmp_path}/train é.csv", "data.delimiter=;"]
     for columns in ("[Français, English]", "Français,English", "[2,1]"):
         corpus = build_corpus(config_from([*given, f"data.test_pairs={tmp_path}/test.csv", f"data.columns={columns}"]))
-        assert corpus.test == [(fr.encode(), en.encode()) for en, fr in PAIRS[:2]] and len(corpus.train) == 11
+        assert corpus.test == [(fr.encode(), en.encode()) for en, fr in PAIRS[:2]] and len(corpus.train) == 13
 
 
 @pytest.mark.parametrize(

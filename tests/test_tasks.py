@@ -101,6 +101,7 @@ def test_a_users_task_is_one_function_and_one_file(tmp_path):
         evaluate.run(folder, test_set="4x", trust_code=True)
 
 
+@pytest.mark.slow
 def test_a_report_compares_runs_on_a_test_set_of_the_users(corpus, tmp_path, no_drawing):
     (tmp_path / "long").mkdir()
     source, target = (
@@ -128,6 +129,7 @@ def test_a_further_test_set_must_be_aligned_too(corpus, tmp_path):
         build_corpus(config_from([*corpus, f"+data.test_sets.more={pairs}"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("typed, steps", [([], 600), (["trainer.max_steps=50"], 50)])
 def test_the_atlas_plans_prose_as_a_language_model(typed, steps, command, tmp_path, no_drawing):
     asked = ["--tasks=prose", "--change=model/ffn=swiglu", "--minutes=0", "--output", tmp_path / "atlas"]
@@ -173,6 +175,7 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
     assert report.count("the references have too few words") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "argument, cause", [("model.width=8,16", "--change"), ("data=copy", "--tasks"), ("--tasks=cpy", "cpy")]
 )

@@ -23,6 +23,7 @@ def metrics_of(folder):
     return json.loads((folder / "metrics.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model_name, extra",
     [
@@ -98,6 +99,7 @@ def test_the_seed_decides_the_result_and_zero_is_a_seed(corpus, tmp_path):
     assert not torch.equal(first["model.head.bias"], other["model.head.bias"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model_name, batch, kind, accumulate",
     [("transformer", 5, "SIGTERM", 1), ("blt", 3, "SIGINT", 1), ("lstm", 4, "SIGTERM", 2), ("lstm", 9, "SIGINT", 1)],

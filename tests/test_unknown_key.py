@@ -233,12 +233,14 @@ def test_cipher_text_given_as_plain_text_gets_a_warning(tmp_path):
     assert any("looks like cipher text" in notice for notice in corpus.notices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "length"), [([], 32), (["recipe.keys.test_length=20"], 20)])
 def test_a_study_decides_on_short_lines(typed, length, tmp_path):
     request = Request.parse([*settings_in(tmp_path), *typed, "model/norm=layernorm,rmsnorm"], None)
     assert {config.recipe.keys.test_length for config in configs_of(request).values()} == {length}
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_to_longer_keys_and_whole_undoes_the_cut(run, tmp_path):
     more = [f"init_from={run}", "recipe.keys.longest=7", "recipe.keys.test_length=20", "trainer.max_steps=1"]
     later = train.run([*settings_in(tmp_path), *more], tmp_path / "later")
@@ -321,6 +323,7 @@ def test_every_account_of_the_run_shows_the_attacks(run, command, tmp_path, no_d
     assert all((tmp_path / "report" / f"{name}-length.png").exists() for name in ("line", "key"))
 
 
+@pytest.mark.slow
 def test_the_tagger_learns_one_key_under_the_local_recipe(corpus, tmp_path):
     run = train.run([*corpus, *QUIET, "model=tagger", "model.width=32", "trainer.max_steps=150"], tmp_path / "run")
     assert json.loads((run / "metrics.json").read_text())["test"]["bit_accuracy"] > 0.98

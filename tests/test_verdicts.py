@@ -211,6 +211,7 @@ def test_a_bad_run_that_trimming_hides_is_named():
         assert ("off by a factor" in sentence("a", "b", [replace(found, failed=0)], MARGIN)) == named
 
 
+@pytest.mark.slow
 def test_the_middle_budget_comes_first_and_the_order_in_which_runs_end_changes_nothing():
     world, rng, results = World((0.8, 1), best_rates=(2, 1)), np.random.default_rng(0), {}
     while wanted := list(plan(world.design(), results).wanted):

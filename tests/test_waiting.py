@@ -52,6 +52,7 @@ class Watch(TorchFunctionMode, Callback):
         self.__exit__(None, None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [TINY["transformer"], TINY["blt"], ["model=decoder", "recipe=language"]])
 def test_a_run_reads_tensors_only_when_it_logs(model, corpus, tmp_path):
     READS.clear()

@@ -6,6 +6,7 @@ import re
 import site
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
 from difflib import get_close_matches
 from functools import partial
 from importlib.machinery import PathFinder
@@ -15,6 +16,7 @@ from typing import Any
 
 from cipherseq.edits import described, short_digest
 from cipherseq.errors import CipherseqError, require
+from cipherseq.nn.parts import Parts
 
 # Whole names, because a prefix would admit anything that one of our modules happens to import.
 # Stored runs contain these names: if a component moves, add a step to runs/migrations.py.
@@ -81,7 +83,8 @@ def nearest(key: str, real: Iterable[str]) -> str:
 
 def misspelling(target: Callable[..., Any], keys: Iterable[str]) -> str:
     """A sentence on the first of these keys that `target` does not take, if there is one."""
-    real = inspect.signature(target).parameters
+    real = list(inspect.signature(target).parameters)
+    real += [field.name for field in fields(Parts)] if "parts" in real else []
     unknown = [key for key in keys if key not in real]
     return f" The nearest real key to {unknown[0]} is {nearest(unknown[0], real)}." if unknown and real else ""
 

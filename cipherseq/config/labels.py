@@ -172,7 +172,7 @@ def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
 
 def by_size(config: Config, settings: Settings) -> Settings:
     """With `size` in the place of all that follows from it."""
-    sized = (key for key in settings if key.rpartition(".")[2] in FACTORS and not was_typed(key, config.overrides))
+    sized = (key for key in settings.keys() - map(key_of, config.overrides) if key.rpartition(".")[2] in FACTORS)
     return {"size": config.size} | settings | dict.fromkeys(sized, "by size")
 
 

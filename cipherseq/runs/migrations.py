@@ -178,6 +178,7 @@ def to_format_3(record: Record, path: Path) -> None:
     if protocol := record.get("cipherseq", record).get("protocol"):
         protocol["decodes"] = not (protocol.get("running_text") or protocol.get("scored"))
     for config in configs_in(record, path):
+        config.pop("size", None)  # it could only be a key of the user's own
         model, data = config["model"], config["data"]
         if "residual" in model and model["_target_"].startswith("cipherseq.models."):
             model |= {"stack": component("cipherseq.nn.stack.Stack"), "cache": model.get("cache", True)}
