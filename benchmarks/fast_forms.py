@@ -19,32 +19,25 @@ from typing import Any
 FOLDER = Path("runs/fast-forms")
 MODELS = {
     "default": "data=brown",
+    "language": "data=brown recipe=language trainer.max_steps=50",
     "translation": "data=multi30k recipe=translation trainer.max_steps=300 callbacks.decode.beam=1",
 }
 DECIPHER = f"predict {FOLDER}/default --input {FOLDER}/default.txt"
-TRANSLATE = f"predict {FOLDER}/translation --input {FOLDER}/translation.txt"
-C1, PROSE = "train data=brown experiment=c1", "train data=brown experiment=prose"
+TRANSLATE = f"predict {FOLDER}/translation --input {FOLDER}/translation.txt --beam 5"
+GENERATE = f"generate {FOLDER}/language --length 3000"
 REFERENCE = "train data=brown recipe=reference trainer.max_steps=4 recipe.validation_lines=1 score_test=none"
 # For each form: a command that it serves, and either its class or a name with the value that turns it off.
 FORMS: dict[str, tuple[str, str, Any]] = {
-    "attention": (REFERENCE, "FusedDotProduct", None),
-    "dropout": (REFERENCE, "kernels.dropout:is_transformed", lambda: True),
-    "layernorm": (C1, "FusedLayerNorm", None),
-    "rmsnorm": (f"{C1} model/norm=rmsnorm", "FusedRMSNorm", None),
-    "recurrent": ("train data=brown model=lstm trainer.max_steps=600", "FusedRNN", None),
-    "delta": (f"{PROSE} model/mixer=delta", "ChunkedDeltaRule", None),
-    "onednn": (REFERENCE, "kernels.linear:HAS_ONEDNN", False),
     "patterns": (DECIPHER, "kernels.patterns:DENSE_KEYS", 10**9),
-    "cache": (f"{TRANSLATE} --beam 5", "kernels.stack:only_attends", lambda stack: False),
-    "parallel": (DECIPHER, "inference.searching:checker_for", lambda model: None),
-    "short": (C1, "kernels.attention:FEW_KEYS", 0),
-    "short-default": ("train data=brown", "kernels.attention:FEW_KEYS", 0),
-    "short-prose": (PROSE, "kernels.attention:FEW_KEYS", 0),
-    "flat": (f"{TRANSLATE} --beam 5", "kernels.stack:can_flatten", lambda stack: False),
-    "flat-greedy": (TRANSLATE, "kernels.stack:can_flatten", lambda stack: False),
-    "streaming": (f"{TRANSLATE} --beam 5", "kernels.streaming:HAS_PREFETCH", False),
-    "chunks": (DECIPHER, "kernels.stack:CACHED_VALUES", 10**12),
-    "settled": (DECIPHER, "kernels.checkers:start_for", lambda *_: 0),
+    "parallel": (DECIPHER, "inference.searching:takes_passes", lambda model: False),
+    "attention": (REFERENCE, "FusedDotProduct", None),
+    "delta": ("train data=brown experiment=prose model/mixer=delta", "ChunkedDeltaRule", None),
+    "cache": (TRANSLATE, "kernels.stack:only_attends", lambda stack: False),
+    "flat": (GENERATE, "kernels.stack:can_flatten", lambda stack: False),
+    "recurrent": ("train data=copy recipe=synthetic model=lstm", "FusedRNN", None),
+    "dropout": (REFERENCE, "kernels.dropout:is_transformed", lambda: True),
+    "norm": (GENERATE, "FusedLayerNorm", None),
+    "linear": (REFERENCE, "kernels.linear:HAS_ONEDNN", False),
 }
 
 
@@ -74,7 +67,8 @@ def prepare(multi30k: str | None) -> None:
 
     for name, overrides in MODELS.items():
         place = [f"data.path={multi30k}"] if multi30k and "multi30k" in overrides else []
-        rows = read_predictions(run([*overrides.split(), *place], FOLDER / name) / PREDICTIONS)
+        path = run([*overrides.split(), *place], FOLDER / name) / PREDICTIONS
+        rows = read_predictions(path) if path.exists() else []
         (FOLDER / f"{name}.txt").write_text("".join(f"{row['source']}\n" for row in rows))
 
 

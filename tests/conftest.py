@@ -11,7 +11,7 @@ from helpers import LAST_OF_FORMAT_2, MODELS, QUICK_MODELS, RELEASES, made_up_li
 from hypothesis import settings
 
 from cipherseq.cli.exits import clean_exit
-from cipherseq.kernels import linear, stack, streaming
+from cipherseq.kernels import linear
 
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -70,9 +70,6 @@ def every_kernel(monkeypatch):
     if not linear.onednn_works():
         pytest.skip("this torch has no oneDNN")
     monkeypatch.setattr(linear, "HAS_ONEDNN", True)
-    monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
-    monkeypatch.setattr(streaming, "FEWEST_VALUES", 0)
-    monkeypatch.setattr(stack, "CACHED_VALUES", 1)
     for name in ("FEWEST_WEIGHTS", "FEWEST_TRAINED_WEIGHTS", "FEWEST_PRODUCTS", "FEWEST_PACKED_PRODUCTS"):
         monkeypatch.setattr(linear, name, 0)
 

@@ -14,7 +14,6 @@ from cipherseq import CipherseqError, evaluate
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of, settings_of
 from cipherseq.config.size import SHAPED
-from cipherseq.kernels.checkers import checker_for
 from cipherseq.markers import PAD
 from cipherseq.nn.attention import GroupedQueryAttention
 from cipherseq.nn.feedforward import GELU
@@ -144,13 +143,6 @@ def test_a_looped_stack_equals_a_deep_one_with_the_same_blocks():
         block.load_state_dict(looped.decoder.blocks[depth % 2].state_dict())
     source, target = random_ids([3, 5]), random_ids([6, 6], 1)
     assert_close(looped(source, target), deep(source, target))
-
-
-def test_a_looped_stack_decodes_the_same_in_passes_as_by_steps(corpus, tmp_path):
-    settings = [*corpus, *QUIET, *TINY["transformer"], own("stack", "Looped"), "model.window=2", "score_test=none"]
-    model = cipherseq.load(run([*settings, "trainer.max_steps=1"], tmp_path / "run"), trust_code=True).model
-    checker, source, target = checker_for(model), random_ids([30]), random_ids([30], 1)
-    assert_close(checker.logits_from(checker.encode(source), target, 20), model(source, target)[:, 20:])
 
 
 def test_a_layer_sees_the_ids_and_the_padding_of_its_own_pass_and_nothing_of_an_earlier_one():

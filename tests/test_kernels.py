@@ -1,7 +1,5 @@
 """Every fast form against its plain one, also under the tools that researchers point at a model."""
 
-import math
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -11,8 +9,8 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 from cipherseq.config.compose import config_from
-from cipherseq.kernels import attention, fuse, linear, streaming
-from cipherseq.kernels.attention import fused_attention, short_attention, tiled_attention
+from cipherseq.kernels import attention, fuse, linear
+from cipherseq.kernels.attention import fused_attention, tiled_attention
 from cipherseq.kernels.dropout import dropout
 from cipherseq.kernels.patterns import BlockPattern, cheapest_pattern
 from cipherseq.markers import PAD
@@ -145,17 +143,6 @@ def test_packed_weights_equal_torchs_and_end_with_the_decode(every_kernel):
     assert_close(layer(x), F.linear(x, layer.weight, layer.bias))
 
 
-@pytest.mark.parametrize("batch, heads, queries, filled", [(3, 2, 1, 40), (1, 4, 5, 17), (2, 1, 8, 1)])
-def test_streamed_product_equals_matmul_on_a_partly_filled_pool(batch, heads, queries, filled, monkeypatch):
-    monkeypatch.setattr(streaming, "HAS_PREFETCH", True)
-    monkeypatch.setattr(streaming, "FEWEST_VALUES", 0)
-    pool, x = torch.randn(batch, heads, 40, 12), torch.randn(batch, heads, queries, filled)
-    pool[:, :, filled:] = math.nan
-    expected = x @ pool[:, :, :filled]
-    monkeypatch.setattr(torch.Tensor, "__matmul__", None)  # no falling back
-    assert_close(streaming.streamed_matmul(x, pool[:, :, :filled]), expected)
-
-
 def test_dropout_has_the_right_rate_and_mean_and_follows_the_seed():
     x = torch.ones(401, 499, requires_grad=True)
     torch.manual_seed(3)
@@ -184,18 +171,6 @@ def test_attention_in_tiles_equals_the_formula_and_drops_the_right_share(causal,
     )
     assert_close(dropped[dropped > 0], whole[dropped > 0] / 0.75)
     assert (dropped > 0).sum() / (whole > 0).sum() == pytest.approx(0.75, abs=0.03)
-
-
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("kv_heads", [1, 2, 4])
-@pytest.mark.parametrize("mask_shape", [None, (5, 1, 1, 9), (5, 1, 9, 9)])
-def test_short_attention_equals_the_formula_also_where_a_query_sees_nothing(causal, kv_heads, mask_shape):
-    torch.manual_seed(0)
-    q, k, v = (torch.randn(5, 9, heads, 6).transpose(1, 2).requires_grad_() for heads in (4, kv_heads, kv_heads))
-    mask = mask_shape and (torch.rand(mask_shape) > 0.3).index_fill(0, torch.tensor(2), False)
-    ours = short_attention(q, k, v, mask, causal)
-    assert "ShortAttention" in ours.grad_fn.next_functions[0][0].name()
-    assert_same_with_gradients(ours, written_attention(q, k, v, mask, causal), (q, k, v))
 
 
 @torch.no_grad()

@@ -17,8 +17,8 @@ from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
 from cipherseq.inference.soundness import check_model
 from cipherseq.kernels import fuse
-from cipherseq.kernels.checkers import start_for
 from cipherseq.nn.attention import MultiHeadAttention
+from cipherseq.nn.cache import Cache
 from cipherseq.nn.convolution import ShortConvolution
 from cipherseq.nn.delta import SLOW_FADE, GatedDeltaRule
 from cipherseq.nn.mixers import Mixer
@@ -129,7 +129,9 @@ class Replaying(MultiHeadAttention):
 def test_the_fast_forms_step_aside_for_an_attention_that_they_do_not_know():
     overrides = [*TINY["transformer"], "model.attention._target_=test_mixers.Replaying"]
     cipherseq.check(overrides)
-    assert start_for(50, built(*overrides).decoder) == 0 < start_for(50, built().decoder)
+    with torch.no_grad():
+        theirs, ours = (type(built(*one).start(random_ids([3]))[0]) for one in (overrides, TINY["transformer"]))
+    assert theirs is Cache is not ours
 
 
 class Forgetful(Mixer):

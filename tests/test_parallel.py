@@ -2,12 +2,10 @@
 
 import pytest
 import torch
-from helpers import MODELS, VOCABULARY, random_ids, random_rows, tiny_model
-from torch.testing import assert_close
+from helpers import MODELS, VOCABULARY, random_rows, tiny_model
 
 from cipherseq.inference import searching
-from cipherseq.inference.searching import Line, Search, Searcher
-from cipherseq.kernels.checkers import checker_for
+from cipherseq.inference.searching import Line, Search, Searcher, takes_passes
 from cipherseq.markers import EOS, SPECIALS
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.protocol import pad_rows
@@ -26,8 +24,9 @@ def model_named(name, **options):
 
 
 def finished_drafts(model, rows, limits, widths):
+    assert takes_passes(model)
     drafts = [first_draft(len(row) - 2, limit, 6, widths) for row, limit in zip(rows, limits, strict=True)]
-    count = sum(1 for _ in passes(checker_for(model), pad_rows(rows), drafts, rivals=True))
+    count = sum(1 for _ in passes(model, pad_rows(rows), drafts, rivals=True))
     assert count <= max(limits) and all(draft.done for draft in drafts)
     return drafts
 
@@ -48,16 +47,6 @@ def test_passes_give_what_the_plain_greedy_loop_gives(name, widths, eos_bias):
         assert found.log_probability == pytest.approx(wanted.log_probability, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", [*CHECKED, "pair"])
-@torch.no_grad()
-def test_leaving_out_the_settled_start_changes_no_logit(name):
-    model, source, target = model_named(name), random_ids([130, 100]), random_ids([130, 120], seed=1)
-    checker, whole = checker_for(model), model(source, target)
-    for first in (0, 1, 37, 38, 39, 90, 119):
-        part = checker.logits_from(checker.encode(source), target, first)
-        assert_close(part[:, : 120 - first], whole[:, first:120], atol=2e-4, rtol=1e-4)
-
-
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_the_beam_is_skipped_only_where_it_would_agree(penalty):
     rows, verdicts = random_rows([1, 2, 3, 4, 5, 6] * 3), []
@@ -71,7 +60,9 @@ def test_the_beam_is_skipped_only_where_it_would_agree(penalty):
 
 
 def test_lstms_and_plain_models_take_steps():
-    assert not any(map(checker_for, [tiny_model("lstm"), tiny_model("ensemble"), tiny_model("blt-local", fused=False)]))
+    assert not any(
+        map(takes_passes, [tiny_model("lstm"), tiny_model("ensemble"), tiny_model("blt-local", fused=False)])
+    )
 
 
 def test_passes_that_do_not_settle_are_given_up_early(monkeypatch):

@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 
 from cipherseq.data.samplers import within_budget
 from cipherseq.errors import require
-from cipherseq.kernels.checkers import checker_for
 from cipherseq.kernels.threads import THREADS
 from cipherseq.limits import check_search
 from cipherseq.markers import SPECIALS
 from cipherseq.models.base import Model
+from cipherseq.models.blt import ByteLatentTransformer
+from cipherseq.models.ensemble import Ensemble
+from cipherseq.models.tagger import Tagger
+from cipherseq.models.transformer import Transformer
 from cipherseq.protocol import pad_rows
 from cipherseq.search.beam import beam_search
 from cipherseq.search.greedy import greedy_search
 from cipherseq.search.hypothesis import Hypothesis
-from cipherseq.search.parallel import Draft, first_draft, passes
+from cipherseq.search.parallel import Draft, GuessChecker, first_draft, passes
 from cipherseq.search.uncached import Uncached
 from cipherseq.tasks.protocol import LENGTH_PENALTY
 
@@ -40,6 +43,13 @@ class Line(NamedTuple):
 
 
 Unbeatable = dict[bytes, Hypothesis]  # by source: the outputs that no search with these weights can better
+
+
+def takes_passes(model: Model) -> bool:
+    """Not an LSTM, whose pass is a loop of steps, and not a user's class, whose `forward` may be another."""
+    if type(model) is Ensemble:
+        return all(map(takes_passes, model.members))
+    return type(model) in (Transformer, ByteLatentTransformer, Tagger) and model.fused and model.caches
 
 
 @dataclass(frozen=True)
@@ -98,8 +108,8 @@ class Searcher:
 
     def _drafts(self, lines: Sequence[Line], widths: Sequence[int]) -> dict[int, Draft]:
         """Keeps an account: a pass costs its tokens, and a settled line earns what its steps would have cost."""
-        checker, fillers = checker_for(self.model), [t for t in range(SPECIALS, len(widths)) if widths[t] == 1]
-        if checker is None or not fillers or not lines or self.search.n_best > 1:
+        checker, fillers = cast(GuessChecker, self.model), [t for t in range(SPECIALS, len(widths)) if widths[t] == 1]
+        if not takes_passes(self.model) or not fillers or not lines or self.search.n_best > 1:
             return {}
         uneven = widths if max(widths) > 1 else None
         lengths = [line.length + 1 for line in lines]

@@ -15,7 +15,6 @@ from cipherseq.kernels.dropout import FastDropout
 from cipherseq.kernels.linear import FastLinear
 from cipherseq.kernels.norm import FusedLayerNorm, FusedRMSNorm
 from cipherseq.kernels.recurrent import FusedRNN
-from cipherseq.kernels.rope import CompilableRoPE
 from cipherseq.kernels.stack import FastStack
 from cipherseq.models.base import Model
 
@@ -28,7 +27,6 @@ FAST_FORMS: dict[type[nn.Module], tuple[str, ...]] = {
     FusedDotProduct: ("nn/attention.py", "nn/pattern.py"),
     FusedRNN: ("nn/recurrent.py",),
     ChunkedDeltaRule: ("nn/delta.py",),
-    CompilableRoPE: ("nn/positional.py",),
     FastStack: FORMULAS,
 }
 Module = TypeVar("Module", bound=nn.Module)

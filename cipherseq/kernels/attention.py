@@ -1,22 +1,18 @@
 """Attention in whichever form is fastest for its shapes."""
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from cipherseq.kernels.dropout import dropout
-from cipherseq.kernels.guards import TwiceDifferentiable, is_transformed, needs_plain_form, plain_gradients
-from cipherseq.kernels.streaming import streamed_matmul
+from cipherseq.kernels.guards import TwiceDifferentiable, needs_plain_form
 from cipherseq.nn.attention import ScaledDotProduct, repeat_heads, written_attention
 from cipherseq.nn.pattern import Attention, Pattern
 
 FEW_QUERIES = 16
-FEW_KEYS = 64  # up to here, all the weights at once are cheaper than torch's tiles
 TILE_QUERIES, TILE_WEIGHTS = 128, 1 << 19
 
 
@@ -32,13 +28,12 @@ def stacked_attention(
     mask: Tensor | None = None,
     causal: bool = False,
     rate: float = 0.0,
-    matmul: Callable[[Tensor, Tensor], Tensor] = torch.matmul,
     bias: Tensor | None = None,
 ) -> Tensor:
     """The formula with fewer copies: query heads that share a key head are stacked, and the mask is added."""
     batch, heads, queries, width = q.shape
     stacked = (q / math.sqrt(width)).reshape(batch, k.shape[1], -1, width)
-    scores = matmul(stacked, k.mT).view(batch, heads, queries, -1)
+    scores = (stacked @ k.mT).view(batch, heads, queries, -1)
     if bias is not None:
         scores = scores + bias.to(scores.dtype)
     mask = with_causality(mask, q, k) if causal else mask
@@ -46,7 +41,7 @@ def stacked_attention(
         sighted = mask.any(-1, keepdim=True)
         scores.add_(torch.where(mask | ~sighted, 0.0, -math.inf))
     weights = dropout(scores.softmax(-1), rate).reshape(*v.shape[:2], -1, v.shape[2])
-    mixed = matmul(weights, v).view(batch, heads, queries, -1)
+    mixed = (weights @ v).view(batch, heads, queries, -1)
     return mixed if mask is None else mixed * sighted
 
 
@@ -89,59 +84,18 @@ def fused_attention(
     return TwiceDifferentiable.apply(mixed, partial(written_attention, mask=mask, causal=causal), q, k, v)
 
 
-class ShortAttention(torch.autograd.Function):
-    """The formula and its derivative in six products, for contiguous q, k and v. The weights are kept between them."""
-
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
-        ctx.plain = partial(written_attention, mask=mask, causal=causal)
-        groups, scale = len(k) * k.shape[1], q.shape[3] ** -0.5
-        scores = torch.bmm(q.view(groups, -1, q.shape[3]), k.flatten(0, 1).mT).view(*q.shape[:3], -1)
-        allowed = with_causality(mask, q, k) if causal else mask
-        if allowed is None:
-            scores.mul_(scale)
-        else:
-            hidden = q.new_zeros(allowed.shape).masked_fill_(~allowed, torch.finfo(q.dtype).min)
-            torch.add(hidden, scores, alpha=scale, out=scores)
-        weights = scores.softmax(-1)
-        if allowed is not None:  # a query that sees nothing gets zeros
-            weights.mul_(allowed.any(-1, keepdim=True).to(q.dtype))
-        weights = weights.view(groups, -1, k.shape[2])
-        ctx.save_for_backward(q, k, v, weights)
-        return torch.bmm(weights, v.flatten(0, 1))
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        q, k, v, weights = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            return *plain_gradients(ctx.plain, (q, k, v), grad.reshape(*q.shape[:3], -1)), None, None
-        weighted = torch.bmm(grad, v.flatten(0, 1).mT).mul_(weights)
-        scores_grad = weighted.addcmul_(weights, weighted.sum(-1, keepdim=True), value=-1).mul_(q.shape[3] ** -0.5)
-        q_grad = torch.bmm(scores_grad, k.flatten(0, 1))
-        k_grad = torch.bmm(scores_grad.mT, q.view(q_grad.shape))
-        return q_grad.view_as(q), k_grad.view_as(k), torch.bmm(weights.mT, grad).view_as(v), None, None
-
-
-def short_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False) -> Tensor:
-    if k.shape[2] > FEW_KEYS or is_transformed() or torch.is_autocast_enabled("cpu"):
-        return fused_attention(q, k, v, mask, causal)
-    return ShortAttention.apply(q.contiguous(), k.contiguous(), v.contiguous(), mask, causal).view(*q.shape[:3], -1)
-
-
 class FusedDotProduct(ScaledDotProduct):
     def forward(self, q: Tensor, k: Tensor, v: Tensor, pattern: Pattern) -> Tensor:
         if needs_plain_form():
             return super().forward(q, k, v, pattern)
         rate = self.rate if self.training else 0.0
-        # Torch's CPU kernel has no dropout, and is slow on a few queries or on keys laid out for streaming.
+        # Torch's CPU kernel has no dropout, and is slow on a few queries.
         if pattern.bias is not None:  # nor can it learn a bias
             form: Attention = partial(stacked_attention, rate=rate)
         elif q.is_cpu and rate:
             form = partial(tiled_attention, rate=rate)
-        elif q.is_cpu and not torch.is_grad_enabled() and (q.shape[2] <= FEW_QUERIES or k.stride(-1) != 1):
-            form = partial(stacked_attention, matmul=streamed_matmul)
-        elif q.is_cpu:
-            form = short_attention
+        elif q.is_cpu and not torch.is_grad_enabled() and q.shape[2] <= FEW_QUERIES:
+            form = stacked_attention
         else:
             form = partial(fused_attention, rate=rate)
         return pattern.attend(form, q, k, v)

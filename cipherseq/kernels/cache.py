@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cipherseq.kernels.linear import PackedWeights
-from cipherseq.nn.cache import Cache, KeysValues, LayerCache, Memory
+from cipherseq.nn.cache import Cache, KeysValues, LayerCache
 from cipherseq.nn.pattern import ABSENT
 from cipherseq.protocol import select_rows
 
@@ -91,7 +91,5 @@ class PooledCache(Cache):
         kept = (rows // (len(self.positions) // self.sources)).unique_consecutive()
         if len(kept) == self.sources:
             return replace(self, positions=table)
-        memory = self.memory
-        if memory is not None:  # plain indexing keeps the keys' layout for streaming
-            memory = Memory([(keys[kept], values[kept]) for keys, values in memory.layers], memory.positions[kept])
-        return replace(self, layers=select_rows(self.layers, kept), positions=table, memory=memory, sources=len(kept))
+        layers, memory = select_rows((self.layers, self.memory), kept)
+        return replace(self, layers=layers, positions=table, memory=memory, sources=len(kept))

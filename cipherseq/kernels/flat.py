@@ -20,15 +20,15 @@ from cipherseq.kernels.dropout import FastDropout
 from cipherseq.kernels.guards import is_transformed, is_watched
 from cipherseq.kernels.norm import FusedLayerNorm, FusedRMSNorm
 from cipherseq.kernels.patterns import has_bias
-from cipherseq.kernels.streaming import streamed_matmul
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
 from cipherseq.nn.blocks import Block
 from cipherseq.nn.feedforward import GELU
+from cipherseq.nn.norm import LayerNorm, RMSNorm
 from cipherseq.nn.pattern import ABSENT
 from cipherseq.nn.residual import PreNorm
 from cipherseq.nn.stack import Stack
 
-OUR_LAYERS = (linear.FastLinear, FastDropout, FusedLayerNorm, FusedRMSNorm, FusedDotProduct)
+OUR_LAYERS = (linear.FastLinear, FastDropout, LayerNorm, FusedLayerNorm, RMSNorm, FusedRMSNorm, FusedDotProduct)
 OUR_PARTS = (Block, GELU, PreNorm, GroupedQueryAttention, MultiHeadAttention, *OUR_LAYERS)
 
 
@@ -54,10 +54,10 @@ def prepared(x: Tensor, *layers: nn.Linear) -> Callable[[Tensor], Tensor]:
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
     """q [B, H, beam, d], bias [B, 1, beam or 1, K] -> [B * beam, H * d]. Every query must see some key."""
     batch, heads, beam, width = q.shape
-    scores = streamed_matmul((q * width**-0.5).reshape(batch, k.shape[1], -1, width), k.mT)
+    scores = (q * width**-0.5).reshape(batch, k.shape[1], -1, width) @ k.mT
     if bias is not None:
         scores.view(batch, heads, beam, -1).add_(bias)
-    return streamed_matmul(scores.softmax(-1), v).view(q.shape).transpose(1, 2).reshape(batch * beam, -1)
+    return (scores.softmax(-1) @ v).view(q.shape).transpose(1, 2).reshape(batch * beam, -1)
 
 
 def as_bias(mask: Tensor) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""A stack with cheap attention patterns, a pooled cache, and encoding in parts that fit the processor's cache."""
+"""A stack with cheap attention patterns and a pooled cache."""
 
 import torch
 from torch import Tensor
@@ -8,13 +8,9 @@ from cipherseq.kernels.flat import FlatStep, can_flatten
 from cipherseq.kernels.guards import has_our_attention, needs_plain_form, only_attends
 from cipherseq.kernels.linear import frozen_weights
 from cipherseq.kernels.patterns import cheapest_pattern, has_bias, masked_pattern, pooled_bias
-from cipherseq.kernels.streaming import laid_out_for_streaming
 from cipherseq.nn.cache import Cache, Memory
 from cipherseq.nn.pattern import BiasHook, Pattern
 from cipherseq.nn.stack import BeforeBlock, Stack
-
-# Encoding this many values at a time keeps a layer's activations in the processor's cache.
-CACHED_VALUES = 1 << 18
 
 
 class FastStack(Stack):
@@ -23,26 +19,11 @@ class FastStack(Stack):
             return super().pattern(queries, keys, bias, causal)
         return cheapest_pattern(queries, keys, self.window, causal, bias if has_bias(self.positional) else None)
 
-    def forward(
-        self,
-        x: Tensor,
-        positions: Tensor,
-        ids: Tensor | None = None,
-        memory: Memory | None = None,
-        before: BeforeBlock | None = None,
-    ) -> Tensor:
-        rows, whole = max(1, CACHED_VALUES // x[0].numel()), super().forward
-        if memory is None and before is None and len(x) > rows and x.is_cpu and not torch.is_grad_enabled():
-            parts = (slice(start, start + rows) for start in range(0, len(x), rows))
-            return torch.cat([whole(x[part], positions[part], None if ids is None else ids[part]) for part in parts])
-        return whole(x, positions, ids, memory, before)
-
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
         if torch.is_grad_enabled() or not only_attends(self):  # the pool is written in place, and holds no state
             return super().start(rows, device, memory)
         if memory is not None:  # every step reads these, so lay each head out in one piece
-            lay_out = laid_out_for_streaming if self.window is None else Tensor.contiguous
-            memory = Memory([(lay_out(k), v.contiguous()) for k, v in memory.layers], memory.positions)
+            memory = Memory([(k.contiguous(), v.contiguous()) for k, v in memory.layers], memory.positions)
         table = torch.zeros(rows, 0, dtype=torch.long, device=device)
         return PooledCache([LayerPool() for _ in self.blocks], table, memory, rows)
 

@@ -123,7 +123,8 @@ def data_caveats(diagnostics: Diagnostics) -> Iterator[Caveat]:
     if diagnostics.get("unaligned"):
         yield Caveat("unaligned", UNALIGNED)
     if count := diagnostics.get("test_lines_in_training"):
-        yield Caveat("repeats", f"{count:,} test lines also occur in training, which flatters the scores.")
+        lines = "test line also occurs" if count == 1 else "test lines also occur"
+        yield Caveat("repeats", f"{count:,} {lines} in training, which flatters the scores.")
     if count := diagnostics.get("test_lines_in_origin"):
         text = f"the weights of init_from were trained on at least {count:,} test lines, which flatters the scores."
         yield Caveat("origin", text)

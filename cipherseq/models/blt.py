@@ -58,9 +58,9 @@ class LocalEncoder(nn.Module):
     def embed(self, ids: Tensor) -> Tensor:
         return self.embedding(ids) + self.ngrams(ids) if self.ngrams else self.embedding(ids)
 
-    def forward(self, ids: Tensor, start: int = 0) -> tuple[Tensor, Tensor, PatchLayout]:
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, PatchLayout]:
         """ids [B, L] -> (byte states [B, L, d], patches [B, N, D], their layout)."""
-        states = self.stack(self.embed(ids), byte_positions(ids, start), ids)
+        states = self.stack(self.embed(ids), byte_positions(ids), ids)
         count = self.patcher.patches_in(ids.shape[1])
         layout = PatchLayout(self.patcher.closes(ids), ids != PAD, self.pool.slots, self.pool.ring, count)
         return states, self.pool(layout.group(states), layout.mask), layout
@@ -86,10 +86,10 @@ class LocalDecoder(nn.Module):
         self.stack = local.stack(local, place, cross=cross)
 
     def forward(
-        self, ids: Tensor, states: Tensor, slices: Tensor, layout: PatchLayout, start: int, source: Memory | None
+        self, ids: Tensor, states: Tensor, slices: Tensor, layout: PatchLayout, source: Memory | None
     ) -> Tensor:
         """ids [B, T], the local encoder's states [B, T, d] and the unpooled patches [B, N, P, d] -> [B, T, d]."""
-        positions = byte_positions(ids, start)
+        positions = byte_positions(ids)
         if self.embedding:
             return self.stack(self.embedding(ids) + layout.from_latest(slices), positions, ids, source)
         return self.stack(states, positions, ids, source, self._attending_to(layout.all_of_latest(slices)))
@@ -201,14 +201,14 @@ class ByteLatentTransformer(Model):
         """source [B, S], target_in [B, T] -> logits [B, T, V]."""
         return self.decode(self.encode(source), target_in)
 
-    def decode(self, encoded: Encoded, target_in: Tensor, start: int = 0) -> Tensor:
-        """The decoder's half of `forward`, for a target whose first byte stands at offset `start`."""
+    def decode(self, encoded: Encoded, target_in: Tensor) -> Tensor:
+        """The decoder's half of `forward`."""
         memory, byte_memory = encoded
-        states, patches, layout = self.target(target_in, start)
+        states, patches, layout = self.target(target_in)
         # A target patch stands at its last byte, which is where the text that it predicts begins.
-        positions = self._patch_positions(start + layout.starts + layout.lengths - 1, layout)
+        positions = self._patch_positions(layout.starts + layout.lengths - 1, layout)
         context = self._context(self.decoder(patches, positions, memory=memory), positions)
-        return self.head(self.local_decoder(target_in, states, context, layout, start, byte_memory))
+        return self.head(self.local_decoder(target_in, states, context, layout, byte_memory))
 
     def start(self, source: Tensor) -> Progress:
         rows, device, (memory, byte_memory) = len(source), source.device, self.encode(source)

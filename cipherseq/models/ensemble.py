@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,13 @@ class Ensemble(Model):
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         return mean_probability([member(source, target_in) for member in self.members])
+
+    def encode(self, source: Tensor) -> list[Any]:
+        return [member.encode(source) for member in cast(Any, self.members)]
+
+    def decode(self, encoded: list[Any], target_in: Tensor) -> Tensor:
+        parts = zip(cast(Any, self.members), encoded, strict=True)
+        return mean_probability([member.decode(own, target_in) for member, own in parts])
 
     def start(self, source: Tensor) -> DecodeState:
         return [member.start(source) for member in self.members]

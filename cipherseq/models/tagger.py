@@ -64,6 +64,9 @@ class Tagger(Model):
         return guess.logits(self.encoder(x, positions, source, before=guess.shown_to))
 
     def start(self, source: Tensor) -> Tags:
+        return self.encode(source)
+
+    def encode(self, source: Tensor) -> Tags:
         return Tags(self.tag(source), torch.arange(len(source), device=source.device), (source != PAD).sum(1) - 1)
 
     def step(self, tokens: Tensor, state: Tags) -> tuple[Tensor, Tags]:
@@ -71,4 +74,7 @@ class Tagger(Model):
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V]. Of `target_in`, only the length is read."""
-        return self.start(source).outputs(0, target_in.shape[1])
+        return self.decode(self.encode(source), target_in)
+
+    def decode(self, encoded: Tags, target_in: Tensor) -> Tensor:
+        return encoded.outputs(0, target_in.shape[1])

@@ -64,8 +64,11 @@ class Transformer(Model):
 
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V], each for the token after its own."""
+        return self.decode(self.encode(source), target_in)
+
+    def decode(self, encoded: Memory, target_in: Tensor) -> Tensor:
         positions = positions_of(target_in, self.target_advances)
-        return self.head(self.decoder(self.target_embedding(target_in), positions, target_in, self.encode(source)))
+        return self.head(self.decoder(self.target_embedding(target_in), positions, target_in, encoded))
 
     def start(self, source: Tensor) -> State:
         before_the_line = source.new_full((len(source),), -1)  # so that BOS stands at 0

@@ -62,8 +62,9 @@ class Parts:
 
     def at(self, place: Place, role: str) -> Self:
         told = replace(place, role=role).told_to
-        factories = {name: getattr(self, name) for name in ("attention", "norm", "ffn", "residual", "mixer")}
-        return replace(self, **{name: factory and told(factory) for name, factory in factories.items()})
+        names = (name for name in ("attention", "norm", "ffn", "residual", "mixer") if getattr(self, name))
+        factories: dict[str, Any] = {name: told(getattr(self, name)) for name in names}
+        return replace(self, **factories)
 
     def new_attention(self) -> Any:
         attention = self.attention(self.width, self.heads, dropout=self.attention_dropout)

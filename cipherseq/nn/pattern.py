@@ -16,9 +16,9 @@ Attention = Callable[..., Tensor]
 BiasHook = Callable[[Tensor, Tensor], Tensor | None]
 
 
-def byte_positions(ids: Tensor, start: int = 0) -> Tensor:
-    """ids [B, L] -> [B, L], counted from `start`."""
-    return torch.arange(start, start + ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
+def byte_positions(ids: Tensor) -> Tensor:
+    """ids [B, L] -> [B, L], counted from 0."""
+    return torch.arange(ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
 
 
 def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:

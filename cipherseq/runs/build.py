@@ -168,8 +168,9 @@ def own_tokenizer(settings: TokenizerSettings) -> type[Tokenizer] | None:
 def with_parts(settings: dict[str, Any]) -> dict[str, Any]:
     """A model's settings, with those of its blocks gathered into one argument."""
     of_parts = {field.name for field in fields(Parts)}
+    given: dict[str, Any] = {"stack": Stack} | {key: instantiate(settings[key]) for key in of_parts & settings.keys()}
     try:
-        parts = Parts(**{"stack": Stack} | {key: instantiate(settings[key]) for key in of_parts & settings.keys()})
+        parts = Parts(**given)
     except TypeError as error:
         raise CipherseqError(f"{error}. A model that takes `parts` needs `defaults: [parts, _self_]`.") from error
     return {key: value for key, value in settings.items() if key not in of_parts} | {"parts": parts}

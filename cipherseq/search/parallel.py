@@ -23,8 +23,8 @@ class GuessChecker(Protocol):
     def encode(self, source: Tensor) -> Any:
         """source [B, S] -> the encoded source, a nest that `select_rows` can take rows of."""
 
-    def logits_from(self, encoded: Any, target_in: Tensor, first: int) -> Tensor:
-        """target_in [B, T] -> [B, T - first, V]: the logits of `forward`, from column `first` on."""
+    def decode(self, encoded: Any, target_in: Tensor) -> Tensor:
+        """target_in [B, T] -> [B, T, V], the logits of `forward`."""
 
 
 @dataclass
@@ -104,7 +104,7 @@ def passes(model: GuessChecker, source: Tensor, drafts: Sequence[Draft], rivals:
     while drafts:
         first = min(draft.settled for draft in drafts)
         target_in = pad_rows([[BOS, *draft.guess[:-1]] for draft in drafts], source.device)
-        log_probabilities = next_log_probabilities(model.logits_from(encoded, target_in, first))
+        log_probabilities = next_log_probabilities(model.decode(encoded, target_in)[:, first:])
         chosen = likeliest(log_probabilities).clamp(min=EOS).unsqueeze(-1)  # NaN scores choose PAD, which is no input
         columns = [chosen.squeeze(-1), log_probabilities.gather(-1, chosen).squeeze(-1)]
         if rivals:

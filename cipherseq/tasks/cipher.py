@@ -31,8 +31,9 @@ class Cipher(Task):
 
     def judge(self, source: bytes, output: Output, fit: Fit) -> tuple[Fit, dict[str, bool]]:
         doubts = self.doubts(source, output, fit) if source and not (fit.foreign or output.cut) else ()
-        kinds = {"unfamiliar": bool(fit.misfits), "doubtful": bool(doubts)}
-        return fit._replace(foreign=fit.foreign or len(doubts) >= len(source) > 0, misfits=fit.misfits or doubts), kinds
+        kinds = {"unfamiliar": bool(fit.misfits), "doubtful": bool(set(doubts) - set(fit.misfits))}
+        foreign = fit.foreign or len(doubts) >= len(source) > 0
+        return fit._replace(foreign=foreign, misfits=sorted({*fit.misfits, *doubts})), kinds
 
     def unreadable(self, source: bytes, output: bytes, fit: Fit) -> Sequence[int]:
         """The misfits, or else the whole line: if much of it misfits, or if they have no sure place in the output."""

@@ -173,6 +173,6 @@ class Familiarity(Checked):
             return whole_line
         if not period:
             return whole_line if not self.alphabets and plain.is_noise(output) else ()
-        strays = () if self.alphabets else off_key(source, output, period)
+        strays = off_key(source, output, period)  # the model's own slips are among them
         wrong = are_many(strays, source) or plain.has_a_wrong_column(output, period, [*misfits, *strays])
         return whole_line if wrong else strays

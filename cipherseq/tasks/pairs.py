@@ -76,7 +76,7 @@ class Task:
             corpus.misaligned is None or not (recipe.crops or recipe.piece_length),
             f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
             f"{corpus.misaligned}. Mend that, or use recipe=translation for text that is not aligned, or "
-            "recipe=synthetic for a generated task.",
+            "recipe=synthetic for short strings.",
         )
         return corpus
 

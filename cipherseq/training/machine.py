@@ -27,6 +27,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 # Advice from Lightning that does not apply: batches come from memory, and resume by their number.
 IRRELEVANT = (
     r".*LeafSpec.*",
+    r".*does not support code generation for complex operators.*",
     r".*GPU available but not used.*",
     r".*resuming from a checkpoint that ended before the epoch ended.*",
     r".*There is a wandb run already in progress.*",
