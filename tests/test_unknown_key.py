@@ -333,7 +333,7 @@ def test_the_tagger_learns_one_key_under_the_local_recipe(corpus, tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
-        (["recipe=unknown_key", "recipe.keys.shortest=13"], "must not exceed"),
+        (["recipe=unknown_key", "recipe.keys.shortest=13"], "the shortest and then the longest"),
         (["recipe=unknown_key", "recipe.keys.longest=65"], "from 1 to 64"),
         (["recipe=unknown_key", "model.key_lengths=[4,2]"], "the shortest and then the longest"),
         (["recipe=unknown_key", "model=transformer", "tokenizer=bpe", "tokenizer.source_size=99"], "only be read as"),

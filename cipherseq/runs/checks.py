@@ -15,6 +15,10 @@ def check_config(config: Config) -> None:
     require(not config.resume, "To resume, run: python -m cipherseq.train resume=RUN")
     require(trainer.max_steps or trainer.max_epochs, "Set trainer.max_steps or trainer.max_epochs.")
     require(recipe.batch_size or recipe.batch_tokens, "Set recipe.batch_size or recipe.batch_tokens.")
+    require(
+        not (lengths := config.model.get("key_lengths")) or lengths[0] <= lengths[1],
+        "model.key_lengths and recipe.keys hold the shortest and then the longest, as in [1,12].",
+    )
     task_for(recipe, scored=config.data.get("scored")).check(config)
     tied = config.model.get("tie_embeddings")
     require(
@@ -33,8 +37,6 @@ def check_config(config: Config) -> None:
     )
     if recipe.crops:
         check_crops(config, recipe.crops)
-    if lengths := config.model.get("key_lengths"):
-        require(lengths[0] <= lengths[1], "model.key_lengths holds the shortest and then the longest, as in [1,12].")
 
 
 def check_crops(config: Config, crops: Crops) -> None:
