@@ -141,7 +141,7 @@ def main() -> None:
     marked = predict_message(predictor, args) if args.message else predict_lines(predictor, args)
     notify(*predictor.notices())
     if marked:
-        from cipherseq.inference.notices import MARKED, counted
+        from cipherseq.metrics.notices import MARKED, counted
 
         leave(counted(marked, MARKED, option="--guess"), INCOMPLETE)
     if predictor.tally.counts["cut"]:

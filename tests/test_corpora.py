@@ -8,6 +8,7 @@ import zipfile
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from helpers import KEY, made_up_lines
 
@@ -20,7 +21,7 @@ from cipherseq.data.brown import brown_paragraphs
 from cipherseq.data.corpus import paired_pieces
 from cipherseq.data.crops import CropSampler
 from cipherseq.data.files import files
-from cipherseq.data.samplers import EpochSampler, Example
+from cipherseq.data.samplers import EpochSampler, Example, padded_length
 from cipherseq.markers import BOS
 from cipherseq.runs.build import build_corpus
 from cipherseq.runs.folder import read_config
@@ -158,7 +159,9 @@ def test_crops_are_aligned_marked_and_favour_rare_bytes():
 @pytest.mark.parametrize("size, tokens, bucketed", [(7, None, False), (7, None, True), (None, 60, False)])
 def test_an_epoch_holds_every_example_once_within_the_budget(size, tokens, bucketed):
     examples = [Example([1] * (2 + index % 13), [1] * 3, index) for index in range(50)]
-    sampler = EpochSampler(examples, 0, size, tokens, bucketed)
+    sampler = EpochSampler(
+        examples, np.array(list(map(padded_length, examples))) if bucketed or tokens else None, 0, size, tokens
+    )
     count = sampler.batches_per_epoch
     epochs = [[sampler.draw(epoch * count + place) for place in range(count)] for epoch in range(2)]
     assert epochs[0] != epochs[1]

@@ -19,7 +19,7 @@ from cipherseq.data import files as large_files
 from cipherseq.data import store
 from cipherseq.data.corpus import start_of_shuffle
 from cipherseq.data.files import files
-from cipherseq.data.samplers import LargeEpochSampler, batch_starts, within_budget
+from cipherseq.data.samplers import EpochSampler, batch_starts, within_budget
 from cipherseq.data.store import cache_folder
 from cipherseq.errors import CipherseqError, Interrupted
 from cipherseq.markers import UNK
@@ -170,7 +170,9 @@ def test_batches_are_cut_where_the_small_sampler_cuts(lengths, budget):
 @pytest.mark.parametrize("size, tokens", [(7, None), (None, 50)])
 def test_an_epoch_has_every_pair_once_and_a_batch_follows_from_its_number(size, tokens):
     rows, lengths = [([n], [n], 1) for n in range(100)], np.arange(100) % 9 + 1
-    first, again, other = (LargeEpochSampler(rows, lengths, seed, size, tokens, False) for seed in (1, 1, 2))
+    first, again, other = (
+        EpochSampler(rows, lengths if tokens else None, seed, size, tokens, True) for seed in (1, 1, 2)
+    )
     count = int(first.batches_per_epoch)
     batches = [first.draw(number) for number in range(2 * count)]
     for epoch in (batches[:count], batches[count:]):

@@ -309,9 +309,9 @@ def test_settings_without_effect_do_not_part_a_config(tmp_path):
 @pytest.mark.parametrize(
     ("counts", "said"),
     [
-        ((3, 3, 3, 3), ["All configs, as in seed 1 of C1 base: 3 of the outputs"]),
-        ((3, 1200, 0, 0), ["C1 base, seed 1: 3 of the outputs.*1 more of its seeds"]),
-        ((0, 0, 0, 2), ["C2 RoPE, seed 2: 2 of the outputs"]),
+        ((3, 3, 3, 3), ["All configs, as in seed 1 of C1 base: 3 outputs"]),
+        ((3, 1200, 0, 0), ["C1 base, seed 1: 3 outputs.*1 more of its seeds"]),
+        ((0, 0, 0, 2), ["C2 RoPE, seed 2: 2 outputs"]),
     ],
 )
 def test_a_kind_of_warning_is_said_once_for_a_config_or_once_for_all(counts, said, tmp_path):

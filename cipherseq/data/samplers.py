@@ -6,7 +6,7 @@ draw exactly the batch that they need.
 
 import random
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -35,8 +35,8 @@ def count_characters(line: bytes) -> int:
     return len(line.decode(errors="replace"))
 
 
-def padded_length(example: Example) -> int:
-    return max(len(example.source), len(example.target))
+def padded_length(example: StoredRow) -> int:
+    return max(map(len, example[:2]))
 
 
 def make_example(pair: Pair, tokenizers: TokenizerPair) -> Example:
@@ -72,37 +72,6 @@ def within_budget(
     return batches
 
 
-class EpochSampler:
-    """Every example once an epoch. `bucketed` batches hold examples of similar length."""
-
-    def __init__(
-        self, examples: Sequence[Example], seed: int, size: int | None, tokens: int | None, bucketed: bool
-    ) -> None:
-        self.examples, self.seed, self.size, self.tokens = examples, seed, size, tokens
-        # Sorting also gives every epoch the same number of batches under a token budget.
-        self.bucketed = bucketed or tokens is not None
-        self.lengths = [0] * len(examples)  # only buckets need them
-        if self.bucketed:
-            self.examples = list(examples)
-            self.lengths = list(map(padded_length, self.examples))
-        self.epoch, self.plan = 0, self._plan(0)
-        self.batches_per_epoch: float = len(self.plan)
-
-    def _plan(self, epoch: int) -> list[list[int]]:
-        rng = random.Random(f"epoch {self.seed} {epoch}")
-        order = rng.sample(range(len(self.examples)), len(self.examples))
-        if not self.bucketed:
-            return within_budget(order, self.lengths, self.size, None)
-        batches = within_budget(sorted(order, key=self.lengths.__getitem__), self.lengths, self.size, self.tokens)
-        return rng.sample(batches, len(batches))
-
-    def draw(self, number: int) -> list[Example]:
-        epoch, place = divmod(number, len(self.plan))
-        if epoch != self.epoch:
-            self.epoch, self.plan = epoch, self._plan(epoch)
-        return [self.examples[index] for index in self.plan[place]]
-
-
 def token_rows(tokenizers: TokenizerPair, pairs: list[Pair]) -> list[StoredRow]:
     examples = (make_example(pair, tokenizers) for pair in pairs)
     return [(*example, padded_length(example)) for example in examples]
@@ -130,32 +99,36 @@ def batch_starts(lengths: np.ndarray, rows: int | None, tokens: int | None) -> S
     return starts
 
 
-class LargeEpochSampler:
-    """What `EpochSampler` does, in another random order."""
+def shuffler(seed: int, epoch: int, large: bool) -> Callable[[int], np.ndarray]:
+    """A function from n to a permutation. Python's generator is too slow for a large corpus."""
+    if large:
+        return np.random.RandomState(np.random.MT19937([seed, epoch])).permutation  # NumPy will never change it
+    rng = random.Random(f"epoch {seed} {epoch}")
+    return lambda count: np.array(rng.sample(range(count), count))
+
+
+class EpochSampler:
+    """Every row once an epoch. If their `lengths` are given, a batch holds rows of similar length."""
 
     def __init__(
         self,
         rows: Sequence[StoredRow],
-        lengths: np.ndarray,
+        lengths: np.ndarray | None,
         seed: int,
         size: int | None,
         tokens: int | None,
-        bucketed: bool,
+        large: bool = False,
     ) -> None:
-        self.rows, self.lengths, self.seed = rows, lengths, seed
-        self.bucketed = bucketed or tokens is not None
-        self.starts = batch_starts(np.sort(lengths), size, tokens)
+        self.rows, self.lengths, self.seed, self.large = rows, lengths, seed, large
+        self.starts = batch_starts(np.zeros(len(rows)) if lengths is None else np.sort(lengths), size, tokens)
         self.batches_per_epoch: float = len(self.starts) - 1
         self.epoch = -1
 
     def _plan(self, epoch: int) -> None:
-        rng = np.random.RandomState(np.random.MT19937([self.seed, epoch]))  # NumPy will never change this one's stream
-        self.order = rng.permutation(len(self.rows))
-        self.batches = np.arange(len(self.starts) - 1)
-        if self.bucketed:
-            self.order = self.order[self.lengths[self.order].argsort(kind="stable")]
-            rng.shuffle(self.batches)
-        self.epoch = epoch
+        shuffled, count = shuffler(self.seed, epoch, self.large), len(self.starts) - 1
+        self.epoch, self.order, self.batches = epoch, shuffled(len(self.rows)), np.arange(count)
+        if self.lengths is not None:
+            self.order, self.batches = self.order[self.lengths[self.order].argsort(kind="stable")], shuffled(count)
 
     def draw(self, number: int) -> list[Example]:
         epoch, place = divmod(number, len(self.starts) - 1)

@@ -13,11 +13,11 @@ from cipherseq.data.formats import parse_lines
 from cipherseq.data.samplers import within_budget
 from cipherseq.errors import CipherseqWarning, require
 from cipherseq.inference.generation import Writer
-from cipherseq.inference.notices import MARKED, Tally, counted
 from cipherseq.inference.searching import Line, Search, Searcher, Unbeatable
 from cipherseq.kernels.threads import THREADS
 from cipherseq.limits import MAX_SAMPLED_CHARACTERS
 from cipherseq.markers import UNK
+from cipherseq.metrics.notices import MARKED, Tally, counted
 from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
 from cipherseq.search.forced import forced_scores

@@ -6,7 +6,7 @@ from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
-from cipherseq.limits import RAISE_THE_LIMIT
+from cipherseq.metrics.notices import MESSAGES, counted
 
 Scores = dict[str, int | float]  # by the metric's name
 
@@ -155,6 +155,6 @@ def caveats_on(scores: Scores, diagnostics: Diagnostics) -> Iterator[Caveat]:
         if count:
             yield Caveat(side, f"{count:,} {side} symbols of the scored lines are not in the vocabulary, and are UNK.")
     if cut := scores.get("cut_outputs"):
-        yield Caveat("cut", f"{cut:,} of the outputs reached the length limit. {RAISE_THE_LIMIT}")
+        yield Caveat("cut", counted(int(cut), MESSAGES["cut"]))
     if wrong := diagnostics.get("wrong_length_outputs"):
-        yield Caveat("wrong_length", f"On {wrong:,} of the lines, the output is not as long as its source.")
+        yield Caveat("wrong_length", counted(wrong, MESSAGES["wrong_length"]))

@@ -187,7 +187,7 @@ class Task:
         return self.familiarity.check(line) if self.familiarity else Fit(line)
 
     def judge(self, source: bytes, output: Output, fit: Fit) -> tuple[Fit, dict[str, bool]]:
-        """The fit once the output is known, and which of the notices of `inference/notices.py` apply."""
+        """The fit once the output is known, and which of the notices of `metrics/notices.py` apply."""
         return fit, {"unfamiliar": bool(fit.misfits)}
 
     def unreadable(self, source: bytes, output: bytes, fit: Fit) -> Sequence[int]:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import torch
 
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus, Pair, references_of, sample_of
 from cipherseq.data.crops import CropSampler
-from cipherseq.data.samplers import EpochSampler, Examples, LargeEpochSampler, Sampler, tokenized
-from cipherseq.data.store import derived
+from cipherseq.data.samplers import EpochSampler, Examples, Sampler, padded_length, tokenized
+from cipherseq.data.store import StoredRow, derived
 from cipherseq.errors import require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.metrics.words import bleu_tokenizer_for
@@ -85,9 +86,15 @@ def build_sampler(
     large = len(sample) < len(pairs)
     if recipe.crops and recipe.batch_tokens:
         return CropSampler(pairs if large else sample, tokenizers, seed, recipe.batch_tokens, recipe.crops, sample)
-    in_pieces, sizes = task.pieces, (recipe.batch_size, recipe.batch_tokens)
-    if not large:
-        return EpochSampler(Examples(in_pieces(sample), tokenizers), seed, *sizes, recipe.bucketed)
-    if recipe.piece_length:
-        pairs = derived(pairs, ("pieces", recipe.piece_length), in_pieces, "Cutting the lines into pieces")
-    return LargeEpochSampler(*tokenized(pairs, tokenizers), seed, *sizes, recipe.bucketed)
+    # Sorting also gives every epoch the same number of batches under a token budget.
+    bucketed = recipe.bucketed or recipe.batch_tokens is not None
+    rows: Sequence[StoredRow]
+    if large:
+        if recipe.piece_length:
+            pairs = derived(pairs, ("pieces", recipe.piece_length), task.pieces, "Cutting the lines into pieces")
+        rows, lengths = tokenized(pairs, tokenizers)
+    else:
+        examples = Examples(task.pieces(sample), tokenizers)
+        rows = list(examples) if bucketed else examples
+        lengths = np.array([padded_length(row) for row in rows] if bucketed else [])
+    return EpochSampler(rows, lengths if bucketed else None, seed, recipe.batch_size, recipe.batch_tokens, large)
