@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import cipherseq.edits  # noqa: F401 (it notes the sources as they are now)
@@ -15,6 +17,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.4.0"
 __all__ = ["CipherseqError", "CipherseqWarning", "__version__", "check", "load"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """So that `cipherseq.train.run` works after `import cipherseq`, which stays quick."""
+    if name not in ("cipher", "draw", "evaluate", "export", "report", "study", "train"):
+        raise AttributeError(f"module 'cipherseq' has no attribute {name!r}")
+    return import_module(f"cipherseq.{name}")
 
 
 def load(

@@ -21,7 +21,7 @@ MAX_MODEL_SIZES = (
 )
 BLEU_TOKENIZERS = ("auto", "13a", "intl", "zh", "char", "none")  # those of sacreBLEU that need nothing else
 EXPORT_FORMATS = ("cipherseq", "ctranslate2")
-RAISE_THE_LIMIT = "--max-length raises it, or callbacks.decode.max_length in training."
+RAISE_THE_LIMIT = "--max-length raises it, or max_length= in Python, or callbacks.decode.max_length in training."
 
 
 def check_line(line: bytes, where: str) -> None:

@@ -25,6 +25,7 @@ from cipherseq.runs.folder import read_metrics
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.train import run
 from cipherseq.training.muon import Muon
+from cipherseq.training.objectives import cross_entropy
 
 SMALL = [*QUIET, *TINY["transformer"], "recipe=synthetic", "data.test_size=2", "data.validation_size=2"]
 SGD = ["recipe/optimizer=sgd", "recipe.schedule.warmup_steps=0", "trainer.max_steps=2", "score_test=loss"]
@@ -202,13 +203,49 @@ def test_terms_and_shared_values_compile_into_one_graph():
     assert_close(found[1:], [found[0]] * 2, atol=1e-5, rtol=1e-4)
 
 
-def test_an_objective_that_returns_one_tensor_is_told_the_contract(corpus, tmp_path):
-    with pytest.raises(CipherseqError, match="returns two tensors"):
-        run([*corpus, *SMALL, "recipe.objective._target_=test_extending.mean_logit"], tmp_path / "run")
-
-
-def mean_logit(model, batch):
+def one_number(model, batch):
     return model(batch.source, batch.target_in).mean()
+
+
+def means(model, batch):
+    return tuple(total / (batch.expected != PAD).sum() for total in cross_entropy(model, batch))
+
+
+class Detached(GELU):
+    def forward(self, x):
+        add_loss("idle", torch.tensor(1.0))
+        return super().forward(x)
+
+
+class Unmasked(GELU):
+    def forward(self, x):
+        add_loss("size", super().forward(x).square().mean())
+        return super().forward(x)
+
+
+class Twice(Stack):
+    def connect(self, x, layers):
+        return super().connect(x, 2 * layers)
+
+
+@pytest.mark.parametrize(
+    "slip, message",
+    [
+        ("recipe.objective._target_=test_extending.one_number", "returns two tensors"),
+        ("recipe.objective._target_=test_extending.means", "returns a mean"),
+        (own("ffn", "Detached"), "idle has no gradient"),
+        (own("ffn", "Unmasked"), "Padding changes a term"),
+        (own("stack", "Twice"), "list it again in `order`"),
+    ],
+)
+def test_a_slip_that_would_train_in_silence_is_named(slip, message, corpus, tmp_path):
+    with pytest.raises(CipherseqError, match=message):
+        run([*corpus, *SMALL, slip, "trainer.max_steps=1"], tmp_path / "run")
+
+
+def test_the_public_modules_need_no_import_of_their_own(monkeypatch):
+    monkeypatch.delattr(cipherseq, "evaluate")
+    assert cipherseq.evaluate is evaluate and not hasattr(cipherseq, "nothing")
 
 
 def test_muon_trains_a_stack_as_its_matrices_unless_a_role_says_otherwise():

@@ -108,7 +108,7 @@ def check_trusted(node: Any, origin: object, trust_code: bool) -> None:
     require(
         trust_code or not foreign,
         f"{origin} names code from outside cipherseq: {', '.join(foreign)}. If you trust it, pass --trust-code "
-        "(trust_code=true when resuming or from Python).",
+        "(trust_code=true when resuming, trust_code=True in Python).",
     )
 
 

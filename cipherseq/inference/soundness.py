@@ -12,6 +12,7 @@ from cipherseq.errors import require
 from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.base import Model
 from cipherseq.nn.attention import ScaledDotProduct
+from cipherseq.nn.losses import collected_losses
 from cipherseq.protocol import pad_rows, select_rows
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -74,9 +75,19 @@ def length(model: Model, sources: Draw, targets: Draw) -> Comparisons:
     )
 
 
+def terms(model: Model, sources: Draw, targets: Draw) -> Comparisons:
+    source, target, found = sources([5, 3]), targets([6, 2]), []
+    for extra in (0, 12):
+        with collected_losses() as added:
+            model(F.pad(source, (0, extra)), F.pad(target, (0, extra)))
+        found.append([value for _, value, _ in added])
+    yield from zip(*found, strict=True)
+
+
 PROPERTIES = {
     causality: "A later target token changes an earlier logit, so the model can read the answer.",
     padding: "Padding, or another line of the batch, changes a line's logits.",
+    terms: "Padding changes a term of the loss. Leave it out, by `place.shared.real`.",
     steps: "Decoding step by step gives other logits than `forward`, so the model would train well and decode badly. "
     "If a component cannot use the cache, model.cache=false decodes without it.",
     length: "A long line's logits change with the length of its batch. Local attention then works on blocks of a line, "

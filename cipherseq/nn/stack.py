@@ -96,11 +96,14 @@ class Stack(nn.Module):
         before: BeforeBlock | None = None,
     ) -> Tensor:
         def layer(depth: int, x: Tensor) -> Tensor:
+            require(depth not in done, "A stack calls each layer once. To repeat a block, list it again in `order`.")
+            done.append(depth)
             i = self.order[depth]
             x = before(i, x) if before else x
             cross = (memory.layers[i], source_pattern) if memory else None
             return self.blocks[i](x, rotate, pattern, cross, caches[depth] if caches else None)
 
+        done: list[int] = []
         self.share(None if ids is None else ids.view_as(positions), positions != ABSENT)
         x = self.dropout(self.positional.add(x, positions))
         rotate = self.positional.rotation(positions)

@@ -12,15 +12,16 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
+from cipherseq.config.components import foreign_targets
 from cipherseq.data.corpus import Pair
-from cipherseq.errors import CipherseqError, require
+from cipherseq.errors import CipherseqError
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.kernels.threads import THREADS
 from cipherseq.nn.losses import collected_losses
 from cipherseq.runs.folder import Description
 from cipherseq.tasks.protocol import Output
 from cipherseq.training.datamodule import Batch, HeldOut
-from cipherseq.training.objectives import Inputs, Objective, checked_losses
+from cipherseq.training.objectives import Inputs, Objective, check_objective
 
 
 @dataclass(frozen=True)
@@ -72,17 +73,15 @@ class Seq2SeqModule(LightningModule):
         THREADS.fit()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        objective, smoothing = self.optimisation.objective, self.config.recipe.label_smoothing
+        if batch_idx == 0 and foreign_targets(self.config.recipe.objective):
+            with evaluating(self.model):
+                check_objective(objective, self.model, Inputs(batch.source, batch.target[:, :-1], batch.expected, 0.0))
         self._seed_randomness(batch_idx)
-        target_in, smoothing = self.input_noise(batch.target[:, :-1]), self.config.recipe.label_smoothing
+        inputs = Inputs(batch.source, self.input_noise(batch.target[:, :-1]), batch.expected, smoothing)
         with collected_losses() as terms:
-            losses = self.optimisation.objective(
-                self.logits, Inputs(batch.source, target_in, batch.expected, smoothing)
-            )
-        loss, nats = checked_losses(losses)
+            loss, nats = objective(self.logits, inputs)
         for name, value, weight in terms:  # each is a mean, so it counts once for each of the batch's tokens
-            require(
-                isinstance(value, Tensor) and value.ndim == 0, f"The loss term {name} must be a tensor of one number."
-            )
             loss = loss + weight * batch.tokens * value.float()
             self.terms[name] = self.terms.get(name, 0.0) + batch.tokens * value.detach().float()
         self.unread_losses.append((self.global_step + 1, nats.detach()))

@@ -35,13 +35,19 @@ def summed_loss(logits: Tensor, expected: Tensor, label_smoothing: float = 0.0) 
     return torch.lerp(nats, uniform, label_smoothing), nats
 
 
-def checked_losses(losses: Losses) -> Losses:
-    require(
-        isinstance(losses, tuple) and [getattr(one, "ndim", None) for one in losses] == [0, 0],
-        "An objective returns two tensors of one number each, as `summed_loss` does: the loss and the cross-entropy.",
-    )
-    return losses
-
-
 def cross_entropy(model: Logits, batch: Inputs) -> Losses:
     return summed_loss(model(batch.source, batch.target_in), batch.expected, batch.label_smoothing)
+
+
+def check_objective(objective: Objective, model: Logits, batch: Inputs) -> None:
+    """A sum doubles with its batch. A mean would be divided by the tokens a second time."""
+    doubled = Inputs(batch.source.repeat(2, 1), batch.target_in.repeat(2, 1), batch.expected.repeat(2, 1), 0.0)
+    once, twice = objective(model, batch), objective(model, doubled)
+    require(
+        isinstance(once, tuple) and [getattr(one, "ndim", None) for one in once] == [0, 0],
+        "An objective returns two tensors of one number each, as `summed_loss` does: the loss and the cross-entropy.",
+    )
+    require(
+        not any(abs(two) < 1.5 * abs(one) for one, two in zip(once, twice, strict=True)),
+        "An objective returns sums over the batch's tokens, and this one returns a mean. Use `summed_loss`.",
+    )
