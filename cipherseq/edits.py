@@ -37,6 +37,7 @@ AROUND_THEM = (
     "cipher",
 )
 WATCHED = (*FORMULAS, *AROUND_THEM)
+DECORATING = ("typing", "contextlib", "torch.utils._contextlib")  # the modules that wrap functions of ours
 DEFINITION = re.compile(rb"^(?:def|class) (\w+)", re.MULTILINE)
 
 
@@ -76,7 +77,8 @@ def meaning_of(source: bytes) -> str:
 
 def described(value: Any, seen: set[int]) -> str:
     """Code of a notebook or a script, and the names in it that this code uses. A cell has no file to read."""
-    value = unwrapped(value)
+    value = getattr(value, "__func__", getattr(value, "fget", value))  # of a static method or a property
+    value = inspect.unwrap(value) if callable(value) else value  # under its decorators
     if isinstance(value, CodeType):
         main = vars(sys.modules["__main__"])
         parts = [value.co_code, value.co_names, *value.co_consts, *(main[n] for n in value.co_names if n in main)]
@@ -95,22 +97,25 @@ def described(value: Any, seen: set[int]) -> str:
     return f"({','.join(described(part, seen) for part in parts)})"
 
 
-def unwrapped(value: Any) -> Any:
-    """The function within a static method, a property or a decorator."""
-    value = getattr(value, "__func__", getattr(value, "fget", value))
-    return inspect.unwrap(value) if callable(value) else value
+def functions_in(member: Any) -> Iterator[FunctionType]:
+    """A method or a function, and all that it wraps."""
+    member = getattr(member, "__func__", getattr(member, "fget", member))
+    while isinstance(member, FunctionType):
+        yield member
+        member = getattr(member, "__wrapped__", None)
 
 
-def replacements_in(file: str) -> Iterator[CodeType]:
-    """The functions and methods of an imported file that were replaced afterwards, as a notebook's cell can do."""
+def replacements_in(file: str) -> Iterator[Any]:
+    """What has replaced functions and methods of an imported file, as a notebook's cell can."""
     name = f"cipherseq.{file.removesuffix('.py').replace('/', '.')}"
     for defined in DEFINITION.findall(AT_IMPORT[file]) if name in sys.modules else ():
         found = getattr(sys.modules[name], defined.decode(), None)
         for key, member in vars(found).items() if isinstance(found, type) else [("", found)]:
             generated = key in getattr(found, "__dataclass_fields__", ()) or (key[:1] == "_" and key != "__init__")
-            code = None if generated else unwrapped(member)
-            if isinstance(code, FunctionType) and code.__globals__["__name__"] not in (name, "typing"):
-                yield code.__code__
+            for function in () if generated else functions_in(member):
+                if function.__globals__["__name__"] not in (name, *DECORATING):
+                    closure = [cell.cell_contents for cell in function.__closure__ or ()]
+                    yield function.__code__, function.__defaults__, closure
 
 
 def edits(within: tuple[str, ...] = WATCHED) -> dict[str, str]:

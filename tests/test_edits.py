@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import wraps
 
 import pytest
 import torch
@@ -179,3 +180,11 @@ def test_a_method_that_a_notebook_replaces_takes_effect(monkeypatch):
     fast, plain = (tiny_model("transformer", fused=fused)(ids, ids) for fused in (True, False))
     assert torch.allclose(fast, plain, atol=1e-5) and not torch.allclose(fast, before(ids, ids), atol=1e-2)
     assert list(edits.edits()) == ["nn/norm.py"]
+
+
+def test_wrappers_that_differ_only_in_what_they_close_over_are_told_apart(monkeypatch):
+    def scaled(factor, plain=LayerNorm.forward):
+        monkeypatch.setattr(LayerNorm, "forward", wraps(plain)(lambda self, x: factor * plain(self, x)))
+        return edits.edits()["nn/norm.py"]
+
+    assert scaled(0) != scaled(2) == scaled(2)

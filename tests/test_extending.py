@@ -1,6 +1,8 @@
 """The ways in for a researcher's own code: the manual's examples, extra losses, shared values, stacks and sizes."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,17 +12,18 @@ from torch import nn
 from torch.testing import assert_close
 
 import cipherseq
-from cipherseq import CipherseqError, evaluate
+from cipherseq import CipherseqError, evaluate, export
 from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of, settings_of
 from cipherseq.config.size import SHAPED
+from cipherseq.data.corpus import enciphered
 from cipherseq.markers import PAD
 from cipherseq.nn.attention import GroupedQueryAttention
 from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.losses import add_loss, collected_losses
 from cipherseq.nn.stack import Stack
-from cipherseq.runs import records
-from cipherseq.runs.build import build_model
+from cipherseq.runs import migrations, records
+from cipherseq.runs.build import build_corpus, build_model
 from cipherseq.runs.folder import read_metrics
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.train import run
@@ -246,6 +249,43 @@ def test_a_slip_that_would_train_in_silence_is_named(slip, message, corpus, tmp_
 def test_the_public_modules_need_no_import_of_their_own(monkeypatch):
     monkeypatch.delattr(cipherseq, "evaluate")
     assert cipherseq.evaluate is evaluate and not hasattr(cipherseq, "nothing")
+
+
+def test_a_stored_task_is_not_imported_for_a_run_that_only_starts_from_its_weights(corpus, tmp_path, monkeypatch):
+    settings = [*corpus, *SMALL, "trainer.max_steps=1", "score_test=loss"]
+    folder = export.run(run(settings, tmp_path / "first"), tmp_path / "export")
+    record = records.read_record(folder / records.EXPORT_CONFIG)
+    record["config"]["recipe"]["task"] = {"_target_": "stranger.Task"}
+    records.write_record(folder / records.EXPORT_CONFIG, record)
+    write_lines(tmp_path / "stranger.py", ["raise SystemExit"])
+    monkeypatch.syspath_prepend(tmp_path)
+    second = run([*settings, f"init_from={folder}"], tmp_path / "second")
+    assert read_metrics(second).diagnostics["test_lines_in_origin"] is None
+
+
+def fewer_lines(pairs, **settings):
+    corpus = enciphered("few", made_up_lines(50), "key", 0, None)
+    return replace(corpus, train=corpus.train[:pairs])
+
+
+def test_what_a_function_of_the_users_does_to_the_splits_stays_also_in_a_stored_run():
+    config = config_from(["data._target_=test_extending.fewer_lines", "+data.pairs=x"])
+    assert len(build_corpus(config.changed(data=config.data | {"pairs": 7})).train) == 7
+    stored = migrations.upgrade(config.model_dump() | {"format": 2}, Path(records.CONFIG))
+    assert "columns" not in stored["data"]
+
+
+def test_a_file_can_give_the_lstm_crops_and_a_preset_is_never_ignored(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    write_lines(
+        tmp_path / "experiment" / "e.yaml", ["# @package _global_", "recipe: {crops: {shortest: 4, longest: 9}}"]
+    )
+    assert config_from(["model=lstm"]).recipe.crops is None
+    assert config_from(["model=lstm", "experiment=e"], tmp_path).recipe.crops.longest == 9
+    (tmp_path / "preset").mkdir()
+    (tmp_path / "preset" / "local_lstm.yaml").touch()
+    with pytest.raises(CipherseqError, match="local_lstm.yaml would not be read"):
+        config_from([], tmp_path)
 
 
 def test_muon_trains_a_stack_as_its_matrices_unless_a_role_says_otherwise():

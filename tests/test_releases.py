@@ -14,6 +14,7 @@ from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.runs import find_runs
 from cipherseq.runs import migrations, records
+from cipherseq.runs.build import build_corpus
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.runs.loading import load_checkpoint
 from cipherseq.study.folder import Study
@@ -91,6 +92,14 @@ def test_a_stored_run_rebuilds_its_own_split_and_scores_the_same(folder):
     found, metrics = evaluate.run(folder), read_metrics(folder)
     assert found["corpus"]["fingerprint"] == metrics.corpus.fingerprint
     assert {name: found[name] for name in metrics.test} == pytest.approx(metrics.test, abs=1e-3)
+
+
+def test_a_stored_run_that_chose_a_list_by_its_number_still_reads_its_first_item(tmp_path):
+    copy = shutil.copytree(LAST_OF_FORMAT_2 / "lists", tmp_path / "run")
+    config = records.read_as_written(copy / records.CONFIG)
+    config["data"]["columns"] = [1, 2]
+    records.write_record(copy / records.CONFIG, config)
+    assert build_corpus(read_config(copy)).fingerprint == read_metrics(copy).corpus.fingerprint
 
 
 def test_the_command_of_a_run_with_repeats_is_told_what_to_add(tmp_path):

@@ -90,6 +90,9 @@ def hydra_over(config_dir: Path | None) -> Iterator[list[str]]:
 
 def with_choices(composed: DictConfig, settings: HydraConf) -> DictConfig:
     """Labels go by these names. The data's are left out, since an export must not show them."""
+    for source in settings.runtime.config_sources:
+        for preset in Path(source.path).glob("preset/*.yaml") if source.schema == "file" else ():
+            raise CipherseqError(f"{preset} would not be read. Move its values into your model's or recipe's file.")
     chosen = {group: name for group, name in settings.runtime.choices.items() if group.startswith(NAMED_GROUPS)}
     if settings.job.name != JobRuntime().get("name") and "hydra.job.name" not in map(key_of, settings.overrides.hydra):
         chosen["hydra.job.name"] = settings.job.name

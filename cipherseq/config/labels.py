@@ -47,7 +47,7 @@ OUR_EXPERIMENTS: dict[str, tuple[str, Settings]] = {
     "prose": ("Base", C1 | {"model": "decoder"}),
 }
 MACHINE = ("trainer.accelerator", "trainer.precision", "trainer.compile")  # these may change when a run resumes
-PART_DEFAULTS = {f"model.{name}": field.default for name, field in PART_VALUES.items()}
+PART_DEFAULTS = {f"model.{name}": field.default for name, field in PART_VALUES.items()} | {"model.stack": "plain"}
 MOST_IN_A_LABEL = 3
 RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"
 
@@ -72,7 +72,7 @@ def flattened(node: Any, path: str = "") -> Settings:
 def settings_of(config: Config) -> Settings:
     """Only those that have an effect."""
     settings = flattened(config.learning_settings())
-    if "model.stack" in settings:  # a run from before a setting existed had its default
+    if "model.residual" in settings:  # a run from before a setting existed had its default
         settings |= {key: settings.get(key, default) for key, default in PART_DEFAULTS.items()}
     if "origin" in settings:
         settings["init_from"] = settings.pop("origin")

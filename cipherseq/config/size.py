@@ -63,5 +63,5 @@ def drop_shapes(config: dict[str, Any], overrides: Sequence[str]) -> None:
     if isinstance(model, dict):
         model.pop("family", None)
     if isinstance(recipe, dict) and isinstance(crops := recipe.get("crops"), dict):
-        typed = any(one.lstrip("+").startswith("recipe.crops") and ".used=" not in one for one in overrides)
-        recipe["crops"] = crops if crops.pop("used", True) or typed else None
+        typed = any(one.lstrip("+").startswith("recipe.crops") for one in overrides)
+        recipe["crops"] = crops if typed or crops.get("shortest") or crops.get("longest") else None

@@ -83,6 +83,13 @@ class Corpus:
         key = "fingerprint", fingerprint_of(held_out, names)
         return remembered(self.train, key, lambda: fingerprint_of([self.train, *held_out], names))
 
+    def is_as_drawn(self) -> bool:
+        """False if a user's own function has changed the splits of a corpus of ours."""
+        if not self.draw:
+            return False
+        train, *held_out = self.draw.split(self.in_order)
+        return train == self.train and all(one in ([], self.validation, self.test) for one in held_out)
+
     def without_repeats(self) -> Self:
         """Training loses every pair that is also held out. The held-out lines stay as they are."""
         held_out = [self.validation, self.test, *self.test_sets.values()]

@@ -222,6 +222,7 @@ def files(
     header: bool | None = None,
     delimiter: str | None = None,
     quoted: bool | None = None,
+    by_item: bool = False,
     alone: Alone = None,
 ) -> Corpus:
     """A split that has no files of its own is drawn from the main ones. `alone` is for a recipe with no sources."""
@@ -229,7 +230,7 @@ def files(
     trusting = source_format == "text" or alone == "lines"  # any text can be enciphered
     if alone:  # each file of targets is read as both sides
         source, validation_source, test_source, source_format = target, validation_target, test_target, "text"
-    layout = Layout(columns, header, delimiter, quoted)
+    layout = Layout(columns, header, delimiter, quoted, by_item)
     require(
         pairs or validation_pairs or test_pairs or layout == Layout(),
         "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",

@@ -44,6 +44,7 @@ class Layout:
     header: bool | None = None
     delimiter: str | None = None
     quoted: bool | None = None
+    by_item: bool = False  # as runs before format 3 read them: a list is a column for each item
     flags: bool = False  # the user sets these with flags, and not with config keys
 
     def __post_init__(self) -> None:
@@ -64,7 +65,7 @@ class Layout:
     @property
     def as_they_stand(self) -> bool:
         """[] is for the runs of earlier releases: the first two values, whatever their names and types."""
-        return self.columns is not None and not self.columns
+        return self.by_item or (self.columns is not None and not self.columns)
 
     @property
     def sides(self) -> list[Sequence[Column]]:

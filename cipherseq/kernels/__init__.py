@@ -34,7 +34,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 def fuse(model: Module) -> Module:
     """Give every plain module its fast form, in place. A user's subclass of a plain module is left alone."""
-    edited = edits(FORMULAS)
+    edited = edits(FORMULAS).keys() - {"search/parallel.py"}  # which is itself a fast form
     usable = (form for form, files in FAST_FORMS.items() if not any(file.startswith(files) for file in edited))
     fast_form_of = {form.__base__: form for form in usable}
     for module in model.modules():

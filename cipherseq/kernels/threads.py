@@ -21,7 +21,8 @@ def busy_cores() -> tuple[float, float, int]:
     times = psutil.cpu_times(percpu=True)
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
     ours = [core for number, core in enumerate(times) if number in allowed] or times
-    return time.monotonic(), sum(core.user + core.system for core in ours) - time.process_time(), len(ours)
+    busy = sum(core.user + core.system + getattr(core, "nice", 0) for core in ours)
+    return time.monotonic(), busy - time.process_time(), len(ours)
 
 
 class Threads:

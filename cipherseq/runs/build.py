@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from cipherseq.config.components import imported, instantiate, is_component
+from cipherseq.config.components import foreign_targets, imported, instantiate, is_component
 from cipherseq.config.schema import Config, ModelSettings, Recipe, TokenizerSettings
 from cipherseq.data.alignment import looks_reversed, looks_unaligned
 from cipherseq.data.corpus import Corpus, Pair, sample_of
@@ -33,7 +33,7 @@ from cipherseq.tokenizers.pair import OWN, TokenizerPair
 MOSTLY_WHOLE = 0.1  # a cut that touches up to this share of the pairs only trims outliers
 UNEVEN = 1.5
 OVERLAPPING = 0.1  # a test file of which training has more than this share is meant to repeat it
-LAYOUT_KEYS = ("columns", "header", "delimiter", "quoted")
+LAYOUT_KEYS = ("columns", "header", "delimiter", "quoted", "by_item")
 
 
 def build_corpus(
@@ -63,7 +63,8 @@ def build_corpus(
             alone = "lines"
         corpus = with_test_sets(corpus, test_sets, layout, form, alone)
     task, splitting = (task_for(one, corpus.source_format, corpus.scored) for one in (recipe, split_as or recipe))
-    drawn_apart = None if keep_repeats or drop_repeats else with_copies_together(corpus, splitting)
+    stays = keep_repeats or drop_repeats or (foreign_targets(data) and not corpus.is_as_drawn())
+    drawn_apart = None if stays else with_copies_together(corpus, splitting)
     corpus = task.read(drawn_apart or corpus)
     if recipe.cut_at:
         sample = sample_of(corpus.train)

@@ -181,12 +181,13 @@ def to_format_3(record: Record, path: Path) -> None:
         config.pop("size", None)  # it could only be a key of the user's own
         model, data = config["model"], config["data"]
         if "residual" in model and model["_target_"].startswith("cipherseq.models."):
-            model |= {"stack": component("cipherseq.nn.stack.Stack"), "cache": model.get("cache", True)}
+            model["stack"] = component("cipherseq.nn.stack.Stack")
         config["recipe"]["objective"] = component("cipherseq.training.objectives.cross_entropy")
         if data and not data.get("keep_repeats"):  # an export may have none
             data["drop_repeats"] = True  # it was split line by line, and training lost what was held out
-        if "columns" in read_as_before(data):
-            data["columns"] = data.get("columns") or []  # the first two, whatever their names said
+        ours = data if data.get("_target_") == "cipherseq.data.files.files" else {"test_sets": data.get("test_sets")}
+        if read_as_before(ours):  # the first two columns whatever their names said, and a list item by item
+            data |= {"columns": data.get("columns") or [], "by_item": True}
 
 
 STEPS: dict[int, Callable[[Record, Path], None]] = {2: to_format_2, 3: to_format_3}

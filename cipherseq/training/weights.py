@@ -17,7 +17,7 @@ from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.errors import CipherseqError, require
 from cipherseq.markers import UNK
 from cipherseq.models.base import Model
-from cipherseq.runs.loading import Stored, corpus_on_this_machine, read_stored
+from cipherseq.runs.loading import Stored, corpus_on_this_machine, read_stored, task_of
 from cipherseq.tasks import task_for
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.values import GROUPS
@@ -143,11 +143,16 @@ def ancestors(config: Config) -> Iterator[Stored]:
         config = parent.description.config
 
 
+def is_trusted(stored: Stored, config: Config) -> bool:
+    """Its corpus may be built only by code that this run uses too."""
+    theirs, ours = (set(foreign_targets([one.data, one.recipe.task])) for one in (stored.description.config, config))
+    return theirs <= ours
+
+
 def corpus_behind(stored: Stored, config: Config, corpus: Corpus) -> Corpus:
     if stored.description.corpus.fingerprint == corpus.fingerprint:
         return corpus
-    data = stored.description.config.data
-    return corpus_on_this_machine(stored, set(foreign_targets(data)) <= set(foreign_targets(config.data)))
+    return corpus_on_this_machine(stored, trust_code=is_trusted(stored, config))
 
 
 def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
@@ -156,13 +161,13 @@ def count_seen_by_origin(config: Config, corpus: Corpus) -> int | None:
     seen: set[int] = set()
     try:
         for stored in ancestors(config):
-            theirs = task_for(stored.description.config.recipe)
-            length = min(filter(None, (config.recipe.cut_at, theirs.recipe.cut_at)), default=None)
             try:
+                theirs = task_of(stored.description, is_trusted(stored, config))
                 earlier = corpus_behind(stored, config, corpus)
             except CipherseqError:  # its data is gone, but that of the runs before it may not be
                 all_read = False
                 continue
+            length = min(filter(None, (config.recipe.cut_at, theirs.recipe.cut_at)), default=None)
             seen.update((task if theirs.reads_source else theirs).seen_earlier(corpus, earlier, length))
     except CipherseqError:
         all_read = False

@@ -25,3 +25,4 @@ ngram_buckets: 4096
 source_bytes: false           # the local decoder also attends to the source's byte states
 local_decoder: added          # how it reads a patch: added to each byte's embedding, or by the paper's cross_attention
 blind_start: ${shape:false}   # the first patch is decoded from a learned vector, without the source
+cache: true                   # false decodes through forward, for a component that cannot use the cache

@@ -7,3 +7,4 @@ _target_: cipherseq.models.decoder.Decoder
 family: decoder
 decoder_layers: ${shape:2}
 tie_embeddings: ${shape:none}  # none, input, output or all
+cache: true                    # false decodes through forward, for a component that cannot use the cache

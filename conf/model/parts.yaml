@@ -19,4 +19,3 @@ attention_dropout: ${shape:0.0}
 window: ${shape:null}       # attend only within this many positions; null is full attention
 embedding_init: scaled      # scaled is N(0, 1/width); unit is torch's N(0, 1)
 fused: true                 # false runs every part in its written-out form
-cache: true                 # false decodes through forward, for a component that cannot use the cache

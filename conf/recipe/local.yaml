@@ -11,9 +11,8 @@ recipe:
   name: local
   rope_base: 100
   crops:
-    used: ${by_family:true,{lstm:false}}
-    shortest: 16   # bytes
-    longest: 40
+    shortest: ${by_family:16,{lstm:null}}  # bytes; without the two lengths there are no crops
+    longest: ${by_family:40,{lstm:null}}
     ragged: 0.3    # the share that is shorter still
     at_start: 0.1  # the share that begins its line
     at_end: 0.05   # the share that ends its line
