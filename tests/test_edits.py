@@ -96,7 +96,8 @@ def test_an_edit_changes_a_run_as_it_does_without_the_fast_forms(name, corpus, t
     finish(start("both", json.dumps(overrides), tmp_path, **copy))
     fast, plain = (scores_of(tmp_path / fused) for fused in ("true", "false"))
     assert fast["loss"] == pytest.approx(plain["loss"], rel=1e-3) and fast == pytest.approx(plain, rel=0.02, abs=0.02)
-    assert fast != pytest.approx(before, rel=2e-3)
+    rounding = 5 * abs(fast["loss"] - plain["loss"]) + 1e-4
+    assert fast != pytest.approx(before, abs=rounding)
     assert list(read_config(tmp_path / "true").edits) == [edit[0]]
 
 

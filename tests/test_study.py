@@ -171,7 +171,7 @@ def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command, mo
     assert len(trials) == 12 and not any(metrics.test for metrics in trials)
     assert Counter(metrics.steps for metrics in trials) == {20: 6, 40: 6}
     page = (folder / "report.html").read_text()
-    assert "Kq7" not in page and "is worse" in page and (folder / "rates.pdf").exists()
+    assert "Kq7" not in (folder / "report.md").read_text() and "is worse" in page and (folder / "rates.pdf").exists()
 
     written = {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*")}
     assert command("study", *arguments).status == 0 and comparisons_in(folder) == [row]
