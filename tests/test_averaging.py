@@ -19,6 +19,7 @@ SHORT = [*QUIET, *TINY["transformer"], "recipe.batch_tokens=64", "data.test_size
 EVERY_STEP = ["model.tie_embeddings=output", "recipe.schedule.warmup_steps=0", "trainer.val_check_interval=1"]
 
 
+@pytest.mark.slow
 def test_checkpoints_and_validation_get_the_moving_average_of_an_undisturbed_run(corpus, tmp_path):
     common = [*corpus, *SHORT, *EVERY_STEP, "trainer.max_steps=6"]
     plain = run([*common, "callbacks.checkpoint.keep_last=6"], tmp_path / "plain")

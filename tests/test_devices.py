@@ -146,6 +146,7 @@ def test_without_a_terminal_progress_comes_in_plain_lines(in_a_notebook, corpus,
     assert all(f": step {step} of 20\n" in printed for step in range(2, 21, 2))
 
 
+@pytest.mark.slow
 def test_a_run_begun_on_a_gpu_goes_on_without_one_and_records_that(tmp_path, command, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -14,6 +14,8 @@ from cipherseq.config.compose import config_from
 from cipherseq.config.labels import labels_of
 from cipherseq.data.samplers import tokenized
 from cipherseq.data.store import PAIRS, MappedRows, as_block, write_blocks
+from cipherseq.kernels.stack import FastStack
+from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.norm import LayerNorm
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.tokenizers.bytes import ByteTokenizer
@@ -42,6 +44,7 @@ EDITS = {
     "layernorm": ("nn/norm.py", "centred * torch.rsqrt(variance + self.eps)", "centred", C1),
     "rmsnorm": ("nn/norm.py", "x.square().mean(-1", "x.abs().mean(-1", [*C1, "model/norm=rmsnorm"]),
     "feedforward": ("nn/feedforward.py", "F.gelu(self.expand(x))", "self.expand(x).tanh()", C1),
+    "residual": ("nn/residual.py", "x + sublayer(norm(x))", "x - sublayer(norm(x))", LOCAL),
     "block": ("nn/blocks.py", "return self.dropout(self.feedforward(", "return -self.dropout(self.feedforward(", C1),
     "stack": ("nn/stack.py", "x = layer(x)", "x = layer(x).tanh()", C1),
     "transformer": ("models/transformer.py", "self.head(self.decoder", "2 * self.head(self.decoder", LOCAL),
@@ -181,6 +184,14 @@ def test_a_method_that_a_notebook_replaces_takes_effect(monkeypatch):
     fast, plain = (tiny_model("transformer", fused=fused)(ids, ids) for fused in (True, False))
     assert torch.allclose(fast, plain, atol=1e-5) and not torch.allclose(fast, before(ids, ids), atol=1e-2)
     assert list(edits.edits()) == ["nn/norm.py"]
+
+
+@torch.no_grad()
+def test_an_edited_feedforward_keeps_the_fast_stack_and_still_decides_every_step(monkeypatch):
+    monkeypatch.setattr(GELU, "forward", lambda self, x: self.contract(self.expand(x).tanh()))
+    ids, fast, plain = random_ids([6]), tiny_model("transformer"), tiny_model("transformer", fused=False)
+    assert fast.fused and isinstance(fast.decoder, FastStack)
+    assert torch.allclose(*(model.step(ids[:, 0], model.start(ids))[0] for model in (fast, plain)), atol=1e-5)
 
 
 def test_wrappers_that_differ_only_in_what_they_close_over_are_told_apart(monkeypatch):

@@ -133,6 +133,7 @@ def test_a_script_can_call_a_study_at_its_top_level(corpus, tmp_path):
     assert done.stdout.count("begins") == 1 and done.stdout.endswith("said better\n"), done.stderr
 
 
+@pytest.mark.slow
 def test_an_exported_sweep_does_not_name_the_run_that_it_began_with(first, tmp_path):
     origin = export.run(first[0], tmp_path / "secret")
     for name, more in (("a", []), ("b", [f"init_from={origin}"])):

@@ -195,6 +195,7 @@ def test_batches_do_not_depend_on_where_a_large_corpus_is_kept(recipe, tmp_path,
     assert b"a rare Q" in targets and not any(UNK in stored.predictor.tokenizers.target_ids(t) for t in targets)
 
 
+@pytest.mark.slow
 def test_a_run_on_disk_resumes_exactly_and_an_older_run_keeps_its_batches(tmp_path, on_disk, monkeypatch, command):
     data = [f"data.{side}={path}" for side, path in two_files(tmp_path).items()]
     settings = ["data=files", *data, *QUIET, *TINY["lstm"], "recipe=translation", "model.tie_embeddings=none"]

@@ -136,6 +136,7 @@ def test_each_budget_is_a_whole_run_and_only_the_first_seeds_are_decoded(corpus,
     assert {trial: (config_of(*trial).score_test, config_of(*trial).keep_model) for trial in trials} == trials
 
 
+@pytest.mark.slow
 def test_a_study_across_rates_keeps_them(corpus):
     request = replace(Request.parse([*corpus, *LSTM, "model.layers=1,2"], None), across="recipe.optimizer.lr=0.1")
     assert not plan_study(request, Flags()).tuned and plan_study(replace(request, across="seed=3"), Flags()).tuned
@@ -295,6 +296,7 @@ def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
     assert both.tuned and labels_of(list(both.configs.values()), True)[1] == "recipe.optimizer.weight_decay=1"
 
 
+@pytest.mark.slow
 def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_path):
     first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells=4,{n}"], None), Flags()) for n in (6, 8))
     job = open_study(first, tmp_path).folder_of(Trial(0, 1.0, 0.02, 1))

@@ -383,6 +383,7 @@ def test_evaluate_scores_one_file_as_it_scores_two(command, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps memory with RLIMIT_AS")
+@pytest.mark.slow
 def test_an_endless_line_is_refused_under_a_cap_on_memory():
     program = (
         "import psutil, resource; from cipherseq.data.files import files; "

@@ -171,6 +171,7 @@ def test_a_failed_write_is_an_error_and_leaves_the_previous_file_whole(code, cor
     assert list(last.parent.iterdir()) == [last] and torch.load(last, weights_only=True)["global_step"] == 1
 
 
+@pytest.mark.slow
 def test_bf16_trains_the_blt_with_all_its_options_as_fp32_does(corpus, tmp_path):
     options = ["model/patcher=entropy", "model.pooling=attention", "model.ngram_sizes=[3,4]", "score_test=none"]
     common = [*corpus, *SHORT, *TINY["blt"], *options, "trainer.max_steps=3", "recipe.schedule.warmup_steps=0"]

@@ -14,6 +14,8 @@ from cipherseq.nn.stack import BeforeBlock, Stack
 
 
 class FastStack(Stack):
+    may_flatten = True
+
     def pattern(self, queries: Tensor, keys: Tensor, bias: BiasHook, causal: bool = False) -> Pattern:
         if needs_plain_form() or not has_our_attention(self):
             return super().pattern(queries, keys, bias, causal)
@@ -33,7 +35,8 @@ class FastStack(Stack):
         """A source's hypotheses act as its queries, [B, beam, D], so they share its keys instead of copying them."""
         if not isinstance(cache, PooledCache):
             return super().step(x, positions, ids, cache, before)
-        if cache.layers[0].keys is None and x.is_cpu and not before and can_flatten(self):  # decided at the first step
+        is_first_step = cache.layers[0].keys is None
+        if is_first_step and self.may_flatten and x.is_cpu and not before and can_flatten(self):
             cache.flat_step = FlatStep(self, x)
         x, positions = x.unflatten(0, (cache.sources, -1)), positions.view(cache.sources, -1)
         mask = cache.admit(positions, self.window)
