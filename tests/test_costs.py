@@ -48,6 +48,7 @@ def test_the_arithmetic_is_that_of_the_formulas(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.slow
 def test_waiting_for_a_busy_machine_is_no_cost_of_a_config(threads, corpus, tmp_path, monkeypatch):
     clock = time.perf_counter
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + Crowded.lost)

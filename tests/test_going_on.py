@@ -41,6 +41,7 @@ def test_a_sweep_can_list_no_origin_beside_one():
     assert quote_literals(["-m", "init_from=null,é"]) == ["-m", "init_from=null,'é'"]
 
 
+@pytest.mark.slow
 def test_an_entropy_patcher_keeps_its_tables_on_new_data(corpus, tmp_path):
     blt = [*TINY["blt"], *QUIET, *STILL, "model/patcher=entropy", "score_test=none", "recipe.batch_tokens=64"]
     origin = train.run([*corpus, *blt], tmp_path / "first")

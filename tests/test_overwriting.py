@@ -50,6 +50,7 @@ def test_a_report_replaces_its_own_files_and_no_others(corpus, tmp_path, command
     assert done.status == 1 and "report.md" in done.err and (folder / "report.md").read_text() == "my edits\n"
 
 
+@pytest.mark.slow
 def test_a_report_of_an_earlier_release_is_replaced_without_the_users_files(corpus, tmp_path, command, no_drawing):
     command("study", *corpus, *STUDY, "--output", tmp_path / "study")
     (folder := tmp_path / "old").mkdir()

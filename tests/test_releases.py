@@ -78,6 +78,7 @@ def test_a_stored_run_opens_and_predicts_the_same(folder):
 
 
 @stored("halfway", "halfway-entropy", "halfway-averaged", "halfway-blt")
+@pytest.mark.slow
 def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, command):
     copy = shutil.copytree(folder, tmp_path / "run")
     assert command("train", f"resume={copy}").status == 0

@@ -85,6 +85,7 @@ def rewrite_overrides(folder, overrides):
     records.write_record(folder / "config.yaml", records.read_record(folder / "config.yaml") | {"overrides": overrides})
 
 
+@pytest.mark.slow
 def test_the_report_has_every_format_and_keeps_text_as_text(tmp_path, command):
     for seed in (1, 2, 3):
         imitate(tmp_path / f"runs/c1-{seed}", ["experiment=c1"], seed)

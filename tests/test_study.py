@@ -287,6 +287,7 @@ def test_a_study_that_cannot_be_run_is_refused_before_it_writes(overrides, cause
     assert done.status == 1 and cause in done.err and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
     def plan(listed):
         return plan_study(Request.parse([*corpus, *LSTM, listed], None), Flags())
