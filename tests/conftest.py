@@ -1,13 +1,14 @@
 import gc
 import importlib
 import io
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import LAST_OF_FORMAT_2, MODELS, QUICK_MODELS, RELEASES, made_up_lines, write_corpus
+from helpers import LAST_OF_FORMAT_2, MODELS, QUICK_MODELS, RELEASES, ROOT, made_up_lines, write_corpus
 from hypothesis import settings
 
 from cipherseq.cli.exits import clean_exit
@@ -42,6 +43,17 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture
 def corpus(tmp_path):
     return write_corpus(tmp_path, made_up_lines(200))
+
+
+@pytest.fixture
+def manual(tmp_path, monkeypatch):
+    """Writes out the files that docs/extending.md shows, and gives their folder of configs."""
+    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"`(my_[\w/.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    return tmp_path / "my_conf"
 
 
 @pytest.fixture

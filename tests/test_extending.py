@@ -100,16 +100,6 @@ def curves_of(folder):
     return [row for row in records.read_curves(folder / records.CURVES) if "train/loss" in row]
 
 
-@pytest.fixture
-def manual(tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"`(my_[\w/.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.syspath_prepend(tmp_path)
-    return tmp_path / "my_conf"
-
-
 def test_the_manuals_parts_pass_the_check_and_train(manual, corpus, tmp_path):
     parts = ["model/ffn=sparse", "model/attention=sharpened", "model/stack=shortcut", "recipe/objective=z"]
     folder = run([*corpus, *SMALL, *parts, "trainer.max_steps=2"], tmp_path / "run", manual)

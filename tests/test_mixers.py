@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import ROOT, TINY, VOCABULARY, assert_same_with_gradients, random_ids, tiny_model
+from helpers import TINY, VOCABULARY, assert_same_with_gradients, random_ids, tiny_model
 from torch import nn
 from torch.testing import assert_close
 
@@ -161,15 +161,10 @@ def test_the_check_tells_a_sound_state_from_a_lost_one(name, monkeypatch):
         check_model(tiny_model(name), ids)
 
 
-def test_the_manuals_mixer_and_model_pass_the_check(tmp_path, monkeypatch):
-    manual = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"`(my_[\w/.]+)`:\n\n```\w+\n(.*?)```", manual, re.DOTALL):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.syspath_prepend(tmp_path)
+def test_the_manuals_mixer_and_model_pass_the_check(manual):
     for overrides in (["experiment=prose", "model/mixer=average"], ["recipe=language", "model=bigram"]):
-        assert config_from(overrides, tmp_path / "my_conf").code
-        cipherseq.check(overrides, tmp_path / "my_conf")
+        assert config_from(overrides, manual).code
+        cipherseq.check(overrides, manual)
 
 
 def test_configs_are_named_by_their_new_layers():
