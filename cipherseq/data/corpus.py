@@ -72,6 +72,10 @@ class Corpus:
         return {"": self.test} | self.test_sets
 
     @property
+    def all_test_lines(self) -> list[Pair]:
+        return [pair for pairs in self.all_tests.values() for pair in pairs]
+
+    @property
     def test_lines_in_training(self) -> int:
         return sum(map(len, self.seen.values()))
 

@@ -14,7 +14,7 @@ class Model(nn.Module):
     needs_bytes = False
     needs_alignment = False  # every target must be as long as its source
     caches = True  # False decodes through `forward`, without `start` and `step`
-    fused = False  # True once `cipherseq.kernels.fuse` has swapped in every fast form. Searches then take shortcuts
+    fused = False  # True once `cipherseq.kernels.fuse` has swapped in the fast stacks. Searches then take shortcuts
 
     def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
         """Learn whatever is counted, not trained, from the ids of the training lines."""

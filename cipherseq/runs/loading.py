@@ -157,10 +157,10 @@ def task_of(description: Description, trust_code: bool) -> Task:
 
 
 def to_predictor(stored: Stored, trust_code: bool) -> Predictor:
-    description, now = stored.description, edits()
+    description = stored.description
     for file, digest in description.config.edits.items():
         require(
-            trust_code or now.get(file) == digest or not file.startswith(READ_THE_WEIGHTS),
+            trust_code or not file.startswith(READ_THE_WEIGHTS) or edits().get(file) == digest,
             f"{stored.path} was trained with an edit to cipherseq/{file} that is not there now, so its weights may "
             "mean something else. Restore the edit, or pass --trust-code to use the code as it is.",
         )

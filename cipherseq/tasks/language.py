@@ -60,7 +60,7 @@ class RunningText(Task):
         return self.seen(corpus.test, corpus)
 
     def seen_earlier(self, corpus: Corpus, earlier: Corpus, length: int | None) -> list[int]:
-        return self.seen([pair for pairs in corpus.all_tests.values() for pair in pairs], earlier)
+        return self.seen(corpus.all_test_lines, earlier)
 
     def test_files(self, paths: Sequence[Path], has_source: bool, layout: Layout, form: str) -> Corpus:
         require(not has_source, "A language model has no source. Give its text as --target alone.")

@@ -93,8 +93,8 @@ class Task:
 
     def seen_earlier(self, corpus: Corpus, earlier: Corpus, length: int | None) -> list[int]:
         """Which lines of all the test sets the corpus of an earlier run trains on. Plain text counts under any key."""
-        lines, is_text = [pair for pairs in corpus.all_tests.values() for pair in pairs], corpus.source_format == "text"
-        return pairs_seen(lines, earlier.train, is_text, length, first_side=int(not is_text))
+        is_text = corpus.source_format == "text"
+        return pairs_seen(corpus.all_test_lines, earlier.train, is_text, length, first_side=int(not is_text))
 
     def test_files(self, paths: Sequence[Path], has_source: bool, layout: Layout, form: str) -> Corpus:
         """A corpus that is all test split, read as the model was trained."""

@@ -96,8 +96,9 @@ class UnknownKeys(Cipher):
         held_out = {"validation": corpus.validation, "test": corpus.test, **corpus.test_sets}
         notices = list(corpus.notices)
         for name, pairs in held_out.items():
-            require(plain_pairs(pairs), f"The {name} lines are all blank.")
-            if blanks := len(pairs) - len(plain_pairs(pairs)):
+            kept = len(plain_pairs(pairs))
+            require(kept, f"The {name} lines are all blank.")
+            if blanks := len(pairs) - kept:
                 notices.append(f"Left out {blanks:,} blank lines of {name}.")
         return replace(
             corpus,

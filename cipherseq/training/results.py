@@ -110,18 +110,14 @@ def finish(setup: Setup, module: Seq2SeqModule, trainer: Trainer, folder: Path) 
         ranked = (row | {"word_rank": rank} for row, rank in zip(rows, ranks, strict=True))
         records.write_predictions(folder / records.PREDICTIONS, ranked)
 
-    unseen = {
-        name: scores
-        for name, forced in module.forced.items()
-        if (
-            scores := module.evaluator.on_unseen(
-                corpus.all_tests[name], corpus.seen.get(name, []), forced, module.greedy.get(name, [])
-            )
-        )
-    }
-    results |= {
-        key: found for key, found in (("test_unseen", unseen.pop("", None)), ("test_sets_unseen", unseen)) if found
-    }
+    for name, forced in module.forced.items():
+        pairs, seen, decoded = corpus.all_tests[name], corpus.seen.get(name, []), module.greedy.get(name, [])
+        if not (unseen := module.evaluator.on_unseen(pairs, seen, forced, decoded)):
+            continue
+        if name:
+            results.setdefault("test_sets_unseen", {})[name] = unseen
+        else:
+            results["test_unseen"] = unseen
 
     key, others = None, {}
     if config.score_test == "all":
