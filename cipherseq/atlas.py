@@ -7,11 +7,10 @@ from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit, stopping_with
 from cipherseq.errors import NOTHING_IS_LOST, require
 
-MINUTES = 58
-STEPS = 200  # half of the synthetic recipe's, so that an hour has room for several seeds
+STEPS = 200  # half of the synthetic recipe's, which is enough for a config that can learn the task
 PROSE_STEPS = 600  # so that the base beats trigrams at half of them, without which nothing is equivalent
 BUDGETS = (0.5, 1.0)  # a third would more than double the time
-TASKS = "prose,mqar,copy,reverse"
+TASKS = "prose,mqar"
 CHANGES = (
     "model/positional=none,rope,alibi,t5",
     "model/attention=gqa",
@@ -41,11 +40,11 @@ def main() -> None:
     parser = options.command("atlas", __doc__)
     add = parser.add_argument
     add("overrides", nargs="*", metavar="OVERRIDE", help="settings for all configs, such as trainer.max_steps=800")
-    add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data (default {TASKS})")
-    options.add_study_flags(parser, MINUTES, ",".join(f"{budget:g}" for budget in BUDGETS))
+    add("--tasks", default=TASKS, metavar="A,B", help=f"files of conf/data, such as copy (default {TASKS})")
+    options.add_study_flags(parser, BUDGETS)
     args = parser.parse_args()
     from cipherseq.config.overrides import folder_safe, key_of
-    from cipherseq.study.configs import Flags, Request
+    from cipherseq.study.configs import Request, flags_of
     from cipherseq.study.loop import run_studies
 
     require("data" not in map(key_of, args.overrides), "An atlas has several corpora. Name them with --tasks.")
@@ -54,7 +53,7 @@ def main() -> None:
         output / folder_safe(task): request.within(f"data={task}", defaults_for(task, args.config_dir))
         for task in args.tasks.split(",")
     }
-    flags = Flags(args.budgets or BUDGETS, args.margin, not args.no_tuning)
+    flags = flags_of(args.budgets or BUDGETS, args.margin, args.cost, args.no_tuning)
     with stopping_with(lambda: NOTHING_IS_LOST):
         run_studies(requests, output, "atlas", flags, started + 60 * args.minutes, args.jobs)
 

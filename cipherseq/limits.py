@@ -12,6 +12,8 @@ MAX_CROP_TOKENS = 2**24
 MAX_EPOCHS = 10**15
 MAX_LISTED_VALUES = 10_000
 BUDGET_RANGE = (0.01, 100)  # multiples of a config's steps
+BUDGETS, MARGIN, MINUTES = (0.5, 1.0, 2.0), 0.2, 60  # of a study, unless its flags say otherwise
+COSTS = ("arithmetic", "steps", "time")
 MAX_STUDY_CONFIGS = 64
 MAX_MODEL_SIZES = (
     dict.fromkeys(("width", "local_width", "cells"), 16_384)

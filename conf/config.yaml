@@ -18,7 +18,7 @@ resume: null     # a run folder to go on with
 init_from: null  # a run, checkpoint or export whose weights and tokenizers a new run starts from
 dry_run: false   # build everything, record the parameter count, and stop
 score_test: all  # all decodes and scores the test split, loss only measures its loss, and none leaves it unseen
-keep_model: true # false keeps only the scores, and validates only where that could change them
+keep_model: true # false keeps only the scores, and validates only at the end, unless it may overfit
 check_components: true  # test a model that uses your own code before it trains
 threads: null    # CPU threads; null takes the cores that other programs leave free
 

@@ -13,7 +13,17 @@ from cipherseq.config.overrides import parse_columns
 from cipherseq.data.formats import FORMATS
 from cipherseq.data.tables import Layout
 from cipherseq.errors import require
-from cipherseq.limits import BLEU_TOKENIZERS, BUDGET_RANGE, MAX_BEAM, MAX_KEY_BYTES, MAX_OUTPUT_TOKENS
+from cipherseq.limits import (
+    BLEU_TOKENIZERS,
+    BUDGET_RANGE,
+    BUDGETS,
+    COSTS,
+    MARGIN,
+    MAX_BEAM,
+    MAX_KEY_BYTES,
+    MAX_OUTPUT_TOKENS,
+    MINUTES,
+)
 
 
 def bounded(kind: type, least: float, most: float = math.inf) -> Callable[[str], float]:
@@ -131,13 +141,15 @@ def add_config_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder of your own configs")
 
 
-def add_study_flags(parser: argparse.ArgumentParser, minutes: int, budgets: str = "0.5,1,2") -> None:
+def add_study_flags(parser: argparse.ArgumentParser, budgets: Sequence[float] = BUDGETS) -> None:
     def numbers(text: str) -> list[float]:
         return list(map(bounded(float, *BUDGET_RANGE), text.split(",")))
 
     add = parser.add_argument
     add("--output", type=Path, required=True, metavar="DIR", help="for the runs, the report and verdicts.json")
-    add("--budgets", type=numbers, metavar="A,B", help=f"multiples of each config's steps (default {budgets})")
+    usual = ",".join(f"{budget:g}" for budget in budgets)
+    add("--budgets", type=numbers, metavar="A,B", help=f"multiples of each config's steps (default {usual})")
+    add("--cost", choices=COSTS, help="what a config must save to be better (default arithmetic)")
     add("--no-tuning", action="store_true", help="train every config at the learning rate that it was given")
     add(
         "--change",
@@ -148,15 +160,15 @@ def add_study_flags(parser: argparse.ArgumentParser, minutes: int, budgets: str 
     add(
         "--minutes",
         type=bounded(float, 0, math.inf),
-        default=minutes,
+        default=MINUTES,
         metavar="N",
-        help=f"stop after this long; the same command goes on from there (default {minutes})",
+        help=f"stop after this long; the same command goes on from there (default {MINUTES})",
     )
     add(
         "--margin",
         type=bounded(float, 0.001, 1),
         metavar="X",
-        help="steps that differ by less than this share count as equivalent (default 0.2)",
+        help=f"costs that differ by less than this share count as equivalent (default {MARGIN})",
     )
     add_config_dir(parser)
     add("--jobs", type=bounded(int, -1, 1024), metavar="N", help="runs at a time (default: one for each core)")

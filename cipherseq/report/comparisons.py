@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,12 +15,11 @@ from cipherseq.config.labels import experiment_of, labels_of, settings_of
 from cipherseq.config.overrides import choices_of, job_name, key_of
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
+from cipherseq.limits import MARGIN
 from cipherseq.report.runs import (
     Found,
-    Points,
     Run,
     Variant,
-    at_one_pace,
     find_runs,
     left_out_if_damaged,
     read_run,
@@ -28,11 +27,12 @@ from cipherseq.report.runs import (
     why_left_out,
 )
 from cipherseq.runs import records
-from cipherseq.study.design import MARGIN, Results, Trial
+from cipherseq.study.design import Trial
+from cipherseq.study.fits import Cell, Place
 from cipherseq.study.folder import Study
-from cipherseq.study.intervals import ERROR_RATE, LEAST_BITS, trimmed_mean
+from cipherseq.study.intervals import ERROR_RATE, Score
+from cipherseq.study.planner import FEWEST_ROUNDS, NOMINAL_ERROR_RATE, cells_of, comparisons_of
 from cipherseq.study.sentences import sentence
-from cipherseq.study.tuning import Tuning
 from cipherseq.study.verdicts import Verdict, headline
 
 ONE_SEED = "No verdict is possible, because one seed says nothing about noise."
@@ -41,15 +41,14 @@ ONE_SEED = "No verdict is possible, because one seed says nothing about noise."
 @dataclass(frozen=True)
 class Comparison:
     title: str
-    variants: list[Variant]  # the base first; in a study, with the runs of the budget that it shows
+    variants: list[Variant]  # the base first; in a study, with the runs near the best rate at the budget that it shows
     ladders: list[list[Verdict]]  # on each of the others, at each budget
     on_test_sets: dict[str, list[Verdict]]  # for each further test set, on each of the others
     margin: float = MARGIN
     notes: list[str] = field(default_factory=list)
     # Only a study has these.
     study: Study | None = None
-    tunings: list[dict[float, Tuning]] = field(default_factory=list)  # of each config, by budget
-    losses: list[Points] = field(default_factory=list)  # of each config: its steps, and its test bits a character
+    cells: Mapping[Place, Cell] = field(default_factory=dict)
 
     @property
     def across(self) -> str | None:
@@ -65,11 +64,11 @@ class Comparison:
 
     @property
     def answers(self) -> list[str]:
-        return [sentence(other.label, self.variants[0].label, ladder, self.margin) for other, ladder in self.judged]
+        return [sentence(other.label, self.variants[0].label, ladder) for other, ladder in self.judged]
 
     @property
     def trained(self) -> list[Variant]:
-        return at_one_pace([variant for variant in self.variants if variant.runs])
+        return [variant for variant in self.variants if variant.runs]
 
     @property
     def decoded(self) -> list[Variant]:
@@ -117,48 +116,47 @@ def further_verdicts(variants: list[Variant]) -> dict[str, list[Verdict]]:
     return {name: [verdict_on(other, base, alpha, name) for other in others] for name in names}
 
 
-def loss_curve(study: Study, trials: Sequence[Trial], results: Results) -> Points:
-    """Of one config's trials: the typical loss at each budget, among the runs that did not diverge."""
-    logs = defaultdict(list)
-    for trial in trials:
-        if (bits := results[trial].bits) < math.inf:
-            logs[study.design.steps_of(trial.config, trial.budget)].append(math.log(max(bits, LEAST_BITS)))
-    points = {steps: math.exp(trimmed_mean(own)[0]) for steps, own in sorted(logs.items()) if len(own) > 1}
-    return list(points), list(points.values())
+def variant_of(study: Study, index: int, cell: Cell, notes: list[str]) -> Variant:
+    """With the runs near its best rate. If none of those kept its model, the nearest that did stands in for them."""
+    name, config = list(study.record.configs.items())[index]
+    variant = Variant(study.labels[index], config, name=name, rate=cell.fit and float(f"{cell.fit.rate:.3g}"))
+    trials = [trial for trial, _ in cell.near]
+    kept = [trial for trial, _ in cell.sound if records.checkpoints_in(study.folder_of(trial))]
+    if kept and not {*kept} & {*trials}:
+        trials.append(min(kept, key=lambda trial: abs(math.log(trial.rate / (variant.rate or 1)))))
+    for trial in sorted(trials, key=lambda trial: trial.seed):
+        if records.is_finished(study.folder_of(trial)):
+            with left_out_if_damaged(study.folder_of(trial), notes):  # of the tables; its score is whole
+                variant.runs.append(read_run(study.folder_of(trial)))
+        else:
+            variant.diverged.append(trial.seed)
+    return variant
+
+
+def on_test_set(study: Study, trials: Sequence[Trial], name: str, error_rate: float) -> list[Verdict]:
+    """By the same fit, on the loss, and at the one budget that the tables show."""
+    if recorded := study.recorded(name):
+        return list(map(headline, recorded))
+    design = replace(study.design, budgets=(study.design.shown,))
+    cells = cells_of(design, {trial: study.result(trial, name) for trial in trials if trial.budget == design.shown})
+    return [one.verdict(max(0, FEWEST_ROUNDS - one.rounds)) for one in comparisons_of(design, cells, error_rate)]
 
 
 def comparison_of(study: Study) -> Comparison:
-    shown, results, variants, losses = study.design.shown, {}, [], []
+    results: dict[Trial, Score | None] = {}
     notes: list[str] = []
     for trial in study.trials():
         with left_out_if_damaged(study.folder_of(trial), notes):
-            if score := study.result(trial):
-                results[trial] = score
-    standing = study.standing(results)
-    for index, (label, (name, config)) in enumerate(zip(study.labels, study.record.configs.items(), strict=True)):
-        tunings, trials = standing.tunings[index], sorted(trial for trial in standing.counted if trial.config == index)
-        variant = Variant(label, config, name=name, rate=tunings[shown].rate)
-        for trial in [trial for trial in trials if trial.budget == shown]:
-            if records.is_finished(study.folder_of(trial)):
-                with left_out_if_damaged(study.folder_of(trial), notes):  # of the tables; its score is whole
-                    variant.runs.append(read_run(study.folder_of(trial)))
-            else:
-                variant.diverged.append(trial.seed)
-        if any(tuning.at_the_edge for tuning in tunings.values()):
-            notes.append(f"The best rate of {label} is at the edge of the widest grid, so a better one may exist.")
-        variants.append(variant)
-        losses.append(loss_curve(study, trials, results))
-    for folder in map(study.folder_of, standing.wanted):
-        if (folder / records.FAILURE).exists():
-            notes.append(why_left_out(folder))
-    further = further_verdicts(variants)
+            results[trial] = study.result(trial)
+    standing, shown = study.standing(results), study.design.shown
+    variants = [variant_of(study, n, standing.cells[n, shown], notes) for n in range(len(study.configs))]
+    notes += [why_left_out(one) for one in map(study.folder_of, standing.wanted) if records.failure_of(one)]
+    names = list(variants[0].runs[0].test_sets) if variants[0].runs else []
+    further = {name: on_test_set(study, list(results), name, NOMINAL_ERROR_RATE / len(names)) for name in names}
     if study.record.recorded:
-        notes.append(
-            "An earlier version recorded these verdicts. They rest on the loss at one budget, by its own rule."
-        )
-        further = {name: study.recorded_verdicts(name) or found for name, found in further.items()}
+        notes.append("An earlier version recorded these verdicts, by its own rule.")
     title, margin = f"a study of {len(variants)} configs", study.record.margin
-    return Comparison(title, variants, standing.verdicts, further, margin, notes, study, standing.tunings, losses)
+    return Comparison(title, variants, standing.verdicts, further, margin, notes, study, standing.cells)
 
 
 NOT_A_SETTING = ("seed", "data", "threads", "logger", "callbacks", "trainer.enable", "trainer.log")

@@ -1,12 +1,10 @@
 """Finds the runs and the studies under some folders, and reads them."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import median
 from typing import Any, TypeVar
 
 from cipherseq.config.labels import difference, losses_compare
@@ -17,11 +15,8 @@ from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, read_config, read_metrics
 from cipherseq.runs.loading import read_checkpoint
 from cipherseq.study.folder import Study, score_of
-from cipherseq.study.intervals import Score
+from cipherseq.study.intervals import DIVERGED, Score
 from cipherseq.study.verdicts import Verdict, judge_once
-
-POWERS_OF_TIME = dict.fromkeys(("step_seconds", "step_seconds_low", "step_seconds_high", "seconds_per_epoch"), 1)
-POWERS_OF_TIME |= dict.fromkeys(("tokens_per_second", "characters_per_second"), -1)
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,6 @@ class Run:
     predictions: list[dict[str, Any]]  # empty if it was not decoded, and in an export that leaves them out
     curves: list[dict[str, float]]
     test_sets: dict[str, Score] = field(default_factory=dict)
-    slowdown: float = 1.0  # of its machine while it ran, against that of the runs beside it
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -41,8 +35,6 @@ class Run:
         figures = self.metrics.model_dump(exclude_unset=True)
         if self.metrics.was_held_up:
             figures["cost"] = {name: value for name, value in figures["cost"].items() if "second" not in name}
-        for name in figures["cost"].keys() & POWERS_OF_TIME:
-            figures["cost"][name] /= self.slowdown ** POWERS_OF_TIME[name]
         return figures
 
     @property
@@ -150,7 +142,7 @@ class Variant:
     runs: list[Run] = field(default_factory=list)  # one for each seed that finished, in order
     diverged: list[int] = field(default_factory=list)  # the seeds that did not
     name: str = ""  # for a folder
-    rate: float | None = None  # None until tuning has chosen it
+    rate: float | None = None  # None until a study has found it
 
     def values(self, *keys: str) -> list[Any]:
         """A figure from each run's metrics.json, for the runs that have it."""
@@ -183,20 +175,7 @@ class Variant:
     def scores(self, test_set: str | None = None) -> dict[int, Score]:
         """By seed."""
         finished = {run.config.seed: run.test_sets[test_set] if test_set else run.score for run in self.runs}
-        return finished | dict.fromkeys(self.diverged, Score(math.inf))
-
-
-def at_one_pace(variants: list[Variant]) -> list[Variant]:
-    """Their times, as if the machine had always been as fast as it typically was."""
-    runs = [run for variant in variants for run in variant.runs]
-    yardsticks = [run.metrics.cost.get("yardstick_seconds", 0) for run in runs]
-    if not runs or not all(yardsticks) or any(run.metrics.hardware != runs[0].metrics.hardware for run in runs):
-        return variants
-
-    def paced(run: Run) -> Run:
-        return replace(run, slowdown=run.metrics.cost["yardstick_seconds"] / median(yardsticks))
-
-    return [replace(variant, runs=list(map(paced, variant.runs))) for variant in variants]
+        return finished | dict.fromkeys(self.diverged, DIVERGED)
 
 
 def paired(ours: Mapping[int, Value], base: Mapping[int, Value]) -> list[tuple[Value, Value]]:

@@ -75,7 +75,7 @@ class Metrics(RunFacts):
     test_sets: dict[str, Scores] = {}  # further ones, by name
     test_unseen: Scores = {}  # of the test lines that training lacks, if it has some of them and not all
     test_sets_unseen: dict[str, Scores] = {}
-    validation: Scores  # empty if it had no use, under keep_model=false
+    validation: Scores  # version 0.3 left it empty under keep_model=false
     baselines: dict[str, Scores]
     readings: list[Reading] = []  # under unknown keys
     diagnostics: Diagnostics
@@ -100,10 +100,12 @@ class Metrics(RunFacts):
 
     @property
     def unlearnt(self) -> str | None:
-        """Only a run with score_test=all can tell."""
+        """How that shows. It is empty if the run has learnt the task, and None unless it had score_test=all."""
         if self.at_floor:
             return "has not learnt the task"
-        return "ignores its source" if ignores_source(self.test, self.diagnostics) else None
+        if ignores_source(self.test, self.diagnostics):
+            return "ignores its source"
+        return "" if self.baselines or "shuffled_source_loss" in self.diagnostics else None
 
     @property
     def was_held_up(self) -> bool:

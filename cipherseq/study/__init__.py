@@ -1,4 +1,4 @@
-"""Find out how much training a change saves, and whether that lasts, with tuned rates and paired seeds."""
+"""Find out how much training a change saves, and whether that lasts, with tuned rates and several seeds."""
 
 import json
 import time
@@ -10,10 +10,9 @@ from typing import Any
 from cipherseq.cli import options
 from cipherseq.cli.exits import stopping_with
 from cipherseq.errors import NOTHING_IS_LOST, require
-from cipherseq.limits import BUDGET_RANGE
+from cipherseq.limits import BUDGET_RANGE, COSTS, MINUTES
 
 __all__ = ["run"]
-MINUTES = 60
 
 
 def run(
@@ -26,6 +25,7 @@ def run(
     no_tuning: bool = False,
     minutes: float = MINUTES,
     margin: float | None = None,
+    cost: str | None = None,
     config_dir: str | PathLike[str] | None = None,
     jobs: int | None = None,
 ) -> list[dict[str, Any]]:
@@ -36,11 +36,13 @@ def run(
     require(minutes >= 0 and (margin is None or 0.001 <= margin <= 1), "minutes is 0 or more, and margin 0.001 to 1.")
     sound = all(isinstance(budget, int | float) and least <= budget <= most for budget in budgets or [])
     require(sound, f"budgets is a list of numbers from {least:g} to {most:g}, as in [0.5, 1, 2].")
-    from cipherseq.study.configs import Flags, Request
+    require(cost in (None, *COSTS), f"cost is one of {', '.join(COSTS)}, not {cost!r}.")
+    from cipherseq.study.configs import Request, flags_of
     from cipherseq.study.loop import run_studies
 
     request = Request.parse(overrides, Path(config_dir) if config_dir else None, change or [])
-    run_studies(request.split(across, folder), folder, "study", Flags(budgets, margin, not no_tuning), deadline, jobs)
+    flags = flags_of(budgets, margin, cost, no_tuning)
+    run_studies(request.split(across, folder), folder, "study", flags, deadline, jobs)
     return json.loads((folder / "verdicts.json").read_bytes())["comparisons"]
 
 
@@ -49,8 +51,8 @@ def main() -> None:
     parser.epilog = f"Example: {parser.prog} experiment=c1,c2,c3 data=brown --output runs/my-study"
     add = parser.add_argument
     add("overrides", nargs="+", metavar="OVERRIDE", help="as for a multirun; each list's first value makes the base")
-    add("--across", metavar="KEY=A,B", help="repeat the comparisons at each value of one setting")
-    options.add_study_flags(parser, MINUTES)
+    add("--across", metavar="KEY=A,B", help="repeat the comparisons at each value of one setting, such as size=1,2")
+    options.add_study_flags(parser)
     args = vars(parser.parse_args())
     with stopping_with(lambda: NOTHING_IS_LOST):
         run(**args)

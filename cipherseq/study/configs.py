@@ -1,10 +1,11 @@
 """From the command line of a study to its configs, and from one of its trials to that trial's config."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 from cipherseq.config.compose import compose_quoted, launcher_settings, sweep_choices, typed
 from cipherseq.config.labels import RATE, difference, losses_compare, shown, training_differences
@@ -12,18 +13,19 @@ from cipherseq.config.overrides import job_name, jobs_of, key_of, overrides_in, 
 from cipherseq.config.schema import Config
 from cipherseq.errors import require
 from cipherseq.jobs.runner import Launcher
-from cipherseq.limits import MAX_STUDY_CONFIGS
+from cipherseq.limits import BUDGETS, MARGIN, MAX_STUDY_CONFIGS
 from cipherseq.runs import records
 from cipherseq.runs.build import build_corpus
 from cipherseq.runs.checks import check_new_run
 from cipherseq.runs.folder import read_config
-from cipherseq.study.design import BUDGETS, MARGIN, Trial
+from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, StudyRecord
-from cipherseq.study.intervals import LOOKS
+from cipherseq.study.planner import OPENING, Standing
 
 # They come first, so that the user's own overrides win.
 DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
 OWN_SEEDS = "A study chooses its own seeds, as many as each comparison needs. Leave out the list of seeds."
+DECODED_SEEDS = 3
 NO_DECODING_IN_TRAINING = "++callbacks.decode.validation_lines=0"
 
 
@@ -161,26 +163,24 @@ def steps_of(config: Config) -> int:
     return run_length(config.trainer, build(config).sampler).steps
 
 
-@dataclass(frozen=True)
-class Flags:
-    """Those that change what a study decides. They may differ from one start to the next."""
+def flags_of(
+    budgets: Sequence[float] | None, margin: float | None, cost: str | None, no_tuning: bool
+) -> dict[str, Any]:
+    """Those that were given, as fields of a study's record. They may differ from one start to the next."""
+    flags = {"budgets": sorted({*map(float, budgets or [])}), "margin": margin and float(margin), "cost": cost}
+    return {name: value for name, value in flags.items() if value} | ({"tuned": False} if no_tuning else {})
 
-    budgets: Sequence[float] | None = None
-    margin: float | None = None
-    tuning: bool = True
 
-
-def plan_study(request: Request, flags: Flags) -> StudyRecord:
+def plan_study(request: Request, flags: Mapping[str, Any]) -> StudyRecord:
     configs = configs_of(request)
     rates_differ = any(training_differences(*pair) == [RATE] for pair in combinations(configs.values(), 2))
+    tuned = flags.get("tuned", True) and not rates_differ and key_of(request.across or "") != RATE
     return StudyRecord(
         configs=configs,
         fingerprint=common_fingerprint(configs),
         steps=list(map(steps_of, configs.values())),
         across=request.across,
-        budgets=sorted(map(float, set(flags.budgets or BUDGETS))),
-        tuned=flags.tuning and not rates_differ and key_of(request.across or "") != RATE,
-        margin=flags.margin or MARGIN,
+        **{"budgets": list(BUDGETS), "margin": MARGIN, **flags, "tuned": tuned},
     )
 
 
@@ -195,26 +195,27 @@ def scaled(config: Config, budget: float) -> Iterator[str]:
             yield f"++recipe.schedule.{key}={budget * value}"
 
 
-def wanted_of(study: Study, trial: Trial) -> tuple[str, bool]:
-    """Its `score_test` and its `keep_model`. Tuning never sees the test split, and most runs need only a loss."""
+def wanted_of(study: Study, standing: Standing, trial: Trial) -> tuple[str, bool]:
+    """Its `score_test` and its `keep_model`. Most runs need only a loss, and the opening ones are off the best rate."""
     if records.holds_run(study.folder_of(trial)):  # it may have begun under other flags
         begun = read_config(study.folder_of(trial))
         return begun.score_test, begun.keep_model
-    planned, number = study.configs[trial.config], trial.seed - study.design.tuning_seed
-    if number == 0:
-        return "none", False
-    is_shown = trial.budget == study.design.shown and number <= LOOKS[0]
-    if (trial.config, number) == (0, 1):  # whether the base has learnt the task at all
-        return "all", planned.keep_model and is_shown
+    planned, design = study.configs[trial.config], study.design
+    earlier = {*(own for own, _ in standing.cells[trial[:2]].runs), *standing.wanted}
+    number = sum(own[:2] == trial[:2] and own.seed < trial.seed for own in earlier) - design.tuned * len(OPENING)
+    is_shown = trial.budget == design.shown and 0 <= number < DECODED_SEEDS
     decoded = is_shown and planned.score_test == "all"
-    return "all" if decoded else "loss", planned.keep_model and (decoded or (is_shown and number == 1))
+    # Whether the base has learnt the task at all, and if it has not, who has.
+    asks_floor = (trial.config, number) == (0, 0) or bool(standing.cells[0, trial.budget].unlearnt)
+    keeps = planned.keep_model and (decoded or (is_shown and number == 0))
+    return "all" if decoded or asks_floor else "loss", keeps
 
 
-def trial_config(request: Request, study: Study, trial: Trial) -> Config:
+def trial_config(request: Request, study: Study, standing: Standing, trial: Trial) -> Config:
     planned = study.configs[trial.config]
     changed = difference(request.config_of(planned.overrides), planned)
     require(not changed, f"A file was edited while the study ran. It began with {changed}.")
-    score_test, keep_model = wanted_of(study, trial)
+    score_test, keep_model = wanted_of(study, standing, trial)
     own = [f"++{RATE}={trial.rate}", f"++seed={trial.seed}", f"++score_test={score_test}"]
     own += [f"++keep_model={shown(keep_model)}", *(scaled(planned, trial.budget) if trial.budget != 1 else [])]
     return request.config_of([*planned.overrides, *own])

@@ -3,95 +3,87 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Literal
+from functools import cache
 
 import numpy as np
 
-from cipherseq.study.intervals import ERROR_RATE, Estimate, Score, log_ratio, trimmed_mean
+from cipherseq.study.fits import Point
+from cipherseq.study.intervals import ERROR_RATE, quantile
 
 FLAT = 0.03  # a slope at which twice the steps take 2% off the loss
 REACH = math.log(2)  # beyond the ends of the ladder; further out there is only a bound
 BEND = 0.2  # at the least, a curve's slope at a budget may be this far off that of the straight line to the next
-POINTS = 200  # at which a curve is read, on each side of a budget
+POINTS = 60  # at which a curve is read, on each side of a budget
 
 
-@dataclass(frozen=True)
-class Segment:
-    """The straight line between two neighbouring budgets."""
+def error_of(points: Sequence[Point], alpha: float) -> tuple[float, float]:
+    """The variance of a difference between two cells, and its quantile of t (Welch, 1947)."""
+    variance = sum(point.variance for point in points)
+    return variance, quantile(variance**2 / sum(point.variance**2 / point.freedom for point in points), alpha)
 
-    width: float  # the logarithm of their ratio
-    fall: float  # of the logarithm of the loss
-    error: float  # of the fall: half of its interval
 
-    @property
-    def trend(self) -> Literal["falls", "flat", "unclear"]:
-        """A rising one counts as flat."""
-        least = FLAT * self.width
-        return "falls" if self.fall - self.error > least else "flat" if self.fall + self.error <= least else "unclear"
+@cache
+def places_around(budgets: tuple[float, ...], index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Moves in log steps from a budget [N], each budget's share in the loss there [N, B], and each bend's [N, B - 1]."""
+    places, spaced = np.log(budgets) - math.log(budgets[index]), np.linspace(0, 1, POINTS + 1) ** 2
+    moves = np.concatenate([spaced[::-1] * (places[0] - REACH), spaced[1:] * (places[-1] + REACH)])
+    segment, rows = (np.searchsorted(places, moves) - 1).clip(0, len(places) - 2), np.arange(len(moves))
+    along = (moves - places[segment]) / np.diff(places)[segment]  # the outer segments go on, beyond 0 and 1
+    shares, arcs = np.zeros((len(moves), len(places))), np.zeros((len(moves), len(places) - 1))
+    shares[rows, segment], shares[rows, segment + 1], arcs[rows, segment] = 1 - along, along, along * (1 - along)
+    return moves, shares, arcs
 
 
 @dataclass(frozen=True)
 class Curve:
-    budgets: Sequence[float]  # rising
-    segments: Sequence[Segment]
+    """Of one config, seen from one of its budgets."""
 
-    @classmethod
-    def through(cls, budgets: Sequence[float], runs: Sequence[Sequence[Score]]) -> "Curve":
-        """`runs` has one config's seeds at each budget, in order. A segment uses the seeds that both its ends have."""
-        segments = []
-        for (shorter, before), (longer, after) in pairwise(zip(budgets, runs, strict=True)):
-            falls = [log_ratio(*pair) for pair in zip(before, after, strict=False)]
-            centre, error = trimmed_mean(falls)
-            half = Estimate(centre, len(falls), error).by_seeds(ERROR_RATE)
-            segments.append(Segment(math.log(longer / shorter), centre, half))
-        return cls(budgets, segments)
+    budgets: tuple[float, ...]  # rising, and at least two
+    points: Sequence[Point]
+    index: int
 
-    def beside(self, index: int, upwards: bool) -> int:
-        """The segment that leaves a budget in that direction, or the nearest one at an end of the ladder."""
-        return min(max(index - (not upwards), 0), len(self.segments) - 1)
+    def beside(self, upwards: bool) -> int:
+        """The next budget in that direction, or the only neighbour at an end of the ladder."""
+        wanted = self.index + (1 if upwards else -1)
+        return wanted if 0 <= wanted < len(self.budgets) else 2 * self.index - wanted
 
-    def band(self, index: int, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far the log loss falls when the log steps move from a budget by moves [N], and the error of that [N]."""
-        places = np.log(self.budgets)
-        widths, falls, errors = np.array([(one.width, one.fall, one.error) for one in self.segments]).T
-        least, most = np.zeros_like(widths), np.ones_like(widths)
-        least[0], most[-1] = -np.inf, np.inf  # the outer segments go on
+    def falls(self, upwards: bool) -> bool:
+        """Whether more steps clearly lower the loss, between this budget and the one beside it."""
+        shorter, longer = sorted((self.index, self.beside(upwards)))
+        variance, t = error_of(ends := (self.points[shorter], self.points[longer]), ERROR_RATE)
+        least = FLAT * math.log(self.budgets[longer] / self.budgets[shorter])
+        return ends[0].loss - ends[1].loss - t * math.sqrt(variance) > least
 
-        def along(points: np.ndarray) -> np.ndarray:
-            """points [N] -> [N, segments], from 0 at a segment's start to 1 at its end."""
-            return ((points[:, None] - places[:-1]) / widths).clip(least, most)
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The furthest moves at which the curve is read."""
+        moves, _, _ = places_around(self.budgets, self.index)
+        return float(moves[0]), float(moves[-1])
 
-        shares = along(places[index] + moves)
-        covered = shares - along(places[[index]])
-        # The true curve bends, by about as much as neighbouring segments differ. A parabola allows for that.
-        kinks = np.pad(np.abs(np.diff(falls / widths)), 1)
-        bends = np.maximum(BEND * np.abs(falls), np.maximum(kinks[:-1], kinks[1:]) * widths / 2)
-        return covered @ falls, np.abs(covered) @ errors + np.abs(shares * (1 - shares)) @ bends
+    def moves_to(self, base: Point, alpha: float, by_lines: float) -> tuple[float, float, float]:
+        """The move in log steps that reaches the base's loss, between its interval's ends. Out of reach is infinite.
 
-    def reach(self, index: int) -> tuple[float, float]:
-        """The furthest moves from a budget at which the curve is read."""
-        here = self.budgets[index]
-        return math.log(self.budgets[0] / here) - REACH, math.log(self.budgets[-1] / here) + REACH
-
-    def steps_for(self, index: int, gaps: tuple[float, float, float]) -> tuple[float, float, float]:
-        """The moves in log steps that close a gap in log loss and its interval's ends. Out of reach is infinite."""
-        down, up = (np.linspace(0, 1, POINTS) ** 2 * end for end in self.reach(index))
-        (fall_down, error_down), (fall_up, error_up) = self.band(index, down), self.band(index, up)
-
-        def closing(gap: float, luck: int) -> float:
-            """With luck the loss is as low as the band allows, and without it as high."""
-            if gap > 0:
-                return first_reaching(gap, fall_up + luck * error_up, up)
-            return first_reaching(-gap, -fall_down - luck * error_down, down)
-
-        low, centre, high = gaps
-        return closing(low, 1), closing(centre, 0), closing(high, -1)
+        The interval holds each move at which the curve cannot be told from that loss (Fieller, 1954).
+        """
+        moves, shares, arcs = places_around(self.budgets, self.index)
+        losses, widths = np.array([point.loss for point in self.points]), np.diff(np.log(self.budgets))
+        falls = losses[:-1] - losses[1:]
+        # The true curve bends, as a parabola through three budgets shows, and may bend as much again either way.
+        kinks = (np.diff(falls / widths) / (widths[1:] + widths[:-1])).tolist() or [0.0]
+        bends = np.array([max(kinks[max(0, n - 1) : n + 1], key=abs) for n in range(len(widths))]) * widths**2
+        seen, unseen = arcs @ bends, arcs @ np.maximum(abs(bends), BEND * abs(falls))
+        _, t = error_of([self.points[self.index], base], alpha)
+        variances = shares**2 @ [point.variance for point in self.points] + base.variance
+        gaps, errors = shares @ losses - base.loss, np.sqrt(t * t * variances + by_lines**2 + unseen**2)
+        lowest, highest = gaps - errors + np.minimum(seen, 0), gaps + errors + np.maximum(seen, 0)
+        return first_zero(lowest, moves), first_zero(gaps, moves), first_zero(highest, moves)
 
 
-def first_reaching(level: float, values: np.ndarray, moves: np.ndarray) -> float:
-    """`values` start at 0, and `level` is at least that."""
-    if not (values >= level).any():
-        return math.copysign(math.inf, moves[-1])
-    end = int(np.argmax(values >= level))
-    return float(np.interp(level, values[end - 1 : end + 1], moves[end - 1 : end + 1])) if end else 0.0
+def first_zero(gaps: np.ndarray, moves: np.ndarray) -> float:
+    """From the middle, towards more steps if the gap is above zero there, and towards fewer if it is below."""
+    side = 1 if gaps[POINTS] > 0 else -1
+    left, moves = side * gaps[POINTS::side], moves[POINTS::side]
+    end = int((left <= 0).argmax())
+    if not end:
+        return side * math.inf if left[0] else 0.0
+    return float(moves[end - 1] + (moves[end] - moves[end - 1]) * left[end - 1] / (left[end - 1] - left[end]))

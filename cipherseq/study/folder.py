@@ -2,10 +2,15 @@
 
 import math
 import re
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cipherseq.config.labels import difference, labels_of, training_differences
 from cipherseq.config.overrides import key_of
@@ -13,11 +18,12 @@ from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, advice_on_repeats, read_metrics
-from cipherseq.study.design import Design, Results, Trial
-from cipherseq.study.intervals import Score
+from cipherseq.storage import LOCK
+from cipherseq.study.design import Cost, Design, Results, Trial
+from cipherseq.study.fits import fit_cell
+from cipherseq.study.intervals import DIVERGED, Score
 from cipherseq.study.planner import Standing, plan
-from cipherseq.study.tuning import Tuning
-from cipherseq.study.verdicts import Verdict, failures
+from cipherseq.study.verdicts import Verdict
 from cipherseq.values import Checked
 
 NUMBER = r"\d+(\.\d+)?(e[-+]\d+)?"
@@ -27,30 +33,37 @@ LENGTH = {"trainer.max_steps", "trainer.max_epochs"}
 
 
 class StudyRecord(Checked):
-    """study.json. It is written before the first run."""
+    """study.json. It is written at every start, before the first run."""
 
     configs: dict[str, Config]  # before tuning, by the name that their folders begin with; the base is first
     steps: list[int]  # of each config, at a budget of 1
     fingerprint: str  # of the corpus
     across: str | None = None  # the setting that parts it from the studies beside it, as in model.width=64
-    # These follow the flags of the latest start.
     budgets: list[float]
     tuned: bool
     margin: float
-    recorded: list[dict[str, Any]] = []  # the verdicts of an earlier release, which are not judged again
+    cost: Cost = "arithmetic"
+    set_aside: dict[str, Config] = {}  # those of earlier starts, whose runs count again if they are asked for again
+    recorded: list[dict[str, Any]] = []  # the rows of an earlier release's verdicts.json, which are not judged again
 
 
 def score_of(folder: Path, metrics: Metrics, test_set: str | None = None) -> Score:
     """On the test split, or on one of the further test sets."""
     path, by_line = folder / records.LINE_LOSSES, None
-    scores = metrics.test_sets[test_set] if test_set else metrics.test
-    if path.exists():  # an older run may have none
+    scores = metrics.test_sets.get(test_set, {}) if test_set else metrics.test
+    if scores and path.exists():  # an older run may have none
         by_line = records.read_record(path).get(f"nats/{test_set}" if test_set else "nats")
         whole = isinstance(by_line, list) and all(isinstance(nats, float) for nats in by_line)
         require(whole and len(by_line or []) == scores["lines"], f"{path} does not have a loss for each line.")
-    yardstick, gflop = metrics.cost.get("yardstick_seconds"), metrics.cost.get("step_gflop")
-    step_time = metrics.step_seconds and metrics.step_seconds / (yardstick or 1)
-    return Score(scores["bits_per_char"], by_line, step_time, metrics.unlearnt, gflop, bool(yardstick))
+    return Score(
+        scores.get("bits_per_char", math.nan),
+        by_line and np.array(by_line),
+        metrics.validation.get("bits_per_char"),
+        None if test_set else metrics.unlearnt,
+        metrics.cost.get("step_gflop"),
+        metrics.step_seconds,
+        metrics.hardware,
+    )
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class Study:
     def configs(self) -> list[Config]:
         return list(self.record.configs.values())
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         return labels_of(self.configs, self.record.tuned)
 
@@ -79,32 +92,27 @@ class Study:
         record, base = self.record, self.configs[0]
         rates = tuple(float(config.recipe.optimizer.get("lr", 0)) for config in self.configs)
         longer = frozenset(n for n, one in enumerate(self.configs) if set(training_differences(one, base)) <= LENGTH)
-        return Design(rates, (*record.steps,), (*record.budgets,), record.tuned, base.seed, record.margin, longer)
+        steps, budgets = tuple(record.steps), tuple(record.budgets)
+        return Design(rates, steps, budgets, record.tuned, base.seed, record.margin, record.cost, longer)
 
     def folder_of(self, trial: Trial) -> Path:
         name, budget = list(self.record.configs)[trial.config], "" if trial.budget == 1 else f",budget={trial.budget}"
         return self.folder / "runs" / f"{name}{budget},rate={trial.rate},seed={trial.seed}"
 
-    def result(self, trial: Trial) -> Score | None:
+    def result(self, trial: Trial, test_set: str | None = None) -> Score | None:
         """None if the trial has yet to end."""
+        folder = self.folder_of(trial)
         try:
-            return self._score(trial, self.folder_of(trial))
+            if not records.is_finished(folder):
+                return DIVERGED if records.has_diverged(folder) else None
+            metrics = read_metrics(folder)
+            require(
+                metrics.corpus.fingerprint == self.record.fingerprint,
+                f"{folder} was trained on other data than its study. Restore the data.",
+            )
+            return score_of(folder, metrics, test_set)
         except CipherseqError as error:
-            raise CipherseqError(
-                f"{error} Delete {self.folder_of(trial)}, and the study will train it again."
-            ) from error
-
-    def _score(self, trial: Trial, folder: Path) -> Score | None:
-        if not records.is_finished(folder):
-            return Score(math.inf) if records.has_diverged(folder) else None
-        metrics = read_metrics(folder)
-        require(
-            metrics.corpus.fingerprint == self.record.fingerprint,
-            f"{folder} was trained on other data than its study. Restore the data.",
-        )
-        if trial.seed == self.design.tuning_seed:
-            return Score(metrics.validation["bits_per_char"])
-        return score_of(folder, metrics)
+            raise CipherseqError(f"{error} Delete {folder}, and the study will train it again.") from error
 
     def trials(self) -> list[Trial]:
         """Those that have a folder."""
@@ -117,55 +125,79 @@ class Study:
         )
         return [trial for trial in found if trial.budget in self.record.budgets]
 
-    def results(self) -> dict[Trial, Score]:
-        return {trial: score for trial in self.trials() if (score := self.result(trial))}
-
     def standing(self, results: Results) -> Standing:
-        return self._as_recorded(results) if self.record.recorded else plan(self.design, results)
+        if not (ladders := self.recorded()):
+            return plan(self.design, results)
+        cells = {}
+        for budget, column in zip(self.design.budgets, zip(*ladders, strict=True), strict=True):
+            for config, rate in enumerate([column[0].base_rate, *(found.rate for found in column)]):
+                runs = sorted(
+                    (trial, score) for trial, score in results.items() if score and trial[:3] == (config, budget, rate)
+                )
+                cells[config, budget] = fit_cell(tuple(run for run in runs if not math.isnan(run[1].bits)), False)
+        return Standing(cells, ladders, [])
 
-    def _as_recorded(self, results: Results) -> Standing:
-        verdicts, first = self.recorded_verdicts(), self.design.tuning_seed
-        rates = [verdicts[0].base_rate, *(found.rate for found in verdicts)]
-        tunings = [
-            {1.0: Tuning({t.rate: results[t] for t in sorted(results) if (t.config, t.seed) == (config, first)}, rate)}
-            for config, rate in enumerate(rates)
-        ]
-        counted = {trial for trial in results if trial.seed != first and trial.rate == rates[trial.config]}
-        base, *others = ([results[t] for t in sorted(counted) if t.config == n] for n in range(len(rates)))
-        ladders = [
-            [replace(found, failed=failures(ours[: found.seeds]), base_failed=failures(base[: found.seeds]))]
-            for found, ours in zip(verdicts, others, strict=True)
-        ]
-        return Standing(tunings, ladders, counted, {})
-
-    def recorded_verdicts(self, test_set: str | None = None) -> list[Verdict]:
+    def recorded(self, test_set: str | None = None) -> list[list[Verdict]]:
+        """An earlier release's verdicts on each config, at each budget."""
         known = {field.name for field in fields(Verdict)}
-        rows = (row for row in self.record.recorded if row.get("test_set") == test_set)
-        return [Verdict(**{key: row[key] for key in known & row.keys()}) for row in rows]
+        ladders = (row.get("budgets", [row]) for row in self.record.recorded if row.get("test_set") == test_set)
+        return [[Verdict(**{key: row[key] for key in known & row.keys()}) for row in ladder] for ladder in ladders]
 
 
 def has_begun(folder: Path) -> bool:
     """A study whose every trial failed at its start holds nothing, so a corrected command may take its folder."""
+    runs = [run for run in folder.glob("runs/*/") if any(run.iterdir())]
     return any(
         not (run / records.FAILURE).exists() or records.has_diverged(run) or (run / records.LAST).exists()
-        for run in folder.glob("runs/*/")
+        for run in runs
     )
 
 
-def open_study(record: StudyRecord, folder: Path, asks_anew: bool = False) -> Study:
-    """Begin it, or go on with it. A finished one keeps its recorded verdicts, unless a flag `asks_anew`."""
-    stored = Study.read(folder).record if (folder / records.STUDY).exists() else record
-    earlier = stored if has_begun(folder) else record
-    names = list(earlier.configs)
-    require(names == list(record.configs), f"{folder} holds a study of {'; '.join(names)}. {SAME_COMMAND}")
-    repeats = advice_on_repeats(record.configs[names[0]], earlier.configs[names[0]])
-    require(earlier.fingerprint == record.fingerprint, f"{folder} holds a study on other data.{repeats} {SAME_COMMAND}")
-    for name, config in record.configs.items():
-        changed = difference(config, earlier.configs[name])
-        require(not changed, f"{folder} holds a study in which {name} has {changed}. {SAME_COMMAND}")
-    recorded = Study(folder, earlier).recorded_verdicts()
-    if recorded and not asks_anew and all(found.decided or found.withheld for found in recorded):
-        record = earlier.changed(across=record.across)
+def is_edited(config: Config, earlier: Config) -> bool:
+    """Whether they differ at most in their code."""
+    return not difference(config.changed(code=earlier.code, edits=earlier.edits), earlier)
+
+
+def named_in_folder(configs: Mapping[str, Config], known: Mapping[str, Config]) -> Iterator[tuple[str, Config]]:
+    """A config that the folder knows takes over its runs, however it was typed. Any other gets a name of its own."""
+    taken = {*known}
+    for typed, config in configs.items():
+        free = (name for n in count(1) if (name := f"{typed}-{n}" if n > 1 else typed) not in taken)
+        name = next((name for name, earlier in known.items() if not difference(config, earlier)), "") or next(free)
+        taken.add(name)
+        yield name, config
+
+
+def open_study(record: StudyRecord, folder: Path, asked: Collection[str] = ()) -> Study:
+    """Begin it, or go on with it, with more configs or fewer.
+
+    Recorded verdicts stand, unless the configs have changed, or one of the flags that were `asked` for by name.
+    """
+    stored = Study.read(folder) if (folder / records.STUDY).exists() else None
+    if stored and has_begun(folder):
+        earlier, base = stored.record, next(iter(record.configs.values()))
+        repeats, known = advice_on_repeats(base, stored.configs[0]), earlier.configs | earlier.set_aside
+        require(
+            earlier.fingerprint == record.fingerprint, f"{folder} holds a study on other data.{repeats} {SAME_COMMAND}"
+        )
+        require(
+            any(is_edited(config, other) for config in record.configs.values() for other in known.values()),
+            f"{folder} holds a study that shares no config with this one: its base has "
+            f"{difference(base, stored.configs[0])}. {SAME_COMMAND}",
+        )
+        configs = dict(named_in_folder(record.configs, known))
+        record = record.changed(configs=configs, set_aside={n: one for n, one in known.items() if n not in configs})
+        verdicts = [found for ladder in stored.recorded() for found in ladder]
+        has_ended = verdicts and all(found.decided or not found.more_seeds for found in verdicts)
+        asks_anew = "cost" in asked or any(getattr(record, flag) != getattr(earlier, flag) for flag in asked)
+        if has_ended and not asks_anew and list(configs) == list(earlier.configs):
+            record = earlier.changed(across=record.across)
+    elif stored:
+        for run in folder.glob("runs/*/"):  # they were asked for by another command
+            for name in (records.FAILURE, records.LOG, records.CONFIG, LOCK):
+                (run / name).unlink(missing_ok=True)
+            with suppress(OSError):  # it holds a file of the user's
+                run.rmdir()
     records.write_record(folder / records.STUDY, record.model_dump())
     return Study(folder, record)
 
@@ -175,6 +207,8 @@ def check_no_other_study(output: Path, across: str | None) -> None:
     for path in [*output.glob(records.STUDY), *output.glob(f"*/{records.STUDY}")]:
         if path.parent == output:
             require(not across or not has_begun(output), f"{output} holds a study without --across. {SAME_COMMAND}")
-        elif theirs := records.read_record(path).get("across"):
+        elif theirs := (record := records.read_record(path)).get("across"):
             key = key_of(theirs)
             require(key == key_of(across or ""), f"{output} holds a study across {key}. {SAME_COMMAND}")
+            if record.get("recorded"):  # they may so far stand only in the verdicts.json that is about to be replaced
+                records.write_record(path, record)

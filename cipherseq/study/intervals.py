@@ -1,4 +1,4 @@
-"""Intervals for a difference between paired runs, over seeds and test lines. Every interval of a report is made here.
+"""What a run scores, and intervals for a difference between paired runs, over seeds and test lines.
 
 Losses are skewed and span orders of magnitude, so they are compared by the logarithm of each seed's ratio.
 """
@@ -6,34 +6,38 @@ Losses are skewed and span orders of magnitude, so they are compared by the loga
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtr, stdtrit
+from scipy.special import stdtrit
 
 ERROR_RATE = 0.05  # that a study, or a sweep's report, holds any false verdict
-LOOKS = (3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 80, 100)  # the numbers of seeds at which a study judges
-EARLY_SPENDING = 6  # Hwang, Shih and DeCani's gamma, at which half of the error rate is spent by 12 seeds
 TRIM_ONE_IN = 8  # of the seeds, at each end, so that a rare failed run does not hide what the others show
 DIVERGED_BITS = 8.0  # a run that diverged counts as guessing each byte at random, or as twice its partner's loss
+FAR_OFF = 3  # a run whose loss is this many times that of its like has failed
 LEAST_BITS = 1e-9  # a loss can round to zero
 RESAMPLES = 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Score:
     """What one run says."""
 
-    bits: float  # a character; infinite if the run diverged
-    by_line: Sequence[float] | None = None  # each line's loss, in any unit
-    step_time: float | None = None
-    unlearnt: str | None = None  # how it shows that it has not learnt the task, if it does
+    bits: float  # a character, on the test split; infinite if the run diverged, and NaN if it was never tested
+    by_line: Sequence[float] | np.ndarray | None = None  # each line's loss, in any unit
+    validation: float | None = None  # bits a character
+    unlearnt: str | None = None  # how it shows that it has not learnt the task; empty if it has, and None if unknown
     step_gflop: float | None = None
-    by_yardstick: bool = False  # or else step_time is in seconds
+    step_seconds: float | None = None
+    machine: object = None  # times compare only on the same one
 
 
+DIVERGED = Score(math.inf, validation=math.inf)
 Pair = tuple[Score, Score]  # the config's run and the base's, under one seed
+
+
+def quantile(freedom: float, alpha: float) -> float:
+    """Of Student's t, for an interval that misses with the chance `alpha`."""
+    return float(stdtrit(min(freedom, 1e6), 1 - alpha / 2))
 
 
 @dataclass(frozen=True)
@@ -48,48 +52,19 @@ class Estimate:
 
     def by_seeds(self, alpha: float) -> float:
         kept = self.seeds - 2 * (self.seeds // TRIM_ONE_IN)
-        return float(stdtrit(kept - 1, 1 - alpha / 2)) * self.seed_error
+        return quantile(kept - 1, alpha) * self.seed_error
 
     def by_lines(self, alpha: float) -> float:
-        return float(stdtrit(min(self.line_freedom, 1e6), 1 - alpha / 2)) * self.line_error
+        return quantile(self.line_freedom, alpha) * self.line_error
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Each error gets its own quantile of Student's t, which errs on the wide side (Banerjee, 1961)."""
         half = math.hypot(self.by_seeds(alpha), self.by_lines(alpha))
         return self.centre - half, self.centre + half
 
-    @property
-    def spread(self) -> float:
-        """Of one seed."""
-        return self.seed_error * math.sqrt(self.seeds)
-
     def with_seeds(self, seeds: int) -> "Estimate":
         """What more seeds would give, if they were like those so far."""
-        return replace(self, seeds=seeds, seed_error=self.spread / math.sqrt(seeds))
-
-
-@cache
-def levels_of_looks(alpha: float) -> dict[int, float]:
-    """The level of each look's interval, at which the chance that any of them misses is `alpha`.
-
-    These are repeated confidence intervals (Jennison and Turnbull, 1989) under an alpha-spending function (Lan and
-    DeMets, 1983). Later looks hold the seeds of earlier ones, so their levels add up to more than `alpha`.
-    """
-
-    def spent_by(seeds: int) -> float:
-        return alpha * math.expm1(-EARLY_SPENDING * seeds / LOOKS[-1]) / math.expm1(-EARLY_SPENDING)
-
-    def excess(bound: float, sums: np.ndarray, mass: np.ndarray, spread: float, share: float) -> float:
-        return float(mass @ (ndtr((sums - bound) / spread) + ndtr((-sums - bound) / spread))) - share
-
-    levels, sums, mass = {}, np.zeros(1), np.ones(1)  # where a sum of normal draws may be, if it has crossed no bound
-    for earlier, seeds in zip((0, *LOOKS), LOOKS, strict=False):
-        spread = math.sqrt(seeds - earlier)
-        bound = brentq(excess, 0, 12 * math.sqrt(seeds), (sums, mass, spread, spent_by(seeds) - spent_by(earlier)))
-        levels[seeds] = 2 * float(ndtr(-bound / math.sqrt(seeds)))
-        edges = np.linspace(-bound, bound, 401)
-        sums, mass = (edges[1:] + edges[:-1]) / 2, mass @ np.diff(ndtr((edges - sums[:, None]) / spread))
-    return levels
+        return replace(self, seeds=seeds, seed_error=self.seed_error * math.sqrt(self.seeds / seeds))
 
 
 def log_ratio(ours: Score, base: Score) -> float:
@@ -153,10 +128,10 @@ def difference(ours: np.ndarray, base: np.ndarray, score: Callable[[Sequence[flo
     return Estimate(centre, seeds, seed_error, float(gaps(weights).mean(0).std(ddof=1)), max(1, lines - 1))
 
 
-def typical_ratio(ratios: Sequence[float]) -> Sequence[float | None]:
-    """The low end of its 95% interval over seeds, the ratio, and the high end. One seed gives none of them."""
-    if len(ratios) < 2:
-        return None, None, None
-    centre, error = trimmed_mean(list(map(math.log, ratios)))
-    low, high = Estimate(centre, len(ratios), error).interval(ERROR_RATE)
-    return math.exp(low), math.exp(centre), math.exp(high)
+def step_time(pairs: Sequence[Pair]) -> Estimate | None:
+    """The logarithm of the time of the first runs' step over the second ones'. It needs two seeds."""
+    times = [(ours.step_seconds, base.step_seconds) for ours, base in pairs if ours.machine == base.machine]
+    if len(ratios := [math.log(ours / base) for ours, base in times if ours and base]) < 2:
+        return None
+    centre, error = trimmed_mean(ratios)
+    return Estimate(centre, len(ratios), error)

@@ -1,142 +1,121 @@
-"""A config's verdicts in words: what it saves at each budget, whether that lasts, and what a step of it costs."""
+"""A config's verdicts in words: one short line, a row of the terminal's table, and remarks for the report."""
 
 from collections.abc import Iterator, Sequence
 
-from cipherseq.study.verdicts import FAR_OFF, Verdict
-
-RELATIONS = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
+from cipherseq.study.intervals import FAR_OFF
+from cipherseq.study.verdicts import ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS, Metric, Verdict, headline
 
 
 def listed(parts: Sequence[object]) -> str:
     *first, last = (f"{part:,}" if isinstance(part, int) else str(part) for part in parts)
-    return f"{', '.join(first)}{',' if len(first) > 1 else ''} and {last}" if first else last
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def ratio_text(ratio: float) -> str:
-    return f"{ratio:,.0f}" if 100 <= ratio < 1e6 else f"{ratio:#.3g}"
+    return f"{ratio:,.0f}" if 100 <= ratio < 1e6 else f"{ratio:.2f}" if 0.1 <= ratio < 100 else f"{ratio:.2g}"
 
 
 def percent(ratio: float) -> str:
     """How far it is from 1."""
     share = 100 * abs(1 - ratio)
-    return f"{share:.0f}" if share >= 1 else f"{share:.1g}"
+    return f"{share:,.0f}" if share >= 1 else f"{share:.1g}"
 
 
 def interval_text(found: Verdict) -> str:
     if found.low and found.high:
-        return f"{ratio_text(found.low)} to {ratio_text(found.high)}"
+        is_fine = not found.on_cost and 0.9 < found.low < found.high < 1.1  # on prose, a hundredth of the loss is much
+        return " to ".join(f"{end:.3f}" if is_fine else ratio_text(end) for end in (found.low, found.high))
     if found.low:
         return f"at least {ratio_text(found.low)}"
     return f"at most {ratio_text(found.high)}" if found.high else "no bounds"
 
 
-def figure(found: Verdict, at: str, margin: float) -> tuple[str, str]:
-    """What follows "it" for one budget: a verb, and the rest."""
-    ratio, low, high, seeds = found.ratio, found.low, found.high, f"{found.seeds} seeds"
-    if ratio is None:
-        return "has", f"no figure{at}" if found.withheld else f"yet to be measured{at}"
-    if found.metric == "bits_per_char":
-        return "needs", f"{ratio_text(ratio)} times as many bits a character{at} ({interval_text(found)}, {seeds})"
-    small = "a small but clear " if low and high and max(1 / low, high) < 1 + margin else ""
-    if found.verdict == "better" and high:
-        ends = f"{percent(high)} to {percent(low)}%" if low else f"at least {percent(high)}%"
-        return "saves", f"{'over ' if found.bound else small}{percent(ratio)}% of the steps{at} ({ends}, {seeds})"
-    if found.verdict == "worse" and low and high and high < 2:
-        return "needs", f"{small}{percent(ratio)}% more steps{at} ({percent(low)} to {percent(high)}%, {seeds})"
-    if found.verdict == "equivalent":
-        return "saves", f"nothing clear{at} ({interval_text(found)} times the steps, {seeds})"
-    size = f"{found.side} {ratio_text(ratio)}".lstrip()
-    return "needs", f"{size} times the steps{at} ({interval_text(found)}, {seeds})"
+def unit_of(metric: Metric) -> str:
+    return "loss" if metric == "bits_per_char" else metric
 
 
-def opening(config: str, base: str, ladder: Sequence[Verdict], margin: float) -> str:
-    budgets: dict[str, list[int | None]] = {}
-    for found in ladder:
-        budgets.setdefault(found.verdict, []).append(found.steps)
-    within = {"equivalent": f", within {100 * margin:g}%"}
-    decided = [outcome for outcome in budgets if outcome in RELATIONS]
-    if not decided:
-        return f"{config} against {base} is unresolved"
-    first, *others = [*decided, *budgets.keys() - RELATIONS.keys()]
-    said = f"{config} is {RELATIONS[first]} {base}"
-    if not others:
-        return said + within.get(first, "")
-    return listed([f"{said} at {listed(budgets[first])} steps", *(f"{o} at {listed(budgets[o])}" for o in others)])
+def main_metric(ladders: Sequence[Sequence[Verdict]]) -> Metric:
+    return next((found.metric for ladder in ladders for found in ladder if found.on_cost), "bits_per_char")
 
 
-def lasting(ladder: Sequence[Verdict]) -> str:
-    """A lead has shrunk only if the intervals do not overlap."""
-    *earlier, last = ladder
-    leads = [found for found in earlier if found.verdict == "better"]
-    shrinks = any(one.metric == last.metric and one.high and last.low and one.high < last.low for one in leads)
-    if leads and last.verdict == "better":
-        return ", so its lead shrinks but lasts" if shrinks else ", so its lead lasts"
-    if shrinks and last.decided:
-        return ", so its lead does not last"
-    return ", so its lead shrinks" if shrinks else ""
+def figure_text(found: Verdict) -> str:
+    assert found.ratio
+    size = f"{found.ratio:.3f}" if not found.on_cost and 0.9 < found.ratio < 1.1 else ratio_text(found.ratio)
+    return f"{found.side} {size}".lstrip()
 
 
-def step_cost(found: Verdict) -> Iterator[str]:
-    """A time is called another than the base's only if its interval says so."""
-    parts = [f"{found.arithmetic:.2f} times the arithmetic"] if found.arithmetic else []
-    if found.step_cost and found.step_cost_low and found.step_cost_high:
-        ends = f"{found.step_cost_low:.2f} to {found.step_cost_high:.2f}"
-        unclear = found.step_cost_low <= 1 <= found.step_cost_high
-        parts.append(
-            f"no clear difference in time ({ends} times)"
-            if unclear
-            else f"{found.step_cost:.2f} times the time ({ends})"
-        )
-    if parts:
-        yield f"A step has {listed(parts)}."
+def cells_in_brief(found: Verdict, metric: Metric) -> list[str]:
+    """The base's steps, the figure, the steps and the time unless they are the figure, and the verdict."""
+    unit = "" if found.metric == metric else f"{unit_of(found.metric)} "
+    figure = f"{unit}{figure_text(found)} ({interval_text(found)})" if found.ratio else ""
+    others = [ratio for cost, ratio in (("steps", found.steps_ratio), ("time", found.time_ratio)) if cost != metric]
+    sign = {"under": "<", "over": ">"}.get(found.side, "")
+    state = (
+        f"after {found.seeds} rounds"
+        if found.more_seeds and found.seeds > 1
+        else ""
+        if found.more_seeds
+        else found.label
+    )
+    return [f"{found.steps or 0:,}", figure, *(sign + ratio_text(ratio) if ratio else "" for ratio in others), state]
 
 
-def remarks(ladder: Sequence[Verdict]) -> Iterator[str]:
-    def where(some: Sequence[Verdict]) -> str:
-        return f" at {listed([found.steps for found in some])} steps" if len(some) < len(ladder) else ""
+def claim(found: Verdict, base: str) -> str:
+    """What follows the config's name."""
+    at, unit, ratio = f" at {found.steps:,} steps" if found.steps else "", unit_of(found.metric), found.ratio
+    if found.on_loss in (ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS):
+        does, other = ("learns", "does not") if found.verdict == "better" else ("fails", "learns it")
+        return f"is {found.verdict}: it {does} the task{at}, and {base} {other}"
+    if found.withheld or not ratio:
+        return f"has no verdict{at}, because {found.withheld or 'its first runs have yet to finish'}"
+    if found.seeds == 1:
+        return f"was not tested, because one seed says nothing about noise. It had {figure_text(found)} times the loss"
+    if found.on_cost and found.verdict == "better" and found.high:
+        ends = f"{percent(found.high)} to {percent(found.low)}%" if found.low else f"at least {percent(found.high)}%"
+        return f"saves {'over ' * found.bound}{percent(ratio)}% of the {unit}{at} ({ends})"
+    if found.on_cost and found.verdict == "worse" and found.low and found.high and found.high < 2:
+        return f"needs {percent(ratio)}% more {unit}{at} ({percent(found.low)} to {percent(found.high)}%)"
+    relation = (
+        f"{found.verdict} {'to' if found.verdict == 'equivalent' else 'than'} {base}" if found.decided else "unresolved"
+    )
+    said = f"is {relation}{at}: {figure_text(found)} times the {unit} ({interval_text(found)})"
+    is_dearer = not found.on_cost and found.arithmetic and not 0.95 < found.arithmetic < 1.05
+    return said + (f", with {found.arithmetic:.2f} times the arithmetic a step" if is_dearer else "")
 
+
+def sentence(config: str, base: str, ladder: Sequence[Verdict]) -> str:
+    """About the largest budget that is decided. It names an earlier lead that has gone, and an earlier lag."""
+    found = headline(ladder)
+    other = next((one for one in reversed(ladder) if one.verdict in {"better", "worse"} - {found.verdict}), None)
+    though = f", though it is {other.verdict} at {other.steps:,}" if other else ""
+    return f"{config} {claim(found, base)}{though}."
+
+
+def remarks(config: str, ladder: Sequence[Verdict]) -> Iterator[str]:
     def by_reason(reasons: Sequence[str | None]) -> Iterator[tuple[str, str]]:
         for reason in dict.fromkeys(filter(None, reasons)):
-            yield where([found for found, own in zip(ladder, reasons, strict=True) if own == reason]), reason
+            steps = [found.steps for found, own in zip(ladder, reasons, strict=True) if own == reason]
+            yield f" at {listed(steps)} steps" if len(steps) < len(ladder) else "", reason
 
-    yield from step_cost(max(ladder, key=lambda found: (bool(found.arithmetic), found.seeds)))
-    rates = [(found.rate, found.base_rate) for found in ladder]
-    apart = [f"{a:g}, against the base's {b:g}" if a and b and a != b else None for a, b in rates]
-    if said := [f"{at} is {reason}" for at, reason in by_reason(apart)]:
-        yield f"Its rate{', and'.join(said)}."
     failed, base_failed = sum(found.failed for found in ladder), sum(found.base_failed for found in ladder)
     if failed or base_failed:
-        yield f"It failed in {failed} of {sum(found.seeds for found in ladder)} runs, and the base in {base_failed}."
+        yield f"{config} failed in {failed} of {sum(found.seeds for found in ladder)} runs, and the base in {base_failed}."
     elif far_off := sum(found.far_off for found in ladder):
-        yield f"In {far_off} of the seeds, the ratio of losses was off by a factor of more than {FAR_OFF}."
+        yield f"In {far_off} of the seeds of {config}, the ratio of losses was off by a factor of more than {FAR_OFF}."
     for at, reason in by_reason([found.on_loss for found in ladder]):
-        yield f"The verdict{at} rests on the loss, because {reason}."
+        yield f"The verdict on {config}{at} rests on the loss, because {reason}."
     for at, reason in by_reason([found.withheld for found in ladder]):
-        yield f"There is no verdict{at}, because {reason}."
-    undecided = [found for found in ladder if found.ratio and not found.decided]
-    for at, reason in by_reason([found.not_equivalent if found in undecided else None for found in ladder]):
-        yield f"It cannot be called equivalent{at}, because {reason}."
-    if hopeful := [found for found in undecided if found.more_seeds]:
-        more = max(found.more_seeds or 0 for found in hopeful)
-        yield f"About {more} more seed{'s' if more > 1 else ''} would decide it{where(hopeful)}."
-    if stuck := [found for found in undecided if not found.more_seeds and not found.not_equivalent]:
-        yield f"More seeds alone are unlikely to decide it{where(stuck)}."
-        if all(found.metric == "bits_per_char" and not found.on_loss for found in stuck):
-            yield "Only a study of several budgets can call two configs equivalent."
-
-
-def sentence(config: str, base: str, ladder: Sequence[Verdict], margin: float) -> str:
-    """`ladder` has a verdict for each budget, the smallest first."""
-    if all(found.ratio is None for found in ladder):
-        reason = next((found.withheld for found in ladder if found.withheld), "its first seeds have yet to finish")
-        return f"{config} against {base} is unresolved, because {reason}."
-    if ladder[0].seeds == 1 and ladder[0].ratio:
-        return (
-            f"{config} was not tested against {base}, because one seed says nothing about noise. "
-            f"In that seed it needs {ratio_text(ladder[0].ratio)} times as many bits a character."
-        )
-    figures = [figure(found, f" at {found.steps:,}" if len(ladder) > 1 else "", margin) for found in ladder]
-    one_verb = len({verb for verb, _ in figures}) == 1
-    parts = [rest if one_verb and index else f"{verb} {rest}" for index, (verb, rest) in enumerate(figures)]
-    said = f"{opening(config, base, ladder, margin)}: it {listed(parts)}{lasting(ladder)}."
-    return " ".join([said, *remarks(ladder)])
+        yield f"{config} has no verdict{at}, because {reason}."
+    is_open = [bool(found.ratio) and not found.decided for found in ladder]
+    for at, reason in by_reason(
+        [found.not_equivalent if is_so else None for found, is_so in zip(ladder, is_open, strict=True)]
+    ):
+        yield f"{config} cannot be called equivalent{at}, because {reason}."
+    for at, reason in by_reason([f"about {found.more_seeds}" if found.more_seeds else None for found in ladder]):
+        yield f"{config} is likely to take more seeds{at}: {reason}."
+    stuck = [
+        is_so and not (found.more_seeds or found.not_equivalent or found.withheld)
+        for found, is_so in zip(ladder, is_open, strict=True)
+    ]
+    for at, _ in by_reason(["stuck" if is_so else None for is_so in stuck]):
+        yield f"More seeds are unlikely to decide {config}{at} soon."

@@ -1,30 +1,40 @@
-"""From paired runs to a verdict: on the steps that a config needs to reach the base's loss, or else on the loss."""
+"""From runs to a verdict: on what a config spends to reach the base's loss, or else on the loss itself."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, median
-from typing import Literal
+from typing import Any, Literal
 
-from cipherseq.study.curves import Curve
-from cipherseq.study.design import MARGIN
-from cipherseq.study.intervals import TRIM_ONE_IN, Estimate, Pair, Score, log_ratio, loss_gap, typical_ratio
+from cipherseq.study.curves import Curve, error_of
+from cipherseq.study.design import Cost, Design
+from cipherseq.study.fits import Cell, Place, Point
+from cipherseq.study.intervals import (
+    ERROR_RATE,
+    FAR_OFF,
+    TRIM_ONE_IN,
+    Estimate,
+    Pair,
+    Score,
+    line_error,
+    log_ratio,
+    loss_gap,
+    quantile,
+    step_time,
+)
 
-FAR_OFF = 3  # a run whose loss is this many times that of its like has failed
-FEWEST_FOR_EQUIVALENCE = 5  # fewer seeds can too easily miss a config's bad runs
-RIVAL_DOUBT = 0.01  # the level of the interval for a rate that lost in tuning, and may yet be the better one
-GRID_SLACK = {"steps": 0.01, "bits_per_char": 0.002}  # tuned rates are a doubling apart, so none is the very best
+SLACK = {"cost": 0.01, "loss": 0.002}  # no loss is quite a parabola in the rate, and no number of rounds shows that
 SPLIT_DOUBT = 3  # standard errors, beyond which validation and test disagree
+ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS = "only it has learnt the task", "only the base has learnt the task"
 
 Outcome = Literal["better", "worse", "equivalent", "unresolved"]
-Metric = Literal["steps", "bits_per_char"]
-Rivals = Mapping[float, Sequence[float]]  # for each rate that was not chosen, by seed: log(its loss / the chosen one's)
+Metric = Cost | Literal["bits_per_char"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """At one budget. `ratio` is the config's steps or loss over the base's, so below 1 is better."""
+    """At one budget. `ratio` is the config's cost or loss over the base's, so below 1 is better."""
 
     verdict: Outcome = "unresolved"
     seeds: int = 0
@@ -34,7 +44,9 @@ class Verdict:
     high: float | None = None
     bound: bool = False  # the ratio itself is that far out, and so is only a bound
     loss_ratio: float | None = None
-    more_seeds: int | None = None  # that an unresolved one would take, if any number would do
+    steps_ratio: float | None = None  # the steps to the base's loss, whichever cost decides
+    time_ratio: float | None = None  # and the time
+    more_seeds: int | None = None  # that it is likely to take; None once a study's comparison has ended
     failed: int = 0  # of the config's runs
     base_failed: int = 0
     far_off: int = 0  # seeds, whose ratio of losses is off the typical one by FAR_OFF
@@ -59,6 +71,10 @@ class Verdict:
         return "" if not self.bound else "over" if (self.loss_ratio or 1) > 1 else "under"
 
     @property
+    def on_cost(self) -> bool:
+        return self.metric != "bits_per_char"
+
+    @property
     def decided(self) -> bool:
         return self.verdict != "unresolved"
 
@@ -68,152 +84,242 @@ def headline(ladder: Sequence[Verdict]) -> Verdict:
     return max(reversed(ladder), key=lambda found: (found.decided, 0 if found.decided else found.seeds))
 
 
+def step_costs(pairs: Sequence[Pair]) -> dict[str, Any]:
+    """A verdict's figures for one step."""
+    sums = [ours.step_gflop / base.step_gflop for ours, base in pairs if ours.step_gflop and base.step_gflop]
+    found: dict[str, Any] = {"arithmetic": fmean(sums)} if sums else {}
+    if time := step_time(pairs):
+        low, high = map(math.exp, time.interval(ERROR_RATE))
+        found |= {"step_cost": math.exp(time.centre), "step_cost_low": low, "step_cost_high": high}
+    return found
+
+
+def side_of(low: float, high: float) -> Outcome:
+    """The ends are logarithms."""
+    return "better" if high < 0 else "worse" if low > 0 else "unresolved"
+
+
 def failures(runs: Sequence[Score]) -> int:
     """The runs that diverged, or that ended far above the others."""
     finite = [run.bits for run in runs if math.isfinite(run.bits)]
     return len(runs) - sum(bits <= FAR_OFF * median(finite) for bits in finite)
 
 
-def regret(gaps: Sequence[float], noise: Estimate) -> tuple[float, float]:
-    """How much lower the log loss may be at a rival rate: as far as was measured, and beyond that by chance."""
-    if not (sound := [gap for gap in gaps if gap < math.log(FAR_OFF)]):
-        return 0.0, 0.0
-    behind, doubt = fmean(sound), noise.by_seeds(RIVAL_DOUBT) * math.sqrt(noise.seeds / len(sound))
-    return max(0.0, -behind), max(0.0, doubt - max(0.0, behind))
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """All that is known of a config and the base at one budget."""
-
-    pairs: Sequence[Pair]
-    rivals: tuple[Rivals, Rivals] = field(default_factory=lambda: ({}, {}))  # of the config's rate, and of the base's
-    validation: Pair | None = None  # from tuning
-
-    @cached_property
-    def gap(self) -> Estimate:
-        """A few lines can hold much of a loss, and the test split may lack them. Validation is a second sample."""
-        gap = loss_gap(self.pairs)
-        if self.validation is None:
-            return gap
-        apart, expected = log_ratio(*self.validation) - gap.centre, math.hypot(gap.spread, 2 * gap.line_error)
-        unexplained = max(0.0, apart**2 - (SPLIT_DOUBT * expected) ** 2)
-        return replace(gap, line_error=math.sqrt(gap.line_error**2 + unexplained / 2))
-
-    @cached_property
-    def failed(self) -> tuple[int, int]:
-        return failures([ours for ours, _ in self.pairs]), failures([base for _, base in self.pairs])
-
-    def regrets(self, side: int) -> dict[float, tuple[float, float]]:
-        return {rate: regret(gaps, self.gap) for rate, gaps in self.rivals[side].items()}
-
-    def interval(
-        self, alpha: float, level: Callable[[int], float], seeds: int | None = None
-    ) -> tuple[float, float, float]:
-        """The gap in log loss and its ends, which allow for seeds, lines and tuning. More `seeds` are a forecast."""
-        gap = self.gap.with_seeds(seeds or self.gap.seeds)
-        sampling, shrunk = (gap.by_seeds(level(gap.seeds)), gap.by_lines(alpha)), math.sqrt(self.gap.seeds / gap.seeds)
-        down, up = (
-            max(
-                known + math.hypot(*sampling, shrunk * doubt) for known, doubt in [(0, 0), *self.regrets(side).values()]
-            )
-            for side in (0, 1)
-        )
-        return gap.centre - down, gap.centre, gap.centre + up
-
-
-@dataclass(frozen=True)
-class Ruler:
-    """What turns a gap in loss into a ratio: the config's curve at one of its budgets, or nothing."""
-
-    curve: Curve | None = None
-    index: int = 0
-    offset: float = 0.0  # the logarithm of the config's own steps over the base's
-    on_loss: str | None = None  # why there is no curve, unless there is only one budget
-    tuned: bool = False
-
-    @property
-    def metric(self) -> Metric:
-        return "steps" if self.curve else "bits_per_char"
-
-    def read(self, gaps: tuple[float, float, float]) -> tuple[float, float, float]:
-        low, centre, high = self.curve.steps_for(self.index, gaps) if self.curve else gaps
-        if self.curve:  # an interval that lies out of reach is known only to begin there
-            least, most = self.curve.reach(self.index)
-            low, high = min(low, most), max(high, least)
-        slack = GRID_SLACK[self.metric] if self.tuned else 0.0
-        return self.offset + low - slack, self.offset + centre, self.offset + high + slack
-
-    def written(self, low: float, centre: float, high: float) -> Verdict:
-        least, most = (self.offset + end for end in self.curve.reach(self.index)) if self.curve else (-700, 700)
-        ratio, lowest, highest = (math.exp(min(max(value, least), most)) for value in (centre, low, high))
-        return Verdict(
-            metric=self.metric,
-            ratio=ratio,
-            low=lowest if low > -math.inf else None,
-            high=highest if high < math.inf else None,
-            bound=math.isinf(centre),
-            on_loss=self.on_loss,
-        )
-
-
-def judge(
-    evidence: Evidence,
-    alpha: float,
-    levels: Mapping[int, float],
-    ruler: Ruler,
-    margin: float = MARGIN,
-    less_reliable: bool = False,
-) -> Verdict:
-    """`alpha` is this verdict's share of the error rate, and `levels` has that of each number of seeds to be judged."""
-    pairs, seeds, (failed, base_failed) = evidence.pairs, len(evidence.pairs), evidence.failed
+def judge_once(pairs: Sequence[Pair], alpha: float) -> Verdict:
+    """A sweep's: on the loss, at a number of seeds fixed beforehand. Skewed noise makes t too bold, so alpha halves."""
+    seeds, (failed, base_failed) = len(pairs), (failures([pair[side] for pair in pairs]) for side in (0, 1))
     counts = Verdict(seeds=seeds, failed=failed, base_failed=base_failed)
     if pairs and all(math.isinf(ours.bits) and math.isinf(base.bits) for ours, base in pairs):
         return replace(counts, withheld="both diverged in every seed")
     if seeds < 2:
         ratio = math.exp(log_ratio(*pairs[0])) if pairs else None
         return replace(counts, ratio=ratio, loss_ratio=ratio)
-
-    not_equivalent = None
-    if less_reliable or failed > base_failed:
-        not_equivalent = "it failed more often than the base"
-    elif sum(math.isinf(ours.bits + base.bits) for ours, base in pairs) > seeds // TRIM_ONE_IN:
-        not_equivalent = "many runs diverged"  # two that did have a ratio of 1, and say nothing
-    elif unlearnt := next((base.unlearnt for _, base in pairs if base.unlearnt), None):
-        not_equivalent = f"the base {unlearnt}"
-
-    def outcome_at(count: int) -> Outcome:
-        low, _, high = ruler.read(evidence.interval(alpha, levels.__getitem__, count))
-        if high < 0 or low > 0:
-            return "better" if high < 0 else "worse"
-        close = ruler.curve and count >= FEWEST_FOR_EQUIVALENCE and max(-low, high) < math.log1p(margin)
-        return "equivalent" if close and not not_equivalent else "unresolved"
-
-    outcome, centre = outcome_at(seeds), evidence.gap.centre
-    enough = (count for count in levels if count > seeds and outcome_at(count) != "unresolved")
-    times = [(ours.step_time, base.step_time) for ours, base in pairs if ours.by_yardstick == base.by_yardstick]
-    cost_low, cost, cost_high = typical_ratio([ours / base for ours, base in times if ours and base])
-    sums = [ours.step_gflop / base.step_gflop for ours, base in pairs if ours.step_gflop and base.step_gflop]
+    gap = loss_gap(pairs)
+    low, high = gap.interval(alpha / 2)
+    later = (count for count in (*range(2, 20), *range(20, 1001, 10)) if count > seeds and low <= 0 <= high)
+    enough = (count for count in later if side_of(*gap.with_seeds(count).interval(alpha / 2)) != "unresolved")
+    far_off = sum(abs(log_ratio(*pair) - gap.centre) > math.log(FAR_OFF) for pair in pairs)
     return replace(
-        ruler.written(*ruler.read(evidence.interval(alpha, levels.__getitem__))),
-        verdict=outcome,
-        seeds=seeds,
-        loss_ratio=math.exp(centre),
-        more_seeds=next((count - seeds for count in enough), None) if outcome == "unresolved" else None,
-        failed=failed,
-        base_failed=base_failed,
-        far_off=sum(abs(log_ratio(*pair) - centre) > math.log(FAR_OFF) for pair in pairs)
-        if seeds >= TRIM_ONE_IN
-        else 0,
-        not_equivalent=not_equivalent,
-        step_cost=cost,
-        step_cost_low=cost_low,
-        step_cost_high=cost_high,
-        arithmetic=fmean(sums) if sums else None,
+        counts,
+        verdict=side_of(low, high),
+        ratio=math.exp(gap.centre),
+        low=math.exp(max(low, -700)),
+        high=math.exp(min(high, 700)),
+        loss_ratio=math.exp(gap.centre),
+        more_seeds=next((count - seeds for count in enough), None),
+        far_off=far_off if seeds >= TRIM_ONE_IN else 0,
+        **step_costs(pairs),
     )
 
 
-def judge_once(pairs: Sequence[Pair], alpha: float) -> Verdict:
-    """On the loss, at a number of seeds fixed beforehand. Skewed noise makes t too bold, so alpha is halved."""
-    counts = sorted({len(pairs), *range(2, 20), *range(20, 1001, 10)})
-    return judge(Evidence(pairs), alpha, dict.fromkeys(counts, alpha / 2), Ruler())
+@dataclass(frozen=True)
+class Reading:
+    """A figure and its interval, as logarithms. An end that lies beyond `reach` is infinite."""
+
+    low: float
+    centre: float
+    high: float
+    metric: Metric = "bits_per_char"
+    reach: tuple[float, float] = (-700, 700)
+    step: float = 0.0  # the part of the figure that is the cost of a step
+
+    @property
+    def width(self) -> float:
+        """How far the interval reaches from the figure."""
+        return max(self.high - self.centre, self.centre - self.low) if math.isfinite(self.centre) else math.inf
+
+    def ratio(self, value: float) -> float:
+        return math.exp(min(max(value, self.reach[0]), self.reach[1]))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a study knows of one config against the base, at one budget."""
+
+    design: Design
+    cells: Mapping[Place, Cell]
+    points: Mapping[Place, Point]
+    config: int
+    budget: float
+    alpha: float  # this comparison's share of the error rate
+
+    @property
+    def places(self) -> list[Place]:
+        return [(self.config, self.budget), (0, self.budget)]
+
+    @property
+    def both(self) -> list[Cell]:
+        return [self.cells[place] for place in self.places]
+
+    @property
+    def rounds(self) -> int:
+        return min(len(cell.runs) for cell in self.both)
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [(ours, base) for (_, ours), (_, base) in zip(*(cell.sound for cell in self.both), strict=False)]
+
+    @cached_property
+    def costs(self) -> dict[str, Any]:
+        return step_costs(self.pairs)
+
+    @cached_property
+    def by_lines(self) -> float:
+        """A few lines can hold much of a loss, and the test split may lack them. Validation is a second sample."""
+        (error, freedom), (ours, base) = line_error(self.pairs), (cell.fit for cell in self.both)
+        assert ours and base
+        apart = (ours.validation - base.validation) - (ours.loss - base.loss)
+        expected = 4 * error**2 + sum(self.points[place].variance for place in self.places)
+        unexplained = math.sqrt(max(0.0, apart**2 - SPLIT_DOUBT**2 * expected) / 2)  # one sample: little freedom
+        return math.hypot(error * quantile(freedom, self.alpha), unexplained * quantile(2, self.alpha))
+
+    def point(self, place: Place, later: Mapping[Place, int]) -> Point:
+        return self.points[place].after(later[place]) if place in later else self.points[place]
+
+    def curve(self, config: int, later: Mapping[Place, int]) -> Curve | None:
+        budgets = tuple(budget for budget in self.design.budgets if (config, budget) in self.points)
+        if len(budgets) < 2 or self.config in self.design.only_longer:
+            return None
+        return Curve(budgets, [self.point((config, budget), later) for budget in budgets], budgets.index(self.budget))
+
+    @cached_property
+    def leans_on(self) -> list[Place]:
+        """Its two cells, and any at the next budget that is needed for a slope, or is nearer to the base's loss."""
+        found, behind = self.places, self.points[self.places[0]].loss > self.points[self.places[1]].loss
+        for config, upwards in ((self.config, behind), (0, False)):
+            if curve := self.curve(config, {}):
+                own, beside, base = curve.points[curve.index], curve.beside(upwards), self.points[self.places[1]]
+                is_far = 2 * abs(own.loss - base.loss) > abs(own.loss - curve.points[beside].loss)
+                if is_far or not curve.falls(upwards):
+                    found.append((config, curve.budgets[beside]))
+        return found
+
+    def read(self, later: Mapping[Place, int]) -> Reading:
+        """With `later` runs of some cells, it is a forecast."""
+        ours, base = (self.point(place, later) for place in self.places)
+        curve, theirs, gap = self.curve(self.config, later), self.curve(0, later), ours.loss - base.loss
+        if not (curve and theirs and curve.falls(gap > 0) and theirs.falls(False)):
+            variance, t = error_of([ours, base], self.alpha)
+            width = math.hypot(t * math.sqrt(variance), self.by_lines) + self.design.tuned * SLACK["loss"]
+            return Reading(gap - width, gap, gap + width)
+        metric, step = self.step
+        offset = math.log(self.design.steps[self.config] / self.design.steps[0]) + step.centre
+        low, centre, high = (offset + move for move in curve.moves_to(base, self.alpha, self.by_lines))
+        least, most = (offset + end for end in curve.reach)
+        slack = self.design.tuned * SLACK["cost"] + (step.by_seeds(self.alpha) if step.seed_error else 0)
+        # An interval that lies out of reach is known only to begin there.
+        return Reading(min(low, most) - slack, centre, max(high, least) + slack, metric, (least, most), step.centre)
+
+    @cached_property
+    def step(self) -> tuple[Cost, Estimate]:
+        """The cost that decides, and a step's over the base's. Steps decide where that cost was not measured."""
+        if self.design.cost == "arithmetic" and "arithmetic" in self.costs:
+            return "arithmetic", Estimate(math.log(self.costs["arithmetic"]), 0, 0)
+        if self.design.cost == "time" and (time := step_time(self.pairs)):
+            return "time", time
+        return "steps", Estimate(0, 0, 0)
+
+    @cached_property
+    def reading(self) -> Reading | None:
+        measured = all(place in self.points and not self.cells[place].mostly_fails for place in self.places)
+        return self.read({}) if measured else None
+
+    @cached_property
+    def not_equivalent(self) -> str | None:
+        failed = [sum(self.cells[side, budget].failed for budget in self.design.budgets) for side in (self.config, 0)]
+        if failed[0] > failed[1]:
+            return "it failed more often than the base"
+        return f"the base {unlearnt}" if (unlearnt := self.both[1].unlearnt) else None
+
+    def outcome(self, reading: Reading) -> Outcome:
+        close = reading.metric != "bits_per_char" and max(-reading.low, reading.high) < math.log1p(self.design.margin)
+        side = side_of(reading.low, reading.high)
+        return "equivalent" if side == "unresolved" and close and not self.not_equivalent else side
+
+    @cached_property
+    def learner(self) -> int | None:
+        """0 if only the config learns the task, and 1 if only the base does. One that always diverges does not."""
+        stuck = [bool(cell.unlearnt) or not (cell.fit or self.design.tuned) for cell in self.both]
+        for side, cell in enumerate(self.both):
+            if stuck[1 - side] and not stuck[side] and (cell.unlearnt == "" or not self.both[1 - side].fit):
+                return side
+        return None
+
+    @property
+    def learner_is_clear(self) -> bool:
+        """Learning comes at once or not at all, so its losses are far from normal. Ranks decide (Rosenbaum, 1954)."""
+        if self.learner is None:
+            return False
+        ahead, behind = ([score.bits for _, score in self.both[side].runs] for side in (self.learner, 1 - self.learner))
+        count = sum(bits < min(behind, default=0) for bits in ahead)
+        return math.comb(len(ahead), count) / math.comb(len(ahead) + len(behind), count) <= self.alpha / 2
+
+    def verdict(self, more_rounds: int) -> Verdict:
+        """It is unresolved for as long as it takes `more_rounds`, since a verdict at the first chance is often luck."""
+        (ours, base), reading = self.both, self.reading
+        found = Verdict(
+            seeds=self.rounds,
+            more_seeds=more_rounds or None,
+            failed=ours.failed,
+            base_failed=base.failed,
+            steps=self.design.steps_of(0, self.budget),
+            rate=ours.fit and float(f"{ours.fit.rate:.3g}") if self.design.tuned else self.design.rates[self.config],
+            base_rate=base.fit and float(f"{base.fit.rate:.3g}") if self.design.tuned else self.design.rates[0],
+            **self.costs,
+        )
+        if reading:
+            found = self.with_figures(found, reading)
+        if more_rounds:
+            return found
+        if self.learner_is_clear and not (reading and found.on_cost and self.outcome(reading) != "unresolved"):
+            outcome, why = (("better", ONLY_IT_LEARNS), ("worse", ONLY_THE_BASE_LEARNS))[self.learner or 0]
+            if not reading or self.outcome(reading) != outcome:
+                found = replace(found, low=None, high=None)
+            loss = {"metric": "bits_per_char", "ratio": found.loss_ratio, "bound": False, "on_loss": why}
+            return replace(found, verdict=outcome, **loss)  # type: ignore[arg-type]
+        if not reading:
+            who, cell = ("it", ours) if ours.mostly_fails else ("the base", base)
+            always = "diverged at every rate that was tried" if self.design.tuned else "diverged in every seed"
+            return replace(found, withheld=f"{who} {'failed in most of its runs' if cell.fit else always}")
+        if ours.step_out or base.step_out:
+            return replace(found, withheld="the best rate may lie beyond those that were tried")
+        return replace(found, verdict=self.outcome(reading))
+
+    def with_figures(self, found: Verdict, reading: Reading) -> Verdict:
+        ours, base = (self.points[place] for place in self.places)
+        found = replace(
+            found,
+            metric=reading.metric,
+            ratio=reading.ratio(reading.centre),
+            low=math.exp(max(reading.low, -700)) if reading.low > -math.inf else None,
+            high=math.exp(min(reading.high, 700)) if reading.high < math.inf else None,
+            bound=math.isinf(reading.centre),
+            loss_ratio=math.exp(ours.loss - base.loss),
+            not_equivalent=self.not_equivalent,
+        )
+        if found.on_cost:
+            steps = reading.ratio(reading.centre) / math.exp(reading.step)
+            return replace(found, steps_ratio=steps, time_ratio=found.step_cost and steps * found.step_cost)
+        if self.config in self.design.only_longer:
+            return replace(found, on_loss="the two differ only in their steps")
+        return replace(found, on_loss="more steps do not clearly lower the loss" if self.design.budgets[1:] else None)

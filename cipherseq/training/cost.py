@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 import psutil
 import torch
-import torch.nn.functional as F
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
@@ -39,17 +38,6 @@ def batch_arithmetic(module: Seq2SeqModule, sampler: Sampler) -> float | None:
     return fmean(counts)
 
 
-def yardstick_seconds() -> float:
-    """Of a fixed piece of work like a step's. A busy neighbour slows even a core that is ours, and slows both alike."""
-    x, weight, times = torch.full((512, 64), 0.5), torch.full((64, 128), 0.01), []
-    for _ in range(4):
-        started = time.perf_counter()
-        for _ in range(3):
-            x = F.layer_norm(x + F.gelu(x @ weight) @ weight.T, (64,)) + 0.5
-        times.append(time.perf_counter() - started)
-    return min(times)  # which no other program has interrupted
-
-
 class Cost(Callback):
     """On a CPU, a step's time is the processor's, which stands still while other programs have the core.
 
@@ -62,7 +50,6 @@ class Cost(Callback):
         self.sampler, self.sample_every = sampler, sample_every
         self.state: dict[str, Any] = dict.fromkeys(("seconds", "tokens", "characters", "peak_bytes", "tensor_bytes"), 0)
         self.state["spans"] = []  # for every few steps: their batches, their seconds, and those of the processor
-        self.state["yardsticks"] = []  # one for each span
         self.process = psutil.Process()
         self.clocks: tuple[float, float] | None = None
         self.watching = ExitStack()
@@ -117,8 +104,6 @@ class Cost(Callback):
         passed, worked = (end - start for start, end in zip(self.clocks or now, now, strict=True))
         if not spans or spans[-1][0] == TIMED_STEPS * trainer.accumulate_grad_batches:
             spans.append([0, 0.0, 0.0])
-            self.state["yardsticks"].append(yardstick_seconds() if pl_module.device.type == "cpu" else 0.0)
-            now = time.perf_counter(), time.thread_time()
         spans[-1] = [total + more for total, more in zip(spans[-1], (1, passed, worked), strict=True)]
         self.state["seconds"] += passed
         self.state["tokens"] += batch.tokens * trainer.world_size
@@ -151,7 +136,6 @@ class Cost(Callback):
         if self.state["spans"]:
             batches, passed, worked = np.array(self.state["spans"]).T
             alone = trainer.strategy.root_device.type == "cpu" and trainer.world_size == 1 and worked.all()
-            cost |= {"yardstick_seconds": float(np.median(self.state["yardsticks"]))} if alone else {}
             times = np.quantile((worked if alone else passed) / batches * parts, (0.1, 0.5, 0.9)).tolist()
             cost |= dict(zip(("step_seconds_low", "step_seconds", "step_seconds_high"), times, strict=True))
             cost |= {"waiting_share": max(0.0, float(1 - worked.sum() / passed.sum()))} if alone else {}

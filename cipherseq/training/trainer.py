@@ -131,8 +131,6 @@ def build_trainer(config: Config, setup: Setup, folder: Path) -> Trainer:
     interval = trainer.val_check_interval or math.ceil(length.steps_per_epoch)
     if not chooses_checkpoint(config, length):
         interval = length.steps
-        if config.score_test != "none":
-            settings["limit_val_batches"] = 0
     if trainer.strategy == "ddp":
         # Our buffers never change. A stack without self-attention leaves a learned positional bias unused.
         idle = any(isinstance(part, Stack) and not part.attends for part in setup.predictor.model.modules())
