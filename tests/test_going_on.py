@@ -11,7 +11,7 @@ from helpers import QUIET, TINY, bits_of, made_up_lines, weights, write_corpus, 
 
 import cipherseq
 from cipherseq import CipherseqError, evaluate, export, report, train
-from cipherseq.config.components import code_digests
+from cipherseq.config.code import code_digests
 from cipherseq.config.overrides import quote_literals
 
 PIECES = [*TINY["transformer"], *QUIET, "recipe=study", "recipe.piece_length=8", "tokenizer.target_size=14"]

@@ -1,20 +1,13 @@
 """Builds the `_target_` nodes of a config, and tells our own code from the user's."""
 
-import hashlib
 import inspect
-import re
-import site
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import partial
-from importlib.machinery import PathFinder
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from cipherseq.edits import described, short_digest
 from cipherseq.errors import CipherseqError, require
 from cipherseq.nn.parts import Parts
 
@@ -134,40 +127,3 @@ def instantiate(node: Any, *args: Any, **extra: Any) -> Any:
         advice = misspelling(target, settings) if callable(target) else ""
         raise CipherseqError(f"The settings of {node['_target_']} do not fit it: {error}.{advice}") from error
     return partial(target, *args, **settings) if node.get("_partial_") else target(*args, **settings)
-
-
-IMPORTED = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
-
-
-def source_files(name: str) -> list[Path]:
-    """Of a top-level module or package, unless it is Python's or an installed library's. Nothing is imported."""
-    spec = None if name in sys.stdlib_module_names else PathFinder.find_spec(name)
-    places = map(Path, spec.submodule_search_locations or [spec.origin or ""] if spec else [])
-    libraries = [*site.getsitepackages(), site.getusersitepackages()]
-    own = [place for place in places if not any(place.is_relative_to(library) for library in libraries)]
-    return sorted(file for place in own for file in (place.rglob("*.py") if place.is_dir() else [place]))
-
-
-def digest_of(files: list[Path]) -> str:
-    sources = (file.read_bytes().replace(b"\r\n", b"\n") for file in files)
-    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:8]
-
-
-def code_digests(config: dict[str, Any]) -> dict[str, str]:
-    """For each module that holds one of the user's components, and each of the user's modules that those import."""
-    targets = foreign_targets(config)
-    modules = {target.rpartition(".")[0] for target in targets}
-    # A component that was added to this package stands for its own file only.
-    added = {name: Path(__file__).parents[2].joinpath(*name.split(".")).with_suffix(".py") for name in modules if name}
-    found = {name: [file] for name, file in added.items() if name.startswith("cipherseq.") and file.is_file()}
-    waiting = [name.partition(".")[0] for name in modules]
-    while waiting:
-        name = waiting.pop()
-        if name not in (*found, "cipherseq", "__main__", ""):
-            found[name] = source_files(name)
-            waiting += [other.decode() for file in found[name] for other in IMPORTED.findall(file.read_bytes())]
-    digests = {name: digest_of(files) for name, files in sorted(found.items()) if files}
-    if names := [target.split(".")[1] for target in targets if target.startswith("__main__.")]:
-        code = described([getattr(sys.modules["__main__"], name, None) for name in names], set())
-        digests["__main__"] = short_digest(code)
-    return digests

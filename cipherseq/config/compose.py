@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from cipherseq.config import config_folder
-from cipherseq.config.components import code_digests
+from cipherseq.config.code import code_digests
 from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, key_of, quote_literals, quoted
 from cipherseq.config.schema import Config
 from cipherseq.config.size import by_family, check_size, drop_shapes, shape, sized

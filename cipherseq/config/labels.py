@@ -159,12 +159,19 @@ def telling_keys(index: int, settings: Sequence[Settings]) -> list[str]:
     ours, base = settings[index], settings[0]
     changed = changed_keys(ours, base)
 
+    def apart_from_code(own: Settings) -> Settings:
+        return {key: value for key, value in own.items() if not key.startswith("code.")}
+
     def comes_with_another(key: str) -> bool:
+        if key.startswith("code."):  # a digest is of the parts that a config uses, so it tells only twins apart
+            return all(
+                other.get(key) == ours.get(key) for other in settings if apart_from_code(other) == apart_from_code(ours)
+            )
         if key in ours and key in base:
             return False
-        owner = key.removeprefix("code.").rpartition(".")[0]
+        owner = key.rpartition(".")[0]
         alike = [other for other in settings if other.get(owner) == ours.get(owner)]
-        follows = key.startswith(("code.", "tokenizer.")) or any(key.startswith(f"{other}.") for other in changed)
+        follows = key.startswith("tokenizer.") or any(key.startswith(f"{other}.") for other in changed)
         return follows and len(changed) > 1 and len({shown(other[key]) for other in alike if key in other}) < 2
 
     return [key for key in changed if not comes_with_another(key)]

@@ -1,6 +1,6 @@
 """Turn run folders into a report: Markdown, one HTML page, CSV, LaTeX tables and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +17,7 @@ def write(
     base: str | None = None,
     *,
     with_data: bool = False,
+    labels: Mapping[str, str] | None = None,
 ) -> Path:
     """Report on every finished run under `folders`, and return the HTML page's path."""
     from cipherseq.report.comparisons import findings_in
@@ -29,7 +30,7 @@ def write(
     with sole_writer(output, keep_lock=False):
         findings = findings_in(roots, base)
         notify(*findings.notes)
-        write_report(findings, output, (of_itself and read_manifest(output).command) or "report", with_data)
+        write_report(findings, output, (of_itself and read_manifest(output).command) or "report", with_data, labels)
     return output / "report.html"
 
 
@@ -41,5 +42,13 @@ def main() -> None:
         "--base", metavar="LABEL", help="the config that the others are compared with (default: the first)"
     )
     parser.add_argument("--with-data", action="store_true", help="show your key, and cipher text beside its plain text")
+    parser.add_argument(
+        "--label",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("OLD", "NEW"),
+        help="rename a config, or an axis of a plot; repeatable",
+    )
     args = parser.parse_args()
-    print(f"Open {write(args.folders, args.output, args.base, with_data=args.with_data)}")
+    print(f"Open {write(args.folders, args.output, args.base, with_data=args.with_data, labels=dict(args.label))}")

@@ -119,7 +119,9 @@ def further_verdicts(variants: list[Variant]) -> dict[str, list[Verdict]]:
 def variant_of(study: Study, index: int, cell: Cell, notes: list[str]) -> Variant:
     """With the runs near its best rate. If none of those kept its model, the nearest that did stands in for them."""
     name, config = list(study.record.configs.items())[index]
-    variant = Variant(study.labels[index], config, name=name, rate=cell.fit and float(f"{cell.fit.rate:.3g}"))
+    variant = Variant(
+        study.labels[index], config, name=name, rate=cell.rate if study.design.tuned else study.design.rates[index]
+    )
     trials = [trial for trial, _ in cell.near]
     kept = [trial for trial, _ in cell.sound if records.checkpoints_in(study.folder_of(trial))]
     if kept and not {*kept} & {*trials}:

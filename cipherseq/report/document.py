@@ -85,18 +85,19 @@ class Part:
     appendix: list[Block]
 
 
+DOTS_AN_INCH = 300
 TAGS = {"same": "{}", "missing": "<del>{}</del>", "wrong": "<ins>{}</ins>"}
 STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:70rem;margin:2rem auto;padding:0 1rem;color:#1c1c1c}
 .wide{overflow-x:auto;margin:1em 0}table{border-collapse:collapse;font-variant-numeric:tabular-nums;font-size:.93em}
 th,td{padding:.25em .6em;border-bottom:1px solid #ddd;text-align:left}th{vertical-align:bottom}
 .number{text-align:right}td.number{white-space:nowrap}td:not(.number){overflow-wrap:anywhere;min-width:6.5em}
-small{font-size:inherit;color:#555}figure{margin:1.2em 0}figcaption,dt{color:#555}img{max-width:100%}
+small{font-size:inherit;color:#555}figure{margin:1.2em 0}figcaption,dt{color:#555}img{max-width:100%;zoom:.55}
 p,li,b,h2,h3{overflow-wrap:anywhere}samp{white-space:pre-wrap;overflow-wrap:anywhere;font:.92em/1.5 monospace}
 del{background:#d9ecff}ins{background:#ffd2c2}dl{display:grid;grid-template-columns:4.5em 1fr;margin:0 0 .8em}
 dd{margin:0}@page{size:A4;margin:15mm}
 @media print{body{font-size:9pt;line-height:1.35;max-width:none;margin:0;padding:0;print-color-adjust:exact}
 .wide{overflow:visible}table{font-size:7.5pt}th,td{padding:.2em .35em}td small{display:block}
-figure,tr,.sample{break-inside:avoid}h1,h2,h3{break-after:avoid}img{max-height:230mm}.appendix{break-before:page}}"""
+figure,tr,.sample{break-inside:avoid}h1,h2,h3{break-after:avoid}img{zoom:.4}.appendix{break-before:page}}"""
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " "}
 LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
@@ -204,7 +205,7 @@ def files_of(parts: list[Part]) -> dict[str, bytes]:
     files: dict[str, str | bytes] = {}
     for block in main + appendix:
         if isinstance(block, Plot):
-            files |= {f"{block.name}.{form}": to_image(block.figure, form) for form in ("png", "pdf")}
+            files |= {f"{block.name}.{form}": to_image(block.figure, form, DOTS_AN_INCH) for form in ("png", "pdf")}
         elif isinstance(block, Table):
             files |= {f"{block.name}.csv": to_csv(block), f"{block.name}.tex": to_latex(block)}
     main, appendix = ([one for one in half if not isinstance(one, Plot) or one.shown] for half in (main, appendix))

@@ -3,10 +3,11 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
 
 # The palette of Okabe and Ito, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#555555"]
+COLUMN = 3.25  # inches, as in most two-column papers
+PAPER: dict[Any, Any] = {
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+}
 
 
 class Picture(Figure):
@@ -32,21 +41,51 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def panels(count: int, height: float = 3.4, width: float = 4.0, share_y: bool = False) -> tuple[Figure, list[Axes]]:
-    figure = Picture(figsize=(width * count, height), layout="constrained")
-    axes = list(figure.subplots(1, count, squeeze=False, sharey=share_y)[0])
+def panels(
+    count: int, height: float, width: float, share_y: bool = False, stacked: bool = False
+) -> tuple[Figure, list[Axes]]:
+    rows, columns = (count, 1) if stacked else (1, count)
+    figure = Picture(figsize=(width * columns, height), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharey=share_y).flat)
     for axis in axes:
         axis.spines[["top", "right"]].set_visible(False)
         axis.set_axisbelow(True)
     return figure, axes
 
 
-def to_image(figure: Figure, form: str = "png") -> bytes:
+def column(count: int, height: float, width: float = COLUMN) -> tuple[Figure, list[Axes]]:
+    """Panels of this height, one under another, to be drawn under the settings `PAPER`."""
+    figure, axes = panels(count, height * count, width, stacked=True)
+    figure.get_layout_engine().set(w_pad=0.02, h_pad=0.02)  # type: ignore[union-attr, call-arg]
+    return figure, axes
+
+
+def legend_above(axis: Axes) -> None:
+    """The figure grows to hold it. The labels are the user's text."""
+    handles, labels = axis.get_legend_handles_labels()
+    across = max(1, 48 // (max(map(len, labels), default=0) + 7))
+    wrapped = [literal(fill(label, 50)) for label in labels]
+    figure = cast(Figure, axis.figure)
+    figure.legend(handles, wrapped, loc="outside upper center", ncols=across, frameon=False, columnspacing=1)
+    figure.set_figheight(figure.get_figheight() + 0.1 + 0.14 * sum(1 + text.count("\n") for text in wrapped) / across)
+
+
+def retitle(figure: Figure, titles: Mapping[str, str]) -> list[str]:
+    """Replaces those of its panels and axes. Returns what they were."""
+    texts = [text for axis in figure.axes for text in (axis.title, axis.xaxis.label, axis.yaxis.label)] + figure.texts
+    found = [" ".join(text.get_text().replace(r"\$", "$").split()) for text in texts]
+    for text, title in zip(texts, found, strict=True):
+        if title in titles:
+            text.set_text(literal(fill(titles[title], 44)))
+    return list(filter(None, found))
+
+
+def to_image(figure: Figure, form: str = "png", dpi: int = 130) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):  # TrueType, since journals refuse Type 3
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # long labels; the box still fits them
-        figure.savefig(buffer, format=form, dpi=130, bbox_inches="tight")
+        figure.savefig(buffer, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.02)
     return buffer.getvalue()
 
 

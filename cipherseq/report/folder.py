@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,11 @@ MANIFEST = ".report.json"
 PAGES = ("report.html", "report.md", records.VERDICTS)
 # Every other file that a report can hold.
 TABLES = (
-    "across|verdicts|test-sets|setup|changes|settings|quality|unseen|differences|search|cost|loss|steps|unknown-keys"
+    "answer|across|verdicts|test-sets|setup|changes|settings|quality|unseen|differences|search|cost|loss|steps|"
+    "unknown-keys"
 )
 PLOTS = (
-    "answer|atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
+    "answer|budgets|savings|scaling|atlas|forest|rates|quality|cost|curves|epochs|errors|bleu|line-length|key-length|"
     "bars-(bit_accuracy|sequence_accuracy|levenshtein|bleu|arithmetic|memory|speed|epoch_time)"
 )
 TABLE_OR_PLOT = re.compile(rf"(\d+-)?(({TABLES})\.(csv|tex)|({PLOTS})\.(png|pdf))")
@@ -99,12 +100,33 @@ def verdicts_record(comparisons: Sequence[Comparison]) -> dict[str, list[dict[st
     return {"comparisons": rows, "test_sets": further}
 
 
-def write_report(findings: Findings, output: Path, command: str, with_data: bool = False) -> None:
-    """The caller is the folder's sole writer."""
-    from cipherseq.report.document import files_of
-    from cipherseq.report.outline import outline  # matplotlib and torch are slow to import
+def relabelled(findings: Findings, labels: Mapping[str, str]) -> Findings:
+    def renamed(comparison: Comparison) -> Comparison:
+        variants = [replace(one, label=labels.get(one.label, one.label)) for one in comparison.variants]
+        require(len({one.label for one in variants}) == len(variants), "--label would give two configs one name.")
+        return replace(comparison, variants=variants)
 
-    findings = findings if with_data else without_keys(findings)
-    files = files_of(outline(findings.comparisons, findings.notes))
+    return replace(findings, comparisons=list(map(renamed, findings.comparisons)))
+
+
+def write_report(
+    findings: Findings, output: Path, command: str, with_data: bool = False, labels: Mapping[str, str] | None = None
+) -> None:
+    """The caller is the folder's sole writer. `labels` renames configs, and the axes and titles of plots."""
+    from matplotlib import rc_context  # it and torch are slow to import
+
+    from cipherseq.report.document import Plot, files_of
+    from cipherseq.report.figures import PAPER, retitle
+    from cipherseq.report.outline import outline
+
+    labels, known = labels or {}, [one.label for comparison in findings.comparisons for one in comparison.variants]
+    findings = relabelled(findings if with_data else without_keys(findings), labels)
+    with rc_context(PAPER):
+        parts = outline(findings.comparisons, findings.notes)
+        blocks = [block for part in parts for block in part.main + part.appendix]
+        known += [title for block in blocks if isinstance(block, Plot) for title in retitle(block.figure, labels)]
+        for label in labels:
+            require(label in known, f"Nothing is labelled {label!r}. Choose from: {'; '.join(dict.fromkeys(known))}")
+        files = files_of(parts)
     files[records.VERDICTS] = records.as_json(verdicts_record(findings.comparisons)).encode()
     replace_report(output, command, files)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from cipherseq.config.labels import losses_compare
 from cipherseq.metrics.summary import bleu_label, caveats_on
 from cipherseq.report import plots, tables
 from cipherseq.report.breakdowns import milestones
@@ -11,17 +12,25 @@ from cipherseq.report.document import Block, Bullets, Heading, Paragraph, Part, 
 from cipherseq.report.runs import Variant
 from cipherseq.report.samples import samples
 from cipherseq.report.tables import setup
-from cipherseq.report.verdict_plots import answer_plot, forest_plot, heat_map, rate_plot, side_by_side
+from cipherseq.report.verdict_plots import (
+    heat_map,
+    interval_plot,
+    loss_plot,
+    number_of,
+    rate_plot,
+    saving_plot,
+    side_by_side,
+)
 from cipherseq.study.intervals import DIVERGED_BITS, ERROR_RATE
+from cipherseq.study.sentences import main_metric, remarks
 from cipherseq.unknown_key.plots import unknown_keys
 
 LOSSES = "A loss is in nats a token, so only bits a character compare across tokenizers."
 ARITHMETIC = "GFLOP counts a step's matrix products in their written-out form, and is the same on every machine."
 PROCESSOR_TIME = (
-    "A step's time is the processor's, so waiting for a busy machine is left out. It is corrected for the machine's "
-    "pace, by a fixed piece of work that each run times. Steps are timed in tens. The range holds eight in ten of "
-    "those, and times whose ranges overlap cannot be told apart. Epochs and speeds follow from the median. Decoding is "
-    "timed by the clock."
+    "A step's time is the processor's, so waiting for a busy machine is left out. Steps are timed in tens. The range "
+    "holds eight in ten of those, and times whose ranges overlap cannot be told apart. Epochs and speeds follow from "
+    "the median. Decoding is timed by the clock."
 )
 CLOCK_TIME = (
     "Times are by the clock, so they compare only if nothing else used the device. Steps are timed in tens, and the "
@@ -44,41 +53,45 @@ HEAT_MAP = (
 
 
 def method(comparison: Comparison) -> str:
-    if comparison.study and len(comparison.study.design.budgets) > 1:
+    if not comparison.study:
         return (
-            "The deciding figure is the number of steps that a config needs to reach the base's test loss, over the "
-            "base's steps. Where more steps do not clearly lower the loss, it is the ratio of losses. The intervals "
-            f"cover seeds, test lines, tuning and the slope of the curve. At most {ERROR_RATE:.0%} of studies hold any "
-            "false verdict. A verdict describes a typical run, with this corpus, size and optimiser."
+            "The deciding figure is the test loss in bits a character, as a ratio between paired runs. The intervals "
+            "cover both seeds and test lines. As long as bad runs are rare, the chance that any of them misses is at "
+            f"most {ERROR_RATE:.0%}. A verdict describes a typical run, with this corpus, size, optimiser and budget."
         )
+    metric = main_metric(comparison.ladders)
+    figure = (
+        "the test loss in bits a character, over the base's"
+        if metric == "bits_per_char"
+        else f"the {metric} that a config needs to reach the base's test loss, over the base's. Where more steps do "
+        "not clearly lower the loss, it is the ratio of losses"
+    )
     return (
-        "There is one budget, so the deciding figure is the test loss in bits a character, as a ratio between paired "
-        "runs. The intervals cover both seeds and test lines. As long as bad runs are rare, the chance that any of "
-        f"them misses is at most {ERROR_RATE:.0%}. A verdict describes a typical run, with this corpus, size, "
-        "optimiser and budget."
+        f"The deciding figure is {figure}. The intervals cover seeds, test lines, tuning and the slope of the curve. "
+        f"At most {ERROR_RATE:.0%} of studies hold any false verdict. A verdict describes a typical run, with this "
+        "corpus, size and optimiser."
     )
 
 
 def answer(comparison: Comparison) -> Iterator[Block]:
-    measured, is_ladder = any(found.ratio for found in comparison.verdicts), len(comparison.ladders[0]) > 1
-    if measured and is_ladder:
-        caption = "Each point on the left is a budget of its own, at its own rate. The grey band is the margin."
-        yield Plot("answer", caption, answer_plot(comparison))
     yield Bullets(comparison.answers)
-    if measured and not is_ladder:
-        yield Plot("forest", "Each ratio and its interval.", forest_plot(comparison))
-    if is_ladder and comparison.study:
+    if not any(found.ratio for found in comparison.verdicts):
+        return
+    yield tables.answer_table(comparison)
+    if comparison.study and len(comparison.ladders[0]) > 1:
+        yield Plot("answer", "Lower is better. The grey band is the margin.", interval_plot(comparison))
+        yield Plot("budgets", "Each point is a budget of its own, at its best rate.", loss_plot([comparison]))
         steps = comparison.study.design.steps_of(0, comparison.study.design.shown)
-        yield Paragraph(f"The scores, costs and samples below describe the runs of {steps:,} steps.")
+        yield Paragraph(f"The scores, costs and samples below describe the runs of {steps:,} steps near the best rate.")
+    else:
+        yield Plot("forest", "Each ratio and its interval. Lower is better.", interval_plot(comparison))
 
 
 def further(comparison: Comparison) -> Iterator[Block]:
     yield Heading("Further test sets", 3)
     said = "The rates and the checkpoints were not chosen for these lines."
     if comparison.verdicts and comparison.has_seeds:
-        said += (
-            f" The intervals share an error rate of {ERROR_RATE:.0%} of their own, for one look at the seeds there are."
-        )
+        said += f" The intervals share an error rate of {ERROR_RATE:.0%} of their own, and got no seeds for their sake."
     yield from (Paragraph(said + comparison.cut_caveat), tables.further_table(comparison))
 
 
@@ -155,12 +168,12 @@ def appendix(comparison: Comparison) -> Iterator[Block]:
         yield from (Heading("The verdicts in full", 3), Paragraph(method(comparison)))
         if any(found.ratio for found in comparison.verdicts):
             yield tables.verdict_table(comparison)
-    if comparison.study and any(tuning.scores for own in comparison.tunings for tuning in own.values()):
+        if said := [line for variant, ladder in comparison.judged for line in remarks(variant.label, ladder)]:
+            yield Bullets(said)
+    if comparison.study and any(cell.fit and cell.fit.parabola[1:] for cell in comparison.cells.values()):
         yield Heading("Learning rates", 3)
-        caption = "Rates are chosen on validation, with a seed of their own. A ring marks the choice."
-        yield Plot(
-            "rates", f"{caption} A rate that diverged has no point.", rate_plot(comparison, comparison.study.design)
-        )
+        caption = "Each dot is a run that did not diverge. A ring marks the lowest point of the parabola through them."
+        yield Plot("rates", caption, rate_plot(comparison, comparison.study.design))
     if trained:
         yield Heading("Learning", 3)
         if decoded:
@@ -193,11 +206,30 @@ def part_of(comparison: Comparison, notes: list[str], is_alone: bool) -> Part:
     return Part([title, *main_part(comparison, notes)], [last, *appendix(comparison)])
 
 
+def against_a_number(comparisons: list[Comparison]) -> Iterator[Block]:
+    """Of studies of the same configs across a setting such as the size. Their losses compare on the same lines."""
+    studies = [one.study for one in comparisons if one.study]
+    if None in map(number_of, comparisons) or len({study.design.budgets for study in studies}) > 1:
+        return
+    if any(found.ratio for one in comparisons for found in one.verdicts):
+        caption = "Each config against the base at the same value, with its interval. Lower is better."
+        yield Plot("savings", caption, saving_plot(comparisons, studies[0].design))
+        base = studies[0].configs[0]
+        if all(
+            study.record.fingerprint == studies[0].record.fingerprint and losses_compare(study.configs[0], base)
+            for study in studies
+        ):
+            yield Plot(
+                "scaling", "All the studies together. Each point is a budget of its own.", loss_plot(comparisons)
+            )
+
+
 def outline(comparisons: list[Comparison], notes: list[str]) -> list[Part]:
     """The opening, and then each comparison. The notes go with the first one's warnings."""
     opening = Part([Heading("cipherseq report", 1)], [])
     if side_by_side(comparisons):
         caption = HEAT_MAP + "".join(comparison.cut_caveat for comparison in comparisons)
+        opening.main.extend(against_a_number(comparisons))
         opening.main.append(Plot("atlas", caption, heat_map(comparisons)))
         unlearnt = [one for one in comparisons if one.variants[0].at_floor]
         opening.main.extend(Paragraph(f"With {one.across or one.corpus}: {one.floor_notes[0]}") for one in unlearnt)
@@ -231,10 +263,12 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
         yield f"A hint: positions count characters, which lines up the two sides' subwords, in {'; '.join(hinted)}."
     for variant in variants:
         if variant.diverged:
+            counted = (
+                "" if comparison.study else f" Its verdict counts each as at least {DIVERGED_BITS:g} bits a character."
+            )
             yield (
                 f"{variant.label} diverged in {len(variant.diverged)} of {len(variant.diverged) + len(variant.runs)} "
-                f"seeds. Its verdict counts each as at least {DIVERGED_BITS:g} bits a character. "
-                "The tables leave them out."
+                f"seeds.{counted} The tables leave them out."
             )
         if variant.decoded.runs and not variant.decoded.has_predictions:
             yield f"{variant.label} has no predictions.jsonl, so it has no breakdowns or samples."

@@ -1,5 +1,6 @@
 """The plots of what runs scored and cost."""
 
+import math
 from collections.abc import Callable
 from statistics import fmean
 from textwrap import fill
@@ -10,7 +11,7 @@ from cipherseq.metrics.summary import bleu_label
 from cipherseq.metrics.text import BLEU
 from cipherseq.metrics.words import words
 from cipherseq.report.breakdowns import TRAINING, error_by_length, error_by_position, mean_curve, score_by
-from cipherseq.report.figures import colour, literal, panels
+from cipherseq.report.figures import colour, column, legend_above, literal
 from cipherseq.report.runs import Points, Variant
 from cipherseq.report.tables import COST, Columns, quality_of
 
@@ -20,19 +21,17 @@ VALIDATION, VALIDATION_START = "val/bits_per_char", "val_start/bits_per_char"
 
 def bars(variants: list[Variant], columns: Columns) -> Figure:
     """A bar for each config's mean, and a dot for each seed."""
-    figure, axes = panels(
-        len(columns), height=1.0 + 0.32 * len(variants), width=max(5.5, 2.5 * len(columns)) / len(columns), share_y=True
-    )
+    figure, axes = column(len(columns), 0.5 + sum(0.08 + 0.1 * math.ceil(len(one.label) / 24) for one in variants))
     for axis, (keys, (title, style)) in zip(axes, columns.items(), strict=True):
         for row, variant in enumerate(variants):
             if not (values := variant.values(*keys)):
                 continue
             axis.barh(row, fmean(values), color=colour(row), height=0.7)
-            axis.plot(values, [row] * len(values), "o", color="black", markersize=3)
+            axis.plot(values, [row] * len(values), "o", color="black", markersize=1.5)
             axis.annotate(
                 format(fmean(values), style),
                 (max(values), row),
-                (5, 0),
+                (3, 0),
                 textcoords="offset points",
                 va="center",
             )
@@ -40,8 +39,8 @@ def bars(variants: list[Variant], columns: Columns) -> Figure:
         axis.margins(x=0.4)
         axis.set_xlim(left=0)
         axis.locator_params(axis="x", nbins=3)
-    axes[0].set_yticks(range(len(variants)), [literal(fill(variant.label, 32)) for variant in variants])
-    axes[0].invert_yaxis()
+        axis.set_yticks(range(len(variants)), [literal(fill(variant.label, 26)) for variant in variants])
+        axis.set_ylim(len(variants) - 0.5, -0.5)
     return figure
 
 
@@ -62,13 +61,13 @@ def reference_columns(variants: list[Variant]) -> dict[str, Columns]:
 
 def cost_plots(variants: list[Variant]) -> list[str]:
     """Those for which some config has a figure."""
-    costs = {name: column for name, column in reference_columns(variants).items() if name not in QUALITY_PLOTS}
+    costs = {name: one for name, one in reference_columns(variants).items() if name not in QUALITY_PLOTS}
     return [name for name, (keys,) in costs.items() if any(variant.values(*keys) for variant in variants)]
 
 
 def reference_bars(variants: list[Variant], *names: str) -> Figure:
     columns = reference_columns(variants)
-    figure = bars(variants, {keys: column for name in names for keys, column in columns[name].items()})
+    figure = bars(variants, {keys: one for name in names for keys, one in columns[name].items()})
     for axis, name in zip(figure.axes, names, strict=True):
         if name == "bit_accuracy":
             floor = variants[0].decoded.runs[0].metrics.baselines["spaces"]["bit_accuracy"]
@@ -81,15 +80,15 @@ def reference_bars(variants: list[Variant], *names: str) -> Figure:
 
 def lines(variants: list[Variant], y_label: str, curves: dict[str, Callable[[Variant], Points]]) -> Figure:
     """One panel for each x label in `curves`, with one line for each config."""
-    figure, axes = panels(len(curves), height=3.0, width=5.0, share_y=True)
+    figure, axes = column(len(curves), 1.7)
     for axis, (x_label, curve) in zip(axes, curves.items(), strict=True):
         for index, variant in enumerate(variants):
-            label, width = literal(fill(variant.label, 44)), 1.5 if index else 4  # others often lie on the base's line
-            axis.plot(*curve(variant), marker=".", color=colour(index), linewidth=width, label=label)
-        axis.set_xlabel(x_label)
+            width = 1 if index else 2.5  # others often lie on the base's line
+            axis.plot(*curve(variant), marker=".", color=colour(index), linewidth=width, label=variant.label)
+        axis.set(xlabel=x_label, ylabel=y_label)
         axis.grid(alpha=0.25)
-    axes[0].set_ylabel(y_label)
-    axes[-1].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    axes[1].sharey(axes[0])
+    legend_above(axes[0])
     return figure
 
 

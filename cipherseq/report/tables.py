@@ -16,6 +16,7 @@ from cipherseq.report.document import Block, Cell, Number, Paragraph, Table
 from cipherseq.report.runs import Variant, paired
 from cipherseq.runs.privacy import WITHHELD
 from cipherseq.study.intervals import ERROR_RATE, Estimate, difference
+from cipherseq.study.sentences import cells_in_brief, header_in_brief, main_metric, unit_of
 from cipherseq.study.verdicts import Verdict
 from cipherseq.unknown_key.scores import READERS
 
@@ -41,7 +42,8 @@ LOSSES: Columns = {
 UNSEEN = "Some test lines also occur in training. These are the scores of the others."
 ANSWERS = METRICS["accuracy"][:2]
 VERDICT = ("Ratio", "From", "To", "Seeds", "Verdict")
-LADDER = ("Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step arithmetic", "Failed")
+LADDER = ["Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step arithmetic", "Failed"]
+LADDER += ["Steps ratio", "Time ratio", "Rate", "Base's rate"]
 BASELINES = {
     "spaces": "Only spaces (floor)",
     "task_floor": "The task's own floor",
@@ -146,13 +148,29 @@ def verdict_cells(found: Verdict) -> list[Cell]:
 
 
 def verdict_rows(comparison: Comparison) -> Iterator[list[Cell]]:
+    def numbers(style: str, *values: float | None) -> list[Cell]:
+        return [Number(value, None, style) if value else "" for value in values]
+
     for variant, ladder in comparison.judged:
         for found in ladder:
-            steps = Number(found.steps, None, ",d") if found.steps else ""
-            loss, cost = (Number(x, None, "#.3g") if x else "" for x in (found.loss_ratio, found.arithmetic))
-            figure = "" if not found.ratio else "steps" if found.metric == "steps" else "loss"
-            figure += ", a bound" if found.bound else ""
-            yield [variant.label, steps, figure, *verdict_cells(found), loss, cost, Number(found.failed, None, "d")]
+            yield [
+                variant.label,
+                *numbers(",d", found.steps),
+                unit_of(found.metric) + ", a bound" * found.bound if found.ratio else "",
+                *verdict_cells(found),
+                *numbers("#.3g", found.loss_ratio, found.arithmetic),
+                Number(found.failed, None, "d"),
+                *numbers("#.3g", found.steps_ratio, found.time_ratio),
+                *numbers("g", found.rate, found.base_rate),
+            ]
+
+
+def answer_table(comparison: Comparison) -> Table:
+    metric = main_metric(comparison.ladders)
+    rows: list[list[Cell]] = [
+        [one.label, *cells_in_brief(found, metric)] for one, ladder in comparison.judged for found in ladder
+    ]
+    return without_empty_columns(Table("answer", header_in_brief(metric), rows))
 
 
 def verdict_table(comparison: Comparison) -> Table:

@@ -1,127 +1,196 @@
-"""The pictures of a study's answer: loss against budget, the intervals, the rates, and the heat map of several."""
+"""The pictures of a study's answer: the intervals, loss against cost, the rates, and several studies together."""
 
 import math
+import re
 from collections.abc import Sequence
-from itertools import accumulate
-from textwrap import fill
+from itertools import accumulate, cycle
+from statistics import fmean
+from textwrap import fill, shorten
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from cipherseq.report.comparisons import Comparison
-from cipherseq.report.figures import colour, literal, panels
+from cipherseq.report.figures import COLUMN, colour, column, legend_above, literal
 from cipherseq.study.design import Design
-from cipherseq.study.sentences import percent, ratio_text
+from cipherseq.study.sentences import figure_text, main_metric, percent
 from cipherseq.study.verdicts import Metric, Verdict
 
 WIDEST = 3  # an interval is cut off at this many times the outermost ratio
-PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 SIGNS = {"under": "<", "over": ">"}
-UNITS = {"steps": "Steps to the same loss", "bits_per_char": "Test bits a character"}
+LOSS = "Test bits a character"
 
 
-def tick_at(axis: Axis, places: Sequence[float]) -> None:
-    axis.set_ticks(sorted(set(places)))
-    axis.set_major_formatter(PLAIN)
+def log_ticks(axis: Axis) -> None:
+    """A few round numbers, written plainly."""
+    low, high = sorted(axis.get_view_interval())
+    decades = math.log10(high / low)
+    if decades < 0.5:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1,) if decades > 2 else (1, 2, 5) if decades > 1 else (1, 2, 3, 5)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 
 
-def main_metric(comparison: Comparison) -> Metric:
-    in_steps = any(found.metric == "steps" for ladder in comparison.ladders for found in ladder)
-    return "steps" if in_steps else "bits_per_char"
+def ratio_label(metric: Metric, base: str) -> str:
+    figure = LOSS if metric == "bits_per_char" else f"{metric.title()} to the same loss"
+    return f"{figure}, over {base}"
 
 
 def in_brief(found: Verdict) -> str:
-    if not found.ratio:
+    if not found.ratio or not found.decided:
         return found.label
-    if found.metric == "bits_per_char":
-        return f"{found.label}, {ratio_text(found.ratio)}× the loss"
-    if found.verdict not in ("better", "worse"):
-        return found.label
-    size = f"{'over ' if found.bound else ''}{percent(found.ratio)}%"
-    return f"better, saves {size}" if found.verdict == "better" else f"worse, needs {size} more"
+    if not found.on_cost:
+        return f"{found.label}, {figure_text(found)}× loss"
+    size = f"{'over ' * found.bound}{percent(found.ratio)}%"
+    return {"better": f"saves {size}", "worse": f"{size} more"}.get(found.verdict, found.label)
 
 
-def draw_intervals(axis: Axes, comparison: Comparison) -> None:
+def interval_plot(comparison: Comparison) -> Figure:
     """A row for each config at each budget. A verdict on another figure than the axis's has only its words."""
-    metric, band, depth = main_metric(comparison), 1 + comparison.margin, len(comparison.ladders[0]) + 0.6
+    metric, band, depth = main_metric(comparison.ladders), 1 + comparison.margin, len(comparison.ladders[0]) + 1.2
     rows = {n * depth + m: (n, one) for n, ladder in enumerate(comparison.ladders) for m, one in enumerate(ladder)}
+    figure, (axis,) = column(1, 0.55 + 0.125 * depth * len(comparison.ladders))
     drawn = [found for _, found in rows.values() if found.metric == metric]
     ratios = [1 / band, band, *(found.ratio for found in drawn if found.ratio)]
     ends = [*ratios, *(end for found in drawn for end in (found.low, found.high) if end)]
     left, right = max(min(ends), min(ratios) / WIDEST) / 1.1, min(max(ends), max(ratios) * WIDEST) * 1.1
-    if metric == "steps":
-        axis.axvspan(1 / band, band, color="0.9")
-    axis.axvline(1, color="0.3", linewidth=1)
+    if metric != "bits_per_char":
+        axis.axvspan(1 / band, band, color="0.92", linewidth=0)
+    axis.axvline(1, color="0.5", linewidth=0.6)
+    base = comparison.variants[0].label
     for row, (index, found) in rows.items():
         if found.ratio and found.metric == metric:
-            marker = SIGNS.get(found.side, "o")
-            axis.plot([found.ratio], [row], marker, color=colour(index + 1))
-            if found.seeds > 1:  # an end that is not known runs off the axis
-                line = [found.low or left / 2, found.high or right * 2]
-                axis.plot(line, [row, row], "|-", color=colour(index + 1), linewidth=2)
+            axis.plot([found.ratio], [row], SIGNS.get(found.side, "o"), color=colour(index + 1))
+            if found.low or found.high:  # an end that is not known runs off the axis
+                axis.plot([found.low or left / 2, found.high or right * 2], [row, row], "|-", color=colour(index + 1))
         axis.annotate(in_brief(found), (1.02, row), xycoords=("axes fraction", "data"), va="center")
-    axis.set(xscale="log", xlim=(left, right), ylim=(max(rows) + 0.7, -0.7))
-    decades = math.log10(right / left)
-    axis.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3 else (1, 2, 5) if decades > 0.9 else "all"))
-    axis.xaxis.set_major_formatter(PLAIN)
-    axis.xaxis.set_minor_locator(NullLocator())
-    labels = [comparison.variants[index + 1].label for index, _ in rows.values()]
-    if len(comparison.ladders[0]) > 1:
-        labels = [f"{label[:44]}, at {found.steps:,}" for label, (_, found) in zip(labels, rows.values(), strict=True)]
-    axis.set_yticks(list(rows), [literal(fill(label, 56)) for label in labels])
-    axis.set_xlabel(
-        literal(fill(f"{UNITS[metric]}, over those of {comparison.variants[0].label}; lower is better", 52))
+    for index, variant in enumerate(comparison.variants[1:]):
+        name = literal(shorten(variant.label.removeprefix(f"{base}, "), 52, placeholder="…") or variant.label[:52])
+        place = (0.02, index * depth - 0.95)
+        axis.annotate(name, place, xycoords=("axes fraction", "data"), va="center", weight="bold", in_layout=False)
+    axis.set(xscale="log", xlim=(left, right), ylim=(max(rows) + 0.7, -1.6))
+    log_ticks(axis.xaxis)
+    axis.set_yticks(list(rows), [f"{found.steps:,}" if found.steps else "" for _, found in rows.values()])
+    axis.set(
+        xlabel=literal(fill(ratio_label(metric, base), 44)), ylabel="Steps of the base" if comparison.study else ""
     )
-
-
-def forest_plot(comparison: Comparison) -> Figure:
-    figure, (axis,) = panels(1, height=1.4 + 0.5 * len(comparison.ladders), width=9.5)
-    draw_intervals(axis, comparison)
     return figure
 
 
-def answer_plot(comparison: Comparison) -> Figure:
-    rows = sum(len(ladder) + 0.6 for ladder in comparison.ladders)
-    figure, (curves, intervals) = panels(2, height=max(3.6, 1.1 + 0.24 * rows), width=5.6)
-    for index, (variant, curve) in enumerate(zip(comparison.variants, comparison.losses, strict=True)):
-        label, width = literal(fill(variant.label, 32)), 1.5 if index else 4  # others often lie on the base's line
-        curves.plot(*curve, marker="o", markersize=4, color=colour(index), linewidth=width, label=label)
-    curves.set(xscale="log", yscale="log", xlabel="Steps of training", ylabel=UNITS["bits_per_char"])
-    tick_at(curves.xaxis, [steps for places, _ in comparison.losses for steps in places])
-    curves.yaxis.set_major_formatter(PLAIN)
-    if curves.dataLim.ymax < 4 * curves.dataLim.ymin:
-        curves.yaxis.set_minor_formatter(PLAIN)
-    curves.grid(alpha=0.25)
-    curves.legend(frameon=False, fontsize=9)
-    draw_intervals(intervals, comparison)
+def loss_plot(comparisons: Sequence[Comparison]) -> Figure:
+    """Each config has a colour, and each study of the same configs a marker."""
+    figure, (axis,) = column(1, 2.3)
+    cells = [cell for comparison in comparisons for cell in comparison.cells.values()]
+    counted = all(score.step_gflop for cell in cells for _, score in cell.sound)
+    counted = counted and main_metric(comparisons[0].ladders) != "steps"
+    for comparison, marker in zip(comparisons, cycle("os^Dv"), strict=False):
+        assert comparison.study
+        for index, variant in enumerate(comparison.variants):
+            points = [
+                (
+                    comparison.study.design.steps_of(*place),
+                    cell.fit.loss,
+                    [score.step_gflop or 0 for _, score in cell.sound],
+                )
+                for place, cell in comparison.cells.items()
+                if place[0] == index and cell.fit
+            ]
+            x = [steps * fmean(gflop) if counted else steps for steps, _, gflop in points]
+            label, width = (
+                variant.label if comparison is comparisons[0] else None,
+                1 if index else 2.5,
+            )  # others hide it
+            axis.plot(
+                x, [math.exp(loss) for _, loss, _ in points], marker=marker, color=colour(index), lw=width, label=label
+            )
+        if len(comparisons) > 1:
+            axis.plot([], [], marker, color="0.3", label=comparison.across)
+    axis.set(
+        xscale="log",
+        yscale="log",
+        xlabel="Arithmetic of training, GFLOP" if counted else "Steps of training",
+        ylabel=LOSS,
+    )
+    log_ticks(axis.xaxis)
+    log_ticks(axis.yaxis)
+    axis.grid(alpha=0.25)
+    legend_above(axis)
     return figure
 
 
 def rate_plot(comparison: Comparison, design: Design) -> Figure:
-    figure, axes = panels(len(design.budgets), width=max(3.9, 7.5 / len(design.budgets)))
+    figure, axes = column(len(design.budgets), 1.6)
     for axis, budget in zip(axes, design.budgets, strict=True):
-        tunings = [own[budget] for own in comparison.tunings]
-        for index, (variant, tuning) in enumerate(zip(comparison.variants, tunings, strict=True)):
-            bits, label = [score.bits for score in tuning.scores.values()], literal(fill(variant.label, 32))
-            axis.plot(list(tuning.scores), bits, marker=".", color=colour(index), label=label)
-            if tuning.rate and tuning.rate in tuning.scores:
-                axis.plot(
-                    tuning.rate, tuning.scores[tuning.rate].bits, "o", color=colour(index), fillstyle="none", ms=11
+        for index, variant in enumerate(comparison.variants):
+            cell = comparison.cells[index, budget]
+            runs = [(trial.rate, bits) for trial, score in cell.runs if 0 < (bits := score.validation or 0) < math.inf]
+            axis.plot(*np.reshape(runs, (-1, 2)).T, ".", color=colour(index), label=variant.label)
+            if cell.fit and len(cell.fit.parabola) > 1:
+                x = math.log2(cell.fit.rate) + np.linspace(-0.8, 0.8)
+                heights = np.polynomial.polynomial.polyval(x, cell.fit.parabola).clip(
+                    cell.fit.validation - 1, cell.fit.validation + 1
                 )
-        if any(0 < score.bits < math.inf for tuning in tunings for score in tuning.scores.values()):
+                axis.plot(2**x, np.exp(heights), color=colour(index), linewidth=0.7)
+                axis.plot(
+                    cell.fit.rate, math.exp(cell.fit.validation), "o", color=colour(index), fillstyle="none", ms=7
+                )
+        if np.isfinite(axis.dataLim.xmin):
             axis.set(xscale="log", yscale="log")
-        axis.set(xlabel="Peak learning rate", title=f"{design.steps_of(0, budget):,} steps" if len(axes) > 1 else "")
-        tick_at(axis.xaxis, [rate for tuning in tunings for rate in tuning.scores])
+            log_ticks(axis.xaxis)
+            log_ticks(axis.yaxis)
+        axis.set(ylabel="Validation bits a character", title=f"{design.steps_of(0, budget):,} steps")
         axis.grid(alpha=0.25)
-    axes[0].set_ylabel("Validation bits a character")
-    axes[-1].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    axes[-1].set_xlabel("Peak learning rate")
+    legend_above(axes[0])
     return figure
 
 
-FULL_COLOUR = {"steps": 2.5, "bits_per_char": 10}  # at this factor either way
+def number_of(comparison: Comparison) -> float | None:
+    """The value that it has of the setting that its study runs across, if that is a number."""
+    value = (comparison.across or "").partition("=")[2]
+    return float(value) if re.fullmatch(r"\d+(\.\d+)?(e-?\d+)?", value) else None
+
+
+def draw_savings(axis: Axes, comparisons: Sequence[Comparison], budget: int, metric: Metric) -> None:
+    for index, variant in enumerate(comparisons[0].variants[1:]):
+        aside = 0.03 * (index - (len(comparisons[0].ladders) - 1) / 2)  # so that no interval hides another
+        verdicts = {place + aside: one.ladders[index][budget] for place, one in enumerate(comparisons)}
+        drawn = {x: found for x, found in verdicts.items() if found.ratio and found.metric == metric}
+        axis.plot(
+            list(drawn), [found.ratio or 1 for found in drawn.values()], color=colour(index + 1), label=variant.label
+        )
+        for x, found in drawn.items():
+            ratio, marker = found.ratio or 1, {"under": "v", "over": "^"}.get(found.side, "o")
+            axis.plot([x, x], [found.low or ratio, found.high or ratio], "_-", color=colour(index + 1), linewidth=0.7)
+            axis.plot(x, ratio, marker, color=colour(index + 1))
+    axis.axhline(1, color="0.5", linewidth=0.6)
+    axis.set(yscale="log", xlim=(-0.4, len(comparisons) - 0.6))
+    axis.set_xticks(range(len(comparisons)), [f"{number_of(one):g}" for one in comparisons])
+    log_ticks(axis.yaxis)
+
+
+def saving_plot(comparisons: Sequence[Comparison], design: Design) -> Figure:
+    """Each config's figure against a setting, such as the size, at each budget."""
+    comparisons = sorted(comparisons, key=lambda one: number_of(one) or 0)
+    metric = main_metric([ladder for one in comparisons for ladder in one.ladders])
+    figure, axes = column(len(design.budgets), 1.6)
+    for number, (axis, budget) in enumerate(zip(axes, design.budgets, strict=True)):
+        draw_savings(axis, comparisons, number, metric)
+        axis.set_title(f"Budget {budget:g}")
+    axes[-1].set_xlabel(literal((comparisons[0].across or "").partition("=")[0]))
+    figure.supylabel(
+        literal(fill(ratio_label(metric, comparisons[0].variants[0].label), 28 * len(axes))), size="medium"
+    )
+    legend_above(axes[0])
+    return figure
+
+
+FULL_COLOUR = {True: 2.5, False: 10}  # at this factor either way, of a cost and of a loss
 PALE = 0.25
 
 
@@ -140,7 +209,7 @@ def side_by_side(comparisons: Sequence[Comparison]) -> bool:
 def columns_of(comparison: Comparison) -> dict[str, Sequence[Verdict]]:
     name, budgets = name_of(comparison), list(zip(*comparison.ladders, strict=True))
     columns: dict[str, Sequence[Verdict]] = {
-        f"{name}\n{column[0].steps:,} steps" if len(budgets) > 1 else name: column for column in budgets
+        f"{name}\n{one[0].steps:,} steps" if len(budgets) > 1 else name: one for one in budgets
     }
     return columns | {f"{name}\n{test_set}": verdicts for test_set, verdicts in comparison.on_test_sets.items()}
 
@@ -150,33 +219,35 @@ def written(found: Verdict) -> str:
         return ""
     ratio = format(found.ratio, ",.0f" if found.ratio >= 10 else ".2f" if found.ratio >= 0.1 else ".2g")
     bound = SIGNS.get(found.side, "")
-    return f"{bound}{ratio}{'' if found.metric == 'steps' else '*'}\n{found.verdict if found.decided else '?'}"
+    return f"{bound}{ratio}{'' if found.on_cost else '*'}\n{found.verdict if found.decided else '?'}"
 
 
 def heat_map(comparisons: Sequence[Comparison]) -> Figure:
     base, *others = (variant.label for variant in comparisons[0].variants)
     groups = [columns_of(comparison) for comparison in comparisons if comparison.corpus]
     names = [name for group in groups for name in group]
-    rows = list(zip(*(column for group in groups for column in group.values()), strict=True))
-    depths = [[math.log(found.ratio or 1, FULL_COLOUR[found.metric]) for found in row] for row in rows]
+    rows = list(zip(*(one for group in groups for one in group.values()), strict=True))
+    depths = [[math.log(found.ratio or 1, FULL_COLOUR[found.on_cost]) for found in row] for row in rows]
     alphas = [[1.0 if found.decided else PALE for found in row] for row in rows]
-    column_width = max(0.85, 0.085 * max(len(line) for name in names for line in name.splitlines()))
-    figure, (axis,) = panels(1, height=1.3 + 0.5 * len(rows), width=2.2 + column_width * len(names))
+    width = max(
+        COLUMN, 1 + len(names) * max(0.56, 0.06 * max(len(line) for name in names for line in name.splitlines()))
+    )
+    figure, (axis,) = column(1, 0.9 + 0.27 * len(rows), width)
     axis.imshow(depths, cmap="RdBu_r", vmin=-1, vmax=1, alpha=alphas, aspect="auto")
     for y, row in enumerate(rows):
         for x, found in enumerate(row):
             ink = "white" if abs(depths[y][x]) > 0.6 and found.decided else "black"
-            axis.text(x, y, written(found), ha="center", va="center", fontsize=8.5, color=ink)
+            axis.text(x, y, written(found), ha="center", va="center", fontsize=6, color=ink)
     for edge in list(accumulate(map(len, groups)))[:-1]:
         axis.axvline(edge - 0.5, color="black", linewidth=1)
-    axis.set_xticks(range(len(names)), list(map(literal, names)), fontsize=9)
-    axis.set_yticks(range(len(rows)), [literal(fill(label.removeprefix(f"{base}, "), 32)) for label in others])
+    axis.set_xticks(range(len(names)), list(map(literal, names)))
+    axis.set_yticks(range(len(rows)), [literal(fill(label.removeprefix(f"{base}, "), 18)) for label in others])
     axis.xaxis.tick_top()
     axis.spines[:].set_visible(False)
-    legend = f"{UNITS['steps']}, over those of {base}; lower is better."
-    if any(found.ratio and found.metric != "steps" for row in rows for found in row):
+    legend = f"{ratio_label(main_metric(rows), base)}."
+    if main_metric(rows) != "bits_per_char" and any(found.ratio and not found.on_cost for row in rows for found in row):
         legend += " A star marks a ratio of losses."
     if unlearnt := [name_of(comparison) for comparison in comparisons if comparison.variants[0].at_floor]:
         legend += f" The base has not learnt {' or '.join(unlearnt)}."
-    axis.set_xlabel(literal(fill(legend, 90)))
+    axis.set_xlabel(literal(fill(legend, int(13 * width))))
     return figure

@@ -4,6 +4,7 @@ There is one step for each format, and a record passes through those that are la
 changed once its format is released, so it names files and keys by their names of that time.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cipherseq.config.code import code_digests, own_sources
 from cipherseq.config.overrides import folder_safe, job_digest, job_name
 
 Record = dict[str, Any]
@@ -173,7 +175,35 @@ def component(target: str) -> Record:
     return {"_target_": target, "_partial_": True}
 
 
+def digests_of_meaning(config: Record) -> dict[str, str]:
+    """They were of the bytes of the user's modules. Only while those bytes are at hand can they be made anew."""
+    texts = {name: b"\0".join(sources).replace(b"\r\n", b"\n") for name, sources in own_sources(config).items()}
+    ours = {name: hashlib.sha256(text).hexdigest()[:8] for name, text in texts.items()}
+    notebook = {name: digest for name, digest in config["code"].items() if name == "__main__"}
+    return code_digests(config) | notebook if ours | notebook == config["code"] else config["code"]
+
+
+def recorded_ladders(study: Record, folder: Path) -> list[Record]:
+    """Those of a study across a setting stand in the folder above."""
+    path = (folder.absolute().parent if study.get("across") else folder) / "verdicts.json"
+    stored = json.loads(path.read_bytes()) if path.exists() else {}
+    main, further = (
+        [row for row in stored.get(part, []) if row.get("across") == study.get("across")]
+        for part in ("comparisons", "test_sets")
+    )
+    if [len(row.get("budgets", [])) for row in main] != [len(study["budgets"])] * (len(study["steps"]) - 1):
+        return []
+    for found in (found for row in main for found in row["budgets"] if found["metric"] == "steps"):
+        found |= {
+            "steps_ratio": found["ratio"],
+            "time_ratio": found["step_cost"] and found["ratio"] * found["step_cost"],
+        }
+    return main + further
+
+
 def to_format_3(record: Record, path: Path) -> None:
+    if path.name == "study.json":  # it judged by another rule
+        record |= {"cost": "steps", "recorded": record.get("recorded") or recorded_ladders(record, path.parent)}
     record.get("curves", {})["terms"] = {}
     if protocol := record.get("cipherseq", record).get("protocol"):
         protocol["decodes"] = not (protocol.get("running_text") or protocol.get("scored"))
@@ -188,6 +218,8 @@ def to_format_3(record: Record, path: Path) -> None:
         ours = data if data.get("_target_") == "cipherseq.data.files.files" else {"test_sets": data.get("test_sets")}
         if read_as_before(ours):  # the first two columns whatever their names said, and a list item by item
             data |= {"columns": data.get("columns") or [], "by_item": True}
+        if config.get("code"):
+            config["code"] = digests_of_meaning(config)
 
 
 STEPS: dict[int, Callable[[Record, Path], None]] = {2: to_format_2, 3: to_format_3}

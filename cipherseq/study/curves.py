@@ -24,7 +24,7 @@ def error_of(points: Sequence[Point], alpha: float) -> tuple[float, float]:
 
 @cache
 def places_around(budgets: tuple[float, ...], index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Moves in log steps from a budget [N], each budget's share in the loss there [N, B], and each bend's [N, B - 1]."""
+    """Moves in log steps from a budget [N], each budget's share in the loss there [N, B], and each bend's [N, B-1]."""
     places, spaced = np.log(budgets) - math.log(budgets[index]), np.linspace(0, 1, POINTS + 1) ** 2
     moves = np.concatenate([spaced[::-1] * (places[0] - REACH), spaced[1:] * (places[-1] + REACH)])
     segment, rows = (np.searchsorted(places, moves) - 1).clip(0, len(places) - 2), np.arange(len(moves))

@@ -44,6 +44,10 @@ class Cell:
     fit: Fit | None = None
     step_out: float = 0.0  # while the best rate is at an edge, the doublings from it to the next one to try
 
+    @property
+    def rate(self) -> float | None:
+        return rounded(self.fit.rate) if self.fit else None
+
     @cached_property
     def near(self) -> list[Run]:
         return [run for run in self.runs if not self.fit or is_near(run[0].rate, self.fit.rate)]
@@ -61,6 +65,11 @@ class Cell:
     def unlearnt(self) -> str | None:
         """As a run's. One run that has learnt the task shows that the cell can."""
         return min((score.unlearnt for _, score in self.sound if score.unlearnt is not None), default=None)
+
+
+def rounded(rate: float) -> float:
+    """It names a folder."""
+    return float(f"{rate:.3g}")
 
 
 def is_near(rate: float, best: float) -> bool:

@@ -57,7 +57,7 @@ def score_of(folder: Path, metrics: Metrics, test_set: str | None = None) -> Sco
         require(whole and len(by_line or []) == scores["lines"], f"{path} does not have a loss for each line.")
     return Score(
         scores.get("bits_per_char", math.nan),
-        by_line and np.array(by_line),
+        np.array(by_line) if by_line else None,
         metrics.validation.get("bits_per_char"),
         None if test_set else metrics.unlearnt,
         metrics.cost.get("step_gflop"),

@@ -23,7 +23,7 @@ class Score:
     """What one run says."""
 
     bits: float  # a character, on the test split; infinite if the run diverged, and NaN if it was never tested
-    by_line: Sequence[float] | np.ndarray | None = None  # each line's loss, in any unit
+    by_line: np.ndarray | None = None  # each line's loss, in any unit
     validation: float | None = None  # bits a character
     unlearnt: str | None = None  # how it shows that it has not learnt the task; empty if it has, and None if unknown
     step_gflop: float | None = None

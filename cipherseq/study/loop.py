@@ -9,7 +9,7 @@ from typing import Any
 from rich import box
 from rich.console import Group
 from rich.live import Live
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from cipherseq.errors import AGAIN, require
@@ -20,7 +20,7 @@ from cipherseq.storage import sole_writer
 from cipherseq.study.configs import Request, plan_study, trial_config
 from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, check_no_other_study, is_edited, open_study
-from cipherseq.study.sentences import cells_in_brief, main_metric, unit_of
+from cipherseq.study.sentences import cells_in_brief, header_in_brief, main_metric
 from cipherseq.terminal import say, terminal
 
 SUBMITTED_AT_ONCE = 16
@@ -50,10 +50,14 @@ class Progress:
 
     def table(self) -> Table:
         metric = main_metric(self.standing.verdicts)
-        beside = [Column(cost.title(), justify="right") for cost in ("steps", "time") if cost != metric]
-        header = "Config", Column("At", justify="right"), unit_of(metric).title(), *beside, "Verdict"
         title = f"Against {self.labels[0]}" + (f", with {self.request.across}" if self.request.across else "")
-        table = Table(*header, title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, collapse_padding=True)
+        table = Table(
+            *header_in_brief(metric),
+            title=Text(title),
+            title_justify="left",
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+        )
         for label, ladder in zip(self.labels[1:], self.standing.verdicts, strict=True):
             for found in ladder:
                 name = label.removeprefix(f"{self.labels[0]}, ") if found is ladder[0] else ""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cipherseq.study.design import Design, Results, Trial
-from cipherseq.study.fits import Cell, Place, Run, fit_cell, held_out, points_of
+from cipherseq.study.fits import Cell, Place, Run, fit_cell, held_out, points_of, rounded
 from cipherseq.study.intervals import Score
 from cipherseq.study.verdicts import Evidence, Reading, Verdict
 
@@ -50,9 +50,9 @@ def next_rates(cell: Cell, place: Place, design: Design) -> list[float]:
     start, tried = design.starting_rate(*place), [trial.rate for trial, _ in cell.runs]
     if not design.tuned:
         return [start] * max(1, FEWEST_ROUNDS - len(tried))
-    opening = [rate for move in OPENING if (rate := float(f"{start * 2**move:.3g}")) not in tried]
+    opening = [rate for move in OPENING if (rate := rounded(start * 2**move)) not in tried]
     move = cell.step_out or (DITHER if len(tried) % 2 else -DITHER)
-    return opening or [float(f"{(cell.fit.rate if cell.fit else min(tried)) * 2**move:.3g}")]
+    return opening or [rounded((cell.fit.rate if cell.fit else min(tried)) * 2**move)]
 
 
 def goal_of(reading: Reading, margin: float) -> float:

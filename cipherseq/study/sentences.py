@@ -1,5 +1,6 @@
 """A config's verdicts in words: one short line, a row of the terminal's table, and remarks for the report."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cipherseq.study.intervals import FAR_OFF
@@ -44,20 +45,25 @@ def figure_text(found: Verdict) -> str:
     return f"{found.side} {size}".lstrip()
 
 
+def header_in_brief(metric: Metric) -> list[str]:
+    beside = [cost.title() for cost in ("steps", "time") if metric not in (cost, "bits_per_char")]
+    return ["Config", "At", f"{unit_of(metric).title()} (interval)", *beside, "Verdict"]
+
+
 def cells_in_brief(found: Verdict, metric: Metric) -> list[str]:
-    """The base's steps, the figure, the steps and the time unless they are the figure, and the verdict."""
+    """Those of a row of the answer's table, after the config's name. All figures are over the base's."""
     unit = "" if found.metric == metric else f"{unit_of(found.metric)} "
     figure = f"{unit}{figure_text(found)} ({interval_text(found)})" if found.ratio else ""
-    others = [ratio for cost, ratio in (("steps", found.steps_ratio), ("time", found.time_ratio)) if cost != metric]
+    others = {"Steps": found.steps_ratio, "Time": found.time_ratio}
     sign = {"under": "<", "over": ">"}.get(found.side, "")
-    state = (
-        f"after {found.seeds} rounds"
-        if found.more_seeds and found.seeds > 1
-        else ""
-        if found.more_seeds
-        else found.label
-    )
-    return [f"{found.steps or 0:,}", figure, *(sign + ratio_text(ratio) if ratio else "" for ratio in others), state]
+    beside = [sign + ratio_text(ratio) if (ratio := others[name]) else "" for name in header_in_brief(metric)[3:-1]]
+    is_running = found.steps and found.more_seeds and not found.decided
+    return [
+        f"{found.steps:,}" if found.steps else "",
+        figure,
+        *beside,
+        f"round {found.seeds + 1}" if is_running else found.label,
+    ]
 
 
 def claim(found: Verdict, base: str) -> str:
@@ -75,10 +81,9 @@ def claim(found: Verdict, base: str) -> str:
         return f"saves {'over ' * found.bound}{percent(ratio)}% of the {unit}{at} ({ends})"
     if found.on_cost and found.verdict == "worse" and found.low and found.high and found.high < 2:
         return f"needs {percent(ratio)}% more {unit}{at} ({percent(found.low)} to {percent(found.high)}%)"
-    relation = (
-        f"{found.verdict} {'to' if found.verdict == 'equivalent' else 'than'} {base}" if found.decided else "unresolved"
-    )
-    said = f"is {relation}{at}: {figure_text(found)} times the {unit} ({interval_text(found)})"
+    relation = f"{found.verdict} {'to' if found.verdict == 'equivalent' else 'than'} {base}"
+    figure = f"{figure_text(found)} times the {unit} ({interval_text(found)})"
+    said = f"is {relation if found.decided else 'unresolved'}{at}: {figure}"
     is_dearer = not found.on_cost and found.arithmetic and not 0.95 < found.arithmetic < 1.05
     return said + (f", with {found.arithmetic:.2f} times the arithmetic a step" if is_dearer else "")
 
@@ -92,30 +97,27 @@ def sentence(config: str, base: str, ladder: Sequence[Verdict]) -> str:
 
 
 def remarks(config: str, ladder: Sequence[Verdict]) -> Iterator[str]:
-    def by_reason(reasons: Sequence[str | None]) -> Iterator[tuple[str, str]]:
-        for reason in dict.fromkeys(filter(None, reasons)):
-            steps = [found.steps for found, own in zip(ladder, reasons, strict=True) if own == reason]
-            yield f" at {listed(steps)} steps" if len(steps) < len(ladder) else "", reason
-
+    """What holds at several budgets is said once."""
     failed, base_failed = sum(found.failed for found in ladder), sum(found.base_failed for found in ladder)
     if failed or base_failed:
-        yield f"{config} failed in {failed} of {sum(found.seeds for found in ladder)} runs, and the base in {base_failed}."
+        yield f"{config} failed in {failed} of its runs, and the base in {base_failed}."
     elif far_off := sum(found.far_off for found in ladder):
         yield f"In {far_off} of the seeds of {config}, the ratio of losses was off by a factor of more than {FAR_OFF}."
-    for at, reason in by_reason([found.on_loss for found in ladder]):
-        yield f"The verdict on {config}{at} rests on the loss, because {reason}."
-    for at, reason in by_reason([found.withheld for found in ladder]):
-        yield f"{config} has no verdict{at}, because {reason}."
-    is_open = [bool(found.ratio) and not found.decided for found in ladder]
-    for at, reason in by_reason(
-        [found.not_equivalent if is_so else None for found, is_so in zip(ladder, is_open, strict=True)]
-    ):
-        yield f"{config} cannot be called equivalent{at}, because {reason}."
-    for at, reason in by_reason([f"about {found.more_seeds}" if found.more_seeds else None for found in ladder]):
-        yield f"{config} is likely to take more seeds{at}: {reason}."
-    stuck = [
-        is_so and not (found.more_seeds or found.not_equivalent or found.withheld)
-        for found, is_so in zip(ladder, is_open, strict=True)
-    ]
-    for at, _ in by_reason(["stuck" if is_so else None for is_so in stuck]):
-        yield f"More seeds are unlikely to decide {config}{at} soon."
+    budgets = defaultdict(list)
+    for found in ladder:
+        for remark in remarks_on(found):
+            budgets[remark].append(found.steps)
+    for remark, steps in budgets.items():
+        yield f"{config}{f' at {listed(steps)} steps' if len(steps) < len(ladder) else ''} {remark}."
+
+
+def remarks_on(found: Verdict) -> Iterator[str]:
+    if found.on_loss:
+        yield f"is judged on the loss, because {found.on_loss}"
+    if found.withheld:
+        yield f"has no verdict, because {found.withheld}"
+    elif found.more_seeds:
+        yield f"is likely to take about {found.more_seeds} more seed{'s' * (found.more_seeds > 1)}"
+    elif found.ratio and not found.decided:
+        why = f"cannot be called equivalent, because {found.not_equivalent}"
+        yield why if found.not_equivalent else "is unlikely to be decided by a few more seeds"

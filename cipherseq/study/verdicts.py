@@ -283,8 +283,8 @@ class Evidence:
             failed=ours.failed,
             base_failed=base.failed,
             steps=self.design.steps_of(0, self.budget),
-            rate=ours.fit and float(f"{ours.fit.rate:.3g}") if self.design.tuned else self.design.rates[self.config],
-            base_rate=base.fit and float(f"{base.fit.rate:.3g}") if self.design.tuned else self.design.rates[0],
+            rate=ours.rate if self.design.tuned else self.design.rates[self.config],
+            base_rate=base.rate if self.design.tuned else self.design.rates[0],
             **self.costs,
         )
         if reading:

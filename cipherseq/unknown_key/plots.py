@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from statistics import fmean
-from textwrap import fill
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cipherseq.report.document import Block, Cell, Heading, Number, Paragraph, Plot, Table
-from cipherseq.report.figures import colour, literal, panels
+from cipherseq.report.figures import colour, column, legend_above
 from cipherseq.report.runs import Variant
 from cipherseq.report.tables import summarise
 from cipherseq.unknown_key.scores import ATTACKS, KNOWN, READERS, Reading, sets_by_length, shares
@@ -42,12 +41,12 @@ def readers_table(readers: Readers, lengths: dict[str, float]) -> Table:
 
 def readings_plot(readers: Readers, places: dict[float, dict[str, object]], x_label: str, log: bool) -> Figure:
     """`places` says which readings stand at each x."""
-    figure, axes = panels(len(MEASURES), width=5.2)
+    figure, axes = column(len(MEASURES), 1.7)
     for axis, (key, y_label) in zip(axes, MEASURES.items(), strict=True):
         for index, (label, seeds) in enumerate(readers.items()):
             means = [fmean(shares(seed, **wanted)[key] for seed in seeds) for wanted in places.values()]
             style = "--" if label in READERS.values() else "-"
-            axis.plot(list(places), means, style, marker=".", color=colour(index), label=literal(fill(label, 44)))
+            axis.plot(list(places), means, style, marker=".", color=colour(index), label=label)
         axis.set(xlabel=x_label, ylabel=y_label)
         axis.yaxis.set_major_formatter(PercentFormatter(1))
         axis.grid(alpha=0.25)
@@ -57,7 +56,7 @@ def readings_plot(readers: Readers, places: dict[float, dict[str, object]], x_la
             axis.set_xticks(list(places), [f"{x:,.0f}" for x in places])
         else:
             axis.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes[-1].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    legend_above(axes[0])
     return figure
 
 
