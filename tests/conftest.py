@@ -89,4 +89,4 @@ def every_kernel(monkeypatch):
 @pytest.fixture
 def no_drawing(monkeypatch):
     """Plots are still built. Turning them into files takes seconds for each report."""
-    monkeypatch.setattr("cipherseq.report.document.to_image", lambda figure, form="png": form.encode())
+    monkeypatch.setattr("cipherseq.report.document.to_image", lambda figure, form, dpi: form.encode())

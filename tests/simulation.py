@@ -55,6 +55,7 @@ class World:
     skewed: bool = False  # the noise of every config but the base
     failures: float = 0.0  # the share of runs that diverge or end ten times too high
     base_fails: bool = True  # as often as the others
+    lucky: float = 0.0  # the share of runs that learn the task, and end ten times as low; the others are at its floor
     rare_lines: str = ""  # "all" or "others": the configs that have half of their loss on one line in 250
     budgets: tuple = BUDGETS
     tuned: bool = True
@@ -78,6 +79,9 @@ class World:
                 return DIVERGED
             bits *= 10
         validation = bits * math.exp(0.3 * noise * rng.gauss())  # the two splits see the same run
+        if self.lucky:
+            gain, unlearnt = (0.1, "") if rng.random() < self.lucky else (1, "has not learnt the task")
+            return Score(gain * bits, None, gain * validation, unlearnt)
         if not self.rare_lines:
             return Score(bits, None, validation)
         if not config and self.rare_lines == "others":
@@ -134,6 +138,8 @@ WORLDS = {
     "One run in 25 fails": World(failures=0.04),
     "One run in five fails": World(failures=0.2),
     "The same, but never the base's": World(failures=0.2, base_fails=False),
+    "Three runs in ten learn the task, by luck": World(curve="flat", noise=0.01, lucky=0.3, budgets=(0.5, 1.0)),
+    "Half of them do, in two configs without tuning": World((1,), "flat", 0.01, lucky=0.5, budgets=(1.0,), tuned=False),
     "Every config has half of its loss on one line in 250": World(rare_lines="all"),
     "Every config but the base has": World(rare_lines="others"),
     "Configs at the margin, on a bent curve": World(EDGES, "bent"),

@@ -19,6 +19,7 @@ from omegaconf import OmegaConf
 
 from cipherseq import CipherseqError
 from cipherseq.config import config_folder
+from cipherseq.config.code import code_digests
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.config.compose import config_from
 from cipherseq.config.overrides import job_name, quote_literals
@@ -236,3 +237,34 @@ def test_the_digest_follows_the_users_imports_and_leaves_out_libraries(tmp_path,
             config_from(["model.norm._target_=my_norms.Mine", "+callbacks.a._target_=lightning.Callback"]).code
         )
     assert list(digests[0]) == ["my_helpers", "my_norms"] and digests[0] == digests[1] != digests[2]
+
+
+MINE = (
+    "import math\nSCALE = 2\ndef helper(x): return SCALE * x\nclass Mine:\n    def forward(self, x): return helper(x)\n"
+)
+
+
+@pytest.mark.parametrize(
+    "before, after, is_same",
+    [
+        (MINE, f'"""About it."""\n# A comment.\n{MINE}\n\n', True),
+        (MINE, f"from torch import nn\nOTHER = 1\n{MINE}class Next(Mine, nn.Module): size = OTHER\n", True),
+        (MINE, MINE.replace("= 2", "= 3"), False),
+        (MINE, MINE.replace("SCALE *", "SCALE +"), False),
+        (MINE, f"{MINE}Mine.forward = abs\n", False),
+        (MINE, f"{MINE}@register\nclass Next: pass\n", False),
+        (MINE, f"import some_patches\n{MINE}", False),
+        *(
+            (f"{code}\ndef {name}(): return 1", f"{code}\ndef {name}(): return 2", False)
+            for code, name in [("Mine = globals()['f' + 'g']", "fg"), ("def Mine(): return größe()", "größe")]
+        ),
+    ],
+)
+def test_the_digest_is_of_what_a_config_can_reach(before, after, is_same, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = []
+    for source in (before, after):
+        (tmp_path / "my_norms.py").write_text(source, encoding="utf-8")
+        importlib.invalidate_caches()
+        digests.append(code_digests({"_target_": "my_norms.Mine"}))
+    assert (digests[0] == digests[1]) == is_same

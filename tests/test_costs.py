@@ -1,6 +1,5 @@
 """A step's arithmetic and its time, and the validation curve."""
 
-import shutil
 import time
 
 import pytest
@@ -13,10 +12,7 @@ from cipherseq.config.compose import config_from
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.outline import cost
 from cipherseq.runs import records
-from cipherseq.study.design import Design, Trial
 from cipherseq.study.intervals import Score
-from cipherseq.study.planner import plan
-from cipherseq.study.sentences import step_cost
 from cipherseq.study.verdicts import judge_once
 from cipherseq.training.cost import Cost
 from cipherseq.training.setup import build
@@ -81,45 +77,15 @@ def test_work_that_is_still_queued_on_a_gpu_belongs_to_the_steps(monkeypatch):
     assert watch.state["seconds"] == watch.state["spans"][0][1] == 5
 
 
-@pytest.mark.parametrize(
-    "times, said",
-    [
-        ((1.85, 0.7, 0.9), "no clear difference in time"),
-        ((0.8, 0.81, 0.79), "0.80 times the time (0.78 to 0.83)"),
-    ],
-)
-def test_a_step_is_called_slower_or_faster_only_where_the_seeds_agree(times, said):
-    pairs = [(Score(1 + own, None, own, None, 1.5), Score(1, None, 1, None, 2)) for own in times]
-    (sentence,) = step_cost(judge_once(pairs, 0.05))
-    assert sentence.startswith(f"A step has 0.75 times the arithmetic and {said}")
-
-
-def test_a_machine_that_runs_slower_for_a_while_is_no_cost_of_a_config(corpus, tmp_path):
-    first = train.run([*corpus, *SMALL, "trainer.max_steps=3"], tmp_path / "runs/1")
-    metrics, second = records.read_record(first / records.METRICS), shutil.copytree(first, tmp_path / "runs/2")
-    shutil.rmtree(second / "checkpoints")
-    (second / records.CONFIG).write_text(
-        (first / records.CONFIG).read_text().replace("qk_norm: false", "qk_norm: true")
+def test_the_time_of_a_step_has_the_interval_of_its_seeds():
+    pairs = [
+        (Score(1, step_gflop=1.5, step_seconds=own), Score(1, step_gflop=2, step_seconds=1))
+        for own in (0.8, 0.81, 0.79)
+    ]
+    found = judge_once(pairs, 0.05)
+    assert (found.arithmetic, found.step_cost_low, found.step_cost_high) == pytest.approx(
+        (0.75, 0.776, 0.825), abs=1e-3
     )
-    slowed = {name: value * (2 if "seconds" in name else 1) for name, value in metrics["cost"].items()}
-    records.write_record(second / records.METRICS, metrics | {"cost": slowed})
-    base, other = findings_in([tmp_path / "runs"]).comparisons[0].trained
-    assert other.values("cost", "step_seconds") == pytest.approx(base.values("cost", "step_seconds"))
-    assert other.runs[0].score.step_time == pytest.approx(base.runs[0].score.step_time)
-    assert "the fast forms, and not of the formulas" in str(list(cost([base, other])))
-
-
-def test_seconds_are_never_divided_by_yardsticks():
-    design = Design((1.0, 1.0), (400, 400), (1.0,), False, 1, 0.2)
-
-    def step_cost(*by_yardstick):
-        runs = [Trial(side, 1.0, 1.0, seed) for side in (0, 1) for seed in (2, 3, 4)]
-        scores = {
-            run: Score(0.1**run.config, None, 1 + run.config, by_yardstick=by_yardstick[run.config]) for run in runs
-        }
-        return plan(design, scores).verdicts[0][0].step_cost
-
-    assert step_cost(True, True) == pytest.approx(2) and step_cost(True, False) is None
 
 
 @pytest.mark.slow

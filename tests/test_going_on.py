@@ -126,7 +126,7 @@ def test_damaged_tokenizers_get_one_message(first, tmp_path):
 @pytest.mark.slow
 def test_a_script_can_call_a_study_at_its_top_level(corpus, tmp_path):
     overrides = [*corpus, *TINY["lstm"], *QUIET, "trainer.max_steps=20", "recipe.optimizer.lr=1e-6,0.05"]
-    call = f"study.run({overrides!r}, 'study', margin=0.01)"
+    call = f"study.run({overrides!r}, 'study', budgets=[1])"
     script = ["from cipherseq import study", "print('begins')", f"print('said', {call}[0]['verdict'])"]
     done = subprocess.run(
         [sys.executable, write_lines(tmp_path / "script.py", script)], cwd=tmp_path, capture_output=True, text=True

@@ -1,5 +1,6 @@
 """What each release stored still opens, predicts the same, trains on, and pools with new runs."""
 
+import hashlib
 import json
 import shutil
 
@@ -10,6 +11,7 @@ from torch.testing import assert_close
 
 import cipherseq
 from cipherseq import evaluate
+from cipherseq.config.code import code_digests
 from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.runs import find_runs
@@ -17,7 +19,7 @@ from cipherseq.runs import migrations, records
 from cipherseq.runs.build import build_corpus
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.runs.loading import load_checkpoint
-from cipherseq.study.folder import Study
+from cipherseq.study.folder import Study, check_no_other_study
 from cipherseq.train import run
 
 
@@ -142,15 +144,18 @@ def comparisons_in(folder):
     return json.loads((folder / "verdicts.json").read_text())["comparisons"]
 
 
+def typed_for(study):
+    base, other = Study.read(study).configs
+    typed = dict(zip(base.overrides, other.overrides, strict=True))
+    return [a if a == b else f"{a},{b.partition('=')[2]}" for a, b in typed.items() if not a.startswith("++")]
+
+
 @pytest.mark.slow
 @stored("study*")
 def test_a_stored_study_keeps_its_verdict_and_trains_nothing_again(folder, tmp_path, command, no_drawing):
     copy, (before,) = shutil.copytree(folder, tmp_path / "study"), comparisons_in(folder)
-    base, other = Study.read(copy).configs
-    typed = dict(zip(base.overrides, other.overrides, strict=True))
-    listed = [a if a == b else f"{a},{b.partition('=')[2]}" for a, b in typed.items() if not a.startswith("++")]
     assert command("report", copy, "--output", tmp_path / "report").status == 0
-    again = command("study", *listed, "data.keep_repeats=true", "--output", copy)
+    again = command("study", *typed_for(copy), "data.keep_repeats=true", "--output", copy)
     assert again.status == 0 and "An earlier version recorded" in again.out
     for (after,) in map(comparisons_in, (tmp_path / "report", copy)):
         assert {key: after[key] for key in before} == before and after["verdict"] != "unresolved"
@@ -163,6 +168,46 @@ def test_a_stored_ladder_gives_the_verdicts_that_it_gave(folder, tmp_path, comma
     (before,), (after,) = map(comparisons_in, (folder, tmp_path))
     for earlier, now in zip(before["budgets"], after["budgets"], strict=True):
         assert {key: now[key] for key in earlier} == pytest.approx(earlier)
+
+
+@pytest.mark.slow
+@stored("ladder")
+def test_a_stored_ladder_stands_until_it_is_asked_anew_and_then_goes_on_in_rounds(
+    folder, tmp_path, command, no_drawing
+):
+    copy, (before,) = shutil.copytree(folder, tmp_path / "study"), comparisons_in(folder)
+    arguments = [*typed_for(copy), "--budgets=0.5,1", "--output", copy]
+    assert "An earlier version recorded" in command("study", *arguments).out
+    assert [comparisons_in(copy)[0][key] for key in ("ratio", "low", "steps_ratio")] == [
+        before[key] for key in ("ratio", "low", "ratio")
+    ]
+    assert "An earlier version" not in command("study", *arguments, "--cost=arithmetic").out
+    assert [comparisons_in(copy)[0][key] for key in ("metric", "verdict")] == ["arithmetic", before["verdict"]]
+    assert {run.name for run in folder.glob("runs/*")} <= {run.name for run in copy.glob("runs/*")}
+
+
+def test_a_stored_ladder_keeps_its_verdicts_when_its_atlas_goes_on_without_it(tmp_path):
+    copy = shutil.copytree(LAST_OF_FORMAT_2 / "ladder", tmp_path / "copy")
+    record, verdicts = (json.loads((copy / name).read_text()) for name in (records.STUDY, records.VERDICTS))
+    (copy / records.STUDY).write_text(json.dumps(record | {"across": "data=copy"}))
+    (copy / records.VERDICTS).unlink()
+    (row,) = verdicts["comparisons"]
+    rows = [row | {"across": "data=other", "budgets": []}, row | {"across": "data=copy"}]
+    (tmp_path / records.VERDICTS).write_text(json.dumps(verdicts | {"comparisons": rows}))
+    check_no_other_study(tmp_path, "data=prose")
+    (tmp_path / records.VERDICTS).unlink()
+    assert findings_in([copy]).comparisons[0].verdicts[0].low == row["low"]
+
+
+@pytest.mark.parametrize("since", ["", "x = 1"])
+def test_a_stored_digest_of_bytes_becomes_one_of_meaning_unless_the_code_has_changed(since, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    source, config = "class Mine: pass\n", records.read_as_written(LAST_OF_FORMAT_2 / "blt" / records.CONFIG)
+    (tmp_path / "stored_norm.py").write_text(f"{source}{since and f'Mine.{since}'}")
+    config["model"]["norm"]["_target_"] = "stored_norm.Mine"
+    config["code"] = {"stored_norm": hashlib.sha256(source.encode()).hexdigest()[:8]}
+    records.write_record(tmp_path / records.CONFIG, config)
+    assert (read_config(tmp_path).code == code_digests(config)) == (not since)
 
 
 def test_a_stored_atlas_keeps_the_verdict_of_each_corpus(tmp_path):

@@ -8,9 +8,10 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import KEY, LAST_OF_FORMAT_1, STORED
+from helpers import KEY, LAST_OF_FORMAT_1, LAST_OF_FORMAT_2, STORED
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.text import Text
 from scipy.special import expit
 
 from cipherseq.cipher import xor
@@ -263,6 +264,19 @@ def test_a_loss_on_whole_words_gets_no_verdict_against_another_vocabulary(tmp_pa
     assert "only under the same vocabulary" in findings_in([tmp_path]).comparisons[0].answers[0]
 
 
+def test_labels_rename_configs_and_axes_and_an_unknown_one_is_refused(tmp_path, command, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("cipherseq.report.document.to_image", lambda figure, *_: drawn.append(figure) or b"")
+    study, config = [LAST_OF_FORMAT_2 / "ladder", "--output", tmp_path], "recipe.optimizer.lr=0.01"
+    assert command("report", *study, "--label", config, "$low$", "--label", "Steps of training", "Updates").status == 0
+    texts = {text.get_text() for figure in drawn for text in figure.findobj(Text)}
+    assert {r"\$low\$", "Updates"} <= texts and not {config, "Steps of training"} & texts
+    assert "$low$ is worse" in (tmp_path / "report.html").read_text()
+    done = command("report", *study, "--label", "C9", "x")
+    assert done.status == 1 and f"Choose from: recipe.optimizer.lr=0.05; {config}; " in done.err
+    assert "one name" in command("report", *study, "--label", config, "recipe.optimizer.lr=0.05").err
+
+
 def test_a_damaged_run_or_study_does_not_stop_the_report_of_a_study(tmp_path):
     whole, damaged = (shutil.copytree(LAST_OF_FORMAT_1 / "study", tmp_path / name) for name in ("a", "b"))
     first, *_, last = sorted(whole.glob("runs/*"))
@@ -285,10 +299,8 @@ def test_one_seed_is_not_tested_and_a_run_that_diverged_counts_against_its_confi
     assert "C2 RoPE is better" in findings_in([tmp_path]).comparisons[0].answers[0]
     (tmp_path / "c2-3" / "metrics.json").unlink()
     records.record_divergence(tmp_path / "c2-3", "It diverged.", 3)
-    assert (
-        "is unresolved" in findings_in([tmp_path]).comparisons[0].answers[0]
-        and "3 seeds" in findings_in([tmp_path]).comparisons[0].answers[0]
-    )
+    (comparison,) = findings_in([tmp_path]).comparisons
+    assert "is unresolved" in comparison.answers[0] and comparison.verdicts[0].seeds == 3
 
 
 def test_steps_to_a_loss_lie_between_the_logged_points():

@@ -1,9 +1,9 @@
 """Real studies, at a tiny size: pairing, the command, kills, launchers and exports."""
 
 import json
+import re
 import signal
 import time
-from collections import Counter
 from dataclasses import replace
 
 import psutil
@@ -19,10 +19,10 @@ from cipherseq.errors import Diverged, Interrupted
 from cipherseq.runs import records
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.storage import sole_writer
-from cipherseq.study import tuning
-from cipherseq.study.configs import Flags, Request, plan_study, steps_of, trial_config
+from cipherseq.study.configs import Request, flags_of, plan_study, steps_of, trial_config
 from cipherseq.study.design import Trial
-from cipherseq.study.folder import open_study, score_of
+from cipherseq.study.folder import Study, open_study, score_of
+from cipherseq.study.intervals import Score
 from cipherseq.train import run
 from cipherseq.training.setup import build
 from cipherseq.training.weights import build_paired
@@ -92,14 +92,16 @@ def test_tensor_memory_counts_weights_gradients_state_and_activations(corpus, tm
     assert activations[1] / activations[0] == pytest.approx(3, rel=0.1) and not small.test
 
 
-def test_a_run_that_keeps_no_model_scores_the_same_without_validating(corpus, tmp_path):
+def test_a_run_that_keeps_no_model_scores_the_same_and_validates_once(corpus, tmp_path):
     settings = [*corpus, *QUIET, *LSTM, "trainer.val_check_interval=5", "score_test=loss"]
     kept, dropped, stopped_early = (
         run([*settings, *more], tmp_path / str(len(more)))
         for more in ([], ["keep_model=false"], ["keep_model=false", "recipe.patience=5"])
     )
     assert read_metrics(kept).validation["step"] == 10 and read_metrics(dropped).test == read_metrics(kept).test
-    assert not read_metrics(dropped).validation and read_metrics(stopped_early).validation["step"] == 10
+    assert read_metrics(dropped).validation == read_metrics(kept).validation
+    curves = (records.read_curves(folder / records.CURVES) for folder in (dropped, stopped_early))
+    assert [sum("val/loss" in point for point in curve) for curve in curves] == [1, 2]
     assert not list(dropped.rglob("*.ckpt")) and not list(stopped_early.rglob("*.ckpt"))
     assert records.read_curves(dropped / records.CURVES)[-1]["step"] == 10
     with pytest.raises(cipherseq.CipherseqError, match="kept only its scores"):
@@ -118,28 +120,32 @@ def test_such_a_run_still_saves_when_stopped_and_notices_divergence(number, fail
 
 
 @pytest.mark.slow
-def test_each_budget_is_a_whole_run_and_only_the_first_seeds_are_decoded(corpus, tmp_path):
+def test_each_budget_is_a_whole_run_and_only_a_few_seeds_are_decoded(corpus, tmp_path):
     request = Request.parse([*corpus, "recipe=sutskever", *TINY["lstm"], "model.layers=1,2"], None)
-    study = open_study(plan_study(request, Flags()), tmp_path)
+    study = open_study(plan_study(request, {}), tmp_path)
 
-    def config_of(config, budget, seed):
-        return trial_config(request, study, Trial(config, budget, 0.7, seed))
+    def config_of(config, budget, seed, unlearnt=None):
+        runs = (
+            Trial(n, b, 0.7 * 2.0 ** (s % 3), s) for n in (0, 1) for b in study.design.budgets for s in range(1, seed)
+        )
+        standing = study.standing({trial: Score(1.0, None, 1.0, unlearnt) for trial in runs})
+        return trial_config(request, study, standing, Trial(config, budget, 0.7, seed))
 
     own, doubled = config_of(1, 1.0, 2), config_of(1, 2.0, 2)
     assert doubled.trainer.max_epochs == 2 * own.trainer.max_epochs
     assert doubled.recipe.schedule["after_epochs"] == 2 * own.recipe.schedule["after_epochs"]
     assert steps_of(doubled) == pytest.approx(study.design.steps_of(1, 2.0), abs=1)
-    trials = {(1, 1.0, 1): ("none", False), (1, 1.0, 4): ("all", True), (1, 1.0, 5): ("loss", False)}
-    trials |= {(1, 2.0, 2): ("loss", False), (0, 2.0, 2): ("all", False), (0, 1.0, 2): ("all", True)}
+    trials = {(1, 1.0, 3): ("loss", False), (1, 1.0, 4): ("all", True), (1, 1.0, 7): ("loss", False)}
+    trials |= {(1, 2.0, 4): ("loss", False), (0, 2.0, 4): ("all", False), (1, 2.0, 5, "is lost"): ("all", False)}
     assert {trial: (config_of(*trial).score_test, config_of(*trial).keep_model) for trial in trials} == trials
-    study = open_study(plan_study(request, Flags([1, 2, 4])), tmp_path)
+    study = open_study(plan_study(request, flags_of([1, 2, 4], None, None, False)), tmp_path)
     assert {trial: (config_of(*trial).score_test, config_of(*trial).keep_model) for trial in trials} == trials
 
 
 @pytest.mark.slow
 def test_a_study_across_rates_keeps_them(corpus):
     request = replace(Request.parse([*corpus, *LSTM, "model.layers=1,2"], None), across="recipe.optimizer.lr=0.1")
-    assert not plan_study(request, Flags()).tuned and plan_study(replace(request, across="seed=3"), Flags()).tuned
+    assert not plan_study(request, {}).tuned and plan_study(replace(request, across="seed=3"), {}).tuned
 
 
 def test_a_base_that_ignores_its_source_says_so_in_its_score(corpus, tmp_path):
@@ -148,31 +154,31 @@ def test_a_base_that_ignores_its_source_says_so_in_its_score(corpus, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command, monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_RATES", 3)
+def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command):
     folder, settings = (
         tmp_path / "a study",
-        ["recipe.optimizer.lr=0.05", "trainer.max_steps=40", "recipe.batch_size=16,4"],
+        ["recipe.optimizer.lr=0.05", "trainer.max_steps=40", "recipe.batch_size=16,2"],
     )
-    arguments = [*corpus, *LSTM, *settings, "--budgets=0.5,1", "--output", folder]
+    arguments = [*corpus, *LSTM, *settings, "--budgets=0.5,1", "--cost=steps", "--output", folder]
     assert "The minutes are spent" in command("study", *arguments, "--minutes", 0, "--margin", 0.5).out
     assert [(row["verdict"], row["ratio"]) for row in comparisons_in(folder)] == [("unresolved", None)]
-    assert "recipe.batch_size=4 is worse than recipe.batch_size=16" in command("study", *arguments).out
+    assert "recipe.batch_size=2 is worse than recipe.batch_size=16" in command("study", *arguments).out
     (row,) = comparisons_in(folder)
     assert (row["metric"], row["base"], row["margin"], row["failed"]) == ("steps", "recipe.batch_size=16", 0.2, 0)
     assert [one["steps"] for one in row["budgets"]] == [20, 40] and 1 < row["low"] <= row["ratio"]
+    assert row["steps_ratio"] == row["ratio"] and row["arithmetic"] == pytest.approx(1 / 8, rel=0.2)
 
-    def test_loss(size, rate, seed):
-        return read_metrics(folder / f"runs/recipe.batch_size={size},rate={rate},seed={seed}").test["bits_per_char"]
+    def lowest_loss(size):
+        return min(read_metrics(run).test["bits_per_char"] for run in folder.glob(f"runs/*size={size},rate=*"))
 
-    seeds = range(2, 2 + row["seeds"])
-    ratios = [test_loss(4, row["rate"], seed) / test_loss(16, row["base_rate"], seed) for seed in seeds]
-    assert min(ratios) < row["loss_ratio"] < max(ratios)
-    trials = [read_metrics(path) for path in folder.glob("runs/*seed=1") if records.is_finished(path)]
-    assert len(trials) == 12 and not any(metrics.test for metrics in trials)
-    assert Counter(metrics.steps for metrics in trials) == {20: 6, 40: 6}
-    page = (folder / "report.html").read_text()
-    assert "Kq7" not in (folder / "report.md").read_text() and "is worse" in page and (folder / "rates.pdf").exists()
+    assert row["loss_ratio"] == pytest.approx(lowest_loss(2) / lowest_loss(16), rel=0.1)
+    opening = [read_config(run) for run in folder.glob("runs/*size=16,rate=*,seed=[123]")]
+    assert sorted((one.seed, one.recipe.optimizer["lr"]) for one in opening) == [(1, 0.025), (2, 0.05), (3, 0.1)]
+    assert "Kq7" not in (folder / "report.md").read_text() and "is worse" in (folder / "report.html").read_text()
+    for name in ("answer", "budgets", "rates", "curves", "cost"):
+        pdf = (folder / f"{name}.pdf").read_bytes()
+        assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) / 72 == pytest.approx(3.25, abs=0.1)
 
     written = {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*")}
     assert command("study", *arguments).status == 0 and comparisons_in(folder) == [row]
@@ -180,7 +186,7 @@ def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command, mo
     assert "has model.width=16" in command("study", *arguments, "model.width=8").err
     assert "without --across" in command("study", *arguments, "--across", "model.layers=1,2").err
     assert command("export", folder, "--output", tmp_path / "export").status == 0
-    exported = tmp_path / "export" / "recipe.batch_size=4"
+    exported = tmp_path / "export" / "recipe.batch_size=2"
     assert "is worse than" in (exported / "README.md").read_text()
     assert b"Kq7".hex() not in (exported / "metrics.json").read_text()
     assert len(cipherseq.load(exported).predict([bits_of("a")])) == 1
@@ -194,10 +200,55 @@ def test_a_study_runs_across_a_setting_at_the_given_rate(corpus, tmp_path, comma
     assert [(row["across"], row["verdict"], row["rate"]) for row in rows] == [
         (f"model.layers={layers}", "worse", 0.05) for layers in (1, 2)
     ]
-    assert "With model.layers=2:" in done.out and not list(tmp_path.glob("out/*/runs/*seed=1"))
+    assert (
+        "with model.layers=2" in done.out
+        and (tmp_path / "out/savings.png").exists()
+        and (tmp_path / "out/scaling.pdf").exists()
+    )
     assert {read_config(path).model["layers"] for path in tmp_path.glob("out/model.layers=2/runs/*")} == {2}
     assert len((tmp_path / "out/across.csv").read_text().splitlines()) == 3 and (tmp_path / "out/atlas.png").exists()
     assert "a study across model.layers" in command("study", *settings).err
+
+
+@pytest.mark.slow
+def test_a_study_grows_and_trains_again_only_what_an_edit_touches(corpus, tmp_path):
+    parts, norm = tmp_path / "my_parts.py", "class {}(torch.nn.LayerNorm):\n    def forward(self, x): return {} * x\n"
+    settings = [
+        *corpus,
+        *SMALL,
+        *TINY["transformer"],
+        "trainer.max_steps=2",
+        "--no-tuning",
+        "--budgets=1",
+        "--output=out",
+    ]
+
+    def trained(source, *names):
+        """The runs that the command adds, by their config's name, and what it says."""
+        parts.write_text(f"import torch\n{source}")
+        before, changes = {*tmp_path.glob("out/runs/*")}, [f"--change=model.norm._target_=my_parts.{n}" for n in names]
+        said = finish(study(*settings, *changes, cwd=tmp_path))
+        assert [row["config"].rpartition(".")[2] for row in comparisons_in(tmp_path / "out")] == list(names)
+        firsts = (run for run in {*tmp_path.glob("out/runs/*")} - before if run.name.endswith("seed=1"))
+        return sorted(run.name.partition(",")[0].rpartition(".")[2] for run in firsts), said
+
+    a, b = norm.format("A", 0.1), norm.format("B", 0.2)
+    assert trained(a, "A")[0] == ["A", "base"]
+    assert trained(f"# One more.\n{a}{b}", "B", "A")[0] == ["B"]
+    added, said = trained(a + norm.format("B", 0.3), "B", "A")
+    assert added == ["B-2"] and said.count("is trained again") == 1
+    assert trained(a + b, "B")[0] == [] and len(Study.read(tmp_path / "out").record.set_aside) == 2
+
+
+def test_a_config_keeps_its_runs_however_it_is_typed(corpus, tmp_path):
+    listed = plan_study(Request.parse([*corpus, *LSTM, "model.cells=4,8"], None), {})
+    job = open_study(listed, tmp_path).folder_of(Trial(1, 1.0, 0.02, 1))
+    job.mkdir(parents=True)
+    (job / records.LOG).touch()
+    changed = plan_study(Request.parse([*corpus, *LSTM, "model.cells=8"], None, ["model.cells=6,4"]), {})
+    grown = open_study(changed, tmp_path)
+    assert list(grown.record.configs) == ["model.cells=8", "model.cells=6", "model.cells=4"]
+    assert grown.trials() == [Trial(0, 1.0, 0.02, 1)]
 
 
 @pytest.mark.slow
@@ -250,7 +301,7 @@ def test_a_study_takes_the_users_configs_and_a_launcher(corpus, tmp_path):
         "--budgets=1",
     ]
     process = study(*arguments, "hydra/launcher=slurm_local", "--jobs", 1, "--output", "out", cwd=tmp_path)
-    assert any("seed 2:" in line for line in process.stdout)
+    assert any("Runs done: 1" in line for line in process.stdout)
     process.terminate()
     finish(process, 128 + signal.SIGTERM)
     assert list(tmp_path.glob("out/.submitit"))
@@ -290,7 +341,7 @@ def test_a_study_that_cannot_be_run_is_refused_before_it_writes(overrides, cause
 @pytest.mark.slow
 def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
     def plan(listed):
-        return plan_study(Request.parse([*corpus, *LSTM, listed], None), Flags())
+        return plan_study(Request.parse([*corpus, *LSTM, listed], None), {})
 
     assert not plan("recipe.optimizer={lr:0.01},{lr:0.02}").tuned
     both = plan("recipe.optimizer={lr:0.01,weight_decay:0},{lr:0.02,weight_decay:1}")
@@ -299,13 +350,14 @@ def test_rates_are_not_tuned_where_they_are_what_differs(corpus):
 
 @pytest.mark.slow
 def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_path):
-    first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells=4,{n}"], None), Flags()) for n in (6, 8))
+    first, second = (plan_study(Request.parse([*corpus, *LSTM, f"model.cells={n},{n + 1}"], None), {}) for n in (6, 8))
     job = open_study(first, tmp_path).folder_of(Trial(0, 1.0, 0.02, 1))
     job.mkdir(parents=True)
-    with pytest.raises(cipherseq.CipherseqError, match="holds a study of"):
+    (job / records.LOG).touch()
+    with pytest.raises(cipherseq.CipherseqError, match="shares no config"):
         open_study(second, tmp_path)
     (job / records.FAILURE).write_text("There is no GPU.")
-    assert open_study(second, tmp_path).record == second
+    assert open_study(second, tmp_path).record == second and not job.exists()
 
 
 def test_one_folder_takes_one_study_at_a_time(corpus, tmp_path, command):

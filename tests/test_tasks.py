@@ -158,9 +158,7 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
         "--output",
         tmp_path,
     )
-    assert done.status == 0 and "With data=recall:" in done.out
-    trained = [line for line in done.out.splitlines() if "bits a character on" in line]
-    assert all("data=copy" in line for line in trained[:6]) and "data=recall" in trained[-1]
+    assert done.status == 0 and "with data=recall" in done.out
     stored = json.loads((tmp_path / "verdicts.json").read_text())
     ratios = {(row["corpus"], row.get("test_set")): row["ratio"] for row in stored["comparisons"] + stored["test_sets"]}
     (axis,) = heat_map(findings_in([tmp_path]).comparisons).axes
@@ -169,7 +167,9 @@ def test_an_atlas_draws_each_studys_verdicts_in_its_own_columns(command, tmp_pat
     assert drawn == pytest.approx(
         [ratios[task, name] for task in ("copy", "recall") for name in (None, "2x")], abs=0.006
     )
-    assert (tmp_path / "atlas.png").exists() and "The base has not learnt copy or" in axis.get_xlabel()
+    assert (tmp_path / "atlas.png").exists() and "The base has not learnt copy or" in " ".join(
+        axis.get_xlabel().split()
+    )
     report = (tmp_path / "report.md").read_text()
     assert report.partition("\n## ")[0].count("at the task's floor") == 2
     assert report.count("the references have too few words") == 2

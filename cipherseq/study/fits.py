@@ -57,9 +57,11 @@ class Cell:
         """A failure far from the best rate is part of the search, and is not held against the config."""
         return len({*self.near} - {*self.sound})
 
-    @property
-    def mostly_fails(self) -> bool:
-        return not self.fit or 2 * self.failed > len(self.near)
+    @cached_property
+    def is_erratic(self) -> bool:
+        """If a third of the runs fail, or one ends far below the rest, a few cannot show which kind is typical."""
+        bits = [held_out(run) for run in self.near]
+        return bool(bits) and (3 * self.failed >= len(bits) or FAR_OFF * min(bits) < median_low(bits))
 
     @cached_property
     def unlearnt(self) -> str | None:

@@ -73,14 +73,12 @@ def still_needed(evidence: Evidence) -> tuple[list[Place], int]:
             return [place], 1
     if at_floor or not any(cell.fit for cell in evidence.both):
         return [], 0
-    if not reading:
-        failing = [place for place in evidence.places if cells[place].mostly_fails]
-        return ([], 0) if evidence.learner_is_clear else (failing if evidence.learner is None else evidence.places, 1)
+    if not (reading and evidence.has_interval):
+        is_lost = evidence.design.tuned and not all(cell.fit for cell in evidence.both)
+        return ([], 0) if is_lost or evidence.ranked != "unresolved" else (evidence.places, 1)
     goal, is_decided = goal_of(reading, evidence.design.margin), evidence.outcome(reading) != "unresolved"
     if reading.width <= goal:
         return [], 0
-    if evidence.learner is not None and not (is_decided and reading.metric != "bits_per_char"):
-        return ([], 0) if evidence.learner_is_clear else (evidence.places, 1)
     if scarce := [place for place in evidence.places if len(cells[place].near) < FEWEST_NEAR]:
         return scarce, 1  # what looks like noise may be the misfit of a parabola to far rates
     last = evidence.read({place: max(0, MOST_ROUNDS - len(cells[place].runs)) for place in evidence.leans_on})

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cipherseq.study.intervals import FAR_OFF
-from cipherseq.study.verdicts import ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS, Metric, Verdict, headline
+from cipherseq.study.verdicts import ERRATIC, ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS, Metric, Verdict, headline
 
 
 def listed(parts: Sequence[object]) -> str:
@@ -53,7 +53,7 @@ def header_in_brief(metric: Metric) -> list[str]:
 def cells_in_brief(found: Verdict, metric: Metric) -> list[str]:
     """Those of a row of the answer's table, after the config's name. All figures are over the base's."""
     unit = "" if found.metric == metric else f"{unit_of(found.metric)} "
-    figure = f"{unit}{figure_text(found)} ({interval_text(found)})" if found.ratio else ""
+    figure = f"{unit}{figure_text(found)} ({interval_text(found)})".removesuffix(" (no bounds)") if found.ratio else ""
     others = {"Steps": found.steps_ratio, "Time": found.time_ratio}
     sign = {"under": "<", "over": ">"}.get(found.side, "")
     beside = [sign + ratio_text(ratio) if (ratio := others[name]) else "" for name in header_in_brief(metric)[3:-1]]
@@ -72,6 +72,9 @@ def claim(found: Verdict, base: str) -> str:
     if found.on_loss in (ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS):
         does, other = ("learns", "does not") if found.verdict == "better" else ("fails", "learns it")
         return f"is {found.verdict}: it {does} the task{at}, and {base} {other}"
+    if found.on_loss == ERRATIC:
+        ahead, behind = ("its", f"those of {base}") if found.verdict == "better" else (f"{base}'s", "its own")
+        return f"is {found.verdict} than {base}{at}: most of {ahead} runs end far below all of {behind}"
     if found.withheld or not ratio:
         return f"has no verdict{at}, because {found.withheld or 'its first runs have yet to finish'}"
     if found.seeds == 1:

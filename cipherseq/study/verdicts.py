@@ -26,6 +26,7 @@ from cipherseq.study.intervals import (
 
 SLACK = {"cost": 0.01, "loss": 0.002}  # no loss is quite a parabola in the rate, and no number of rounds shows that
 SPLIT_DOUBT = 3  # standard errors, beyond which validation and test disagree
+ERRATIC = "the runs of one of the two differ too widely for an interval"
 ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS = "only it has learnt the task", "only the base has learnt the task"
 
 Outcome = Literal["better", "worse", "equivalent", "unresolved"]
@@ -241,8 +242,7 @@ class Evidence:
 
     @cached_property
     def reading(self) -> Reading | None:
-        measured = all(place in self.points and not self.cells[place].mostly_fails for place in self.places)
-        return self.read({}) if measured else None
+        return self.read({}) if all(place in self.points for place in self.places) else None
 
     @cached_property
     def not_equivalent(self) -> str | None:
@@ -257,22 +257,34 @@ class Evidence:
         return "equivalent" if side == "unresolved" and close and not self.not_equivalent else side
 
     @cached_property
-    def learner(self) -> int | None:
-        """0 if only the config learns the task, and 1 if only the base does. One that always diverges does not."""
-        stuck = [bool(cell.unlearnt) or not (cell.fit or self.design.tuned) for cell in self.both]
-        for side, cell in enumerate(self.both):
-            if stuck[1 - side] and not stuck[side] and (cell.unlearnt == "" or not self.both[1 - side].fit):
-                return side
-        return None
+    def by_ranks(self) -> str | None:
+        """Why no interval may do. Learning comes at once or not at all, so its losses are far from normal."""
+        ours, base = self.both
+        if base.unlearnt and ours.unlearnt == "":
+            return ONLY_IT_LEARNS
+        if ours.unlearnt and base.unlearnt == "":
+            return ONLY_THE_BASE_LEARNS
+        return ERRATIC if ours.is_erratic or base.is_erratic else None
 
     @property
-    def learner_is_clear(self) -> bool:
-        """Learning comes at once or not at all, so its losses are far from normal. Ranks decide (Rosenbaum, 1954)."""
-        if self.learner is None:
+    def ranked(self) -> Outcome:
+        """By how many runs of one end below every run of the other (Rosenbaum, 1954)."""
+        outcomes: tuple[Outcome, Outcome] = "better", "worse"
+        for outcome, (ahead, behind) in zip(outcomes, (self.both, self.both[::-1]), strict=True):
+            least = min((score.bits for _, score in behind.runs), default=0)
+            least /= 1 if behind.unlearnt else FAR_OFF  # failed runs can have kept it from its best rate
+            count, runs = sum(score.bits < least for _, score in ahead.runs), len(ahead.runs)
+            is_settled = not behind.step_out or (behind.unlearnt and behind.fit)  # or else another rate may do better
+            if is_settled and math.comb(runs, count) / math.comb(runs + len(behind.runs), count) <= self.alpha / 2:
+                return outcome
+        return "unresolved"
+
+    @property
+    def has_interval(self) -> bool:
+        """One that may decide. A floor that lies between the two does not spoil a ratio of costs."""
+        if not self.reading or any(cell.is_erratic for cell in self.both):
             return False
-        ahead, behind = ([score.bits for _, score in self.both[side].runs] for side in (self.learner, 1 - self.learner))
-        count = sum(bits < min(behind, default=0) for bits in ahead)
-        return math.comb(len(ahead), count) / math.comb(len(ahead) + len(behind), count) <= self.alpha / 2
+        return not self.by_ranks or self.reading.metric != "bits_per_char"
 
     def verdict(self, more_rounds: int) -> Verdict:
         """It is unresolved for as long as it takes `more_rounds`, since a verdict at the first chance is often luck."""
@@ -291,16 +303,17 @@ class Evidence:
             found = self.with_figures(found, reading)
         if more_rounds:
             return found
-        if self.learner_is_clear and not (reading and found.on_cost and self.outcome(reading) != "unresolved"):
-            outcome, why = (("better", ONLY_IT_LEARNS), ("worse", ONLY_THE_BASE_LEARNS))[self.learner or 0]
-            if not reading or self.outcome(reading) != outcome:
-                found = replace(found, low=None, high=None)
-            loss = {"metric": "bits_per_char", "ratio": found.loss_ratio, "bound": False, "on_loss": why}
-            return replace(found, verdict=outcome, **loss)  # type: ignore[arg-type]
-        if not reading:
-            who, cell = ("it", ours) if ours.mostly_fails else ("the base", base)
-            always = "diverged at every rate that was tried" if self.design.tuned else "diverged in every seed"
-            return replace(found, withheld=f"{who} {'failed in most of its runs' if cell.fit else always}")
+        if self.by_ranks and not self.has_interval and self.ranked != "unresolved":
+            loss: dict[str, Any] = {"metric": "bits_per_char", "ratio": found.loss_ratio, "bound": False}
+            unknown: dict[str, Any] = dict.fromkeys(("low", "high", "steps_ratio", "time_ratio"))
+            return replace(found, verdict=self.ranked, on_loss=self.by_ranks, **loss, **unknown)
+        if not (ours.fit and base.fit):
+            always = "at every rate that was tried" if self.design.tuned else "in every seed"
+            return replace(found, withheld=f"{'the base' if ours.fit else 'it'} diverged {always}")
+        if not (reading and self.has_interval):
+            return replace(
+                found, withheld="the runs differ too widely for an interval, and overlap", low=None, high=None
+            )
         if ours.step_out or base.step_out:
             return replace(found, withheld="the best rate may lie beyond those that were tried")
         return replace(found, verdict=self.outcome(reading))
