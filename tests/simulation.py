@@ -11,8 +11,8 @@ import numpy as np
 
 from cipherseq.limits import BUDGETS, MARGIN
 from cipherseq.study.design import Design
-from cipherseq.study.intervals import DIVERGED, Score
 from cipherseq.study.planner import plan
+from cipherseq.study.scores import DIVERGED, Score
 
 CURVES = {  # the loss at a multiple of the steps
     "steep": lambda steps: 0.03 * steps**-3,

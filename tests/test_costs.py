@@ -11,9 +11,9 @@ from cipherseq import train
 from cipherseq.config.compose import config_from
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.outline import cost
+from cipherseq.report.paired import judge_once
 from cipherseq.runs import records
-from cipherseq.study.intervals import Score
-from cipherseq.study.verdicts import judge_once
+from cipherseq.study.scores import Score
 from cipherseq.training.cost import Cost
 from cipherseq.training.setup import build
 

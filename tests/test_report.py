@@ -24,11 +24,11 @@ from cipherseq.report.breakdowns import error_by_length, error_by_position, step
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.document import Plot, to_html, to_markdown
 from cipherseq.report.outline import warnings_on
+from cipherseq.report.paired import difference
 from cipherseq.report.runs import Run, Variant, find_runs
 from cipherseq.report.samples import marked, samples
 from cipherseq.report.tables import difference_cells
 from cipherseq.runs import records
-from cipherseq.study.intervals import difference
 
 NASTY = "=<script>&|_\\input{x}$^$%"
 

@@ -22,7 +22,7 @@ from cipherseq.storage import sole_writer
 from cipherseq.study.configs import Request, flags_of, plan_study, steps_of, trial_config
 from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, open_study, score_of
-from cipherseq.study.intervals import Score
+from cipherseq.study.scores import Score
 from cipherseq.train import run
 from cipherseq.training.setup import build
 from cipherseq.training.weights import build_paired
@@ -357,7 +357,7 @@ def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_pat
     with pytest.raises(cipherseq.CipherseqError, match="shares no config"):
         open_study(second, tmp_path)
     (job / records.FAILURE).write_text("There is no GPU.")
-    assert open_study(second, tmp_path).record == second and not job.exists()
+    assert open_study(second, tmp_path).record.configs == second.configs
 
 
 def test_one_folder_takes_one_study_at_a_time(corpus, tmp_path, command):

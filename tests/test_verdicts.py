@@ -11,13 +11,14 @@ from scipy import stats
 from simulation import CURVES, WORLDS, World, play, simulate
 
 from cipherseq.limits import BUDGETS
+from cipherseq.report.paired import judge_once, trimmed_mean
 from cipherseq.study.curves import Curve, error_of
 from cipherseq.study.design import Trial
 from cipherseq.study.fits import Point, fit_cell, points_of
-from cipherseq.study.intervals import DIVERGED, Score, line_error, trimmed_mean
 from cipherseq.study.planner import FEWEST_ROUNDS, MOST_ROUNDS, plan
+from cipherseq.study.scores import DIVERGED, Score, line_error
 from cipherseq.study.sentences import remarks, sentence
-from cipherseq.study.verdicts import headline, judge_once
+from cipherseq.study.verdicts import headline
 
 QUIET = World((1,), noise=0.01, bowl=0.3)
 

@@ -30,8 +30,8 @@ from cipherseq.runs import records
 from cipherseq.study.design import Trial
 from cipherseq.study.fits import Cell, Place
 from cipherseq.study.folder import Study
-from cipherseq.study.intervals import ERROR_RATE, Score
 from cipherseq.study.planner import FEWEST_ROUNDS, NOMINAL_ERROR_RATE, cells_of, comparisons_of
+from cipherseq.study.scores import ERROR_RATE, Score
 from cipherseq.study.sentences import sentence
 from cipherseq.study.verdicts import Verdict, headline
 

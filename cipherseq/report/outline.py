@@ -9,6 +9,7 @@ from cipherseq.report import plots, tables
 from cipherseq.report.breakdowns import milestones
 from cipherseq.report.comparisons import ONE_SEED, Comparison
 from cipherseq.report.document import Block, Bullets, Heading, Paragraph, Part, Plot
+from cipherseq.report.paired import DIVERGED_BITS
 from cipherseq.report.runs import Variant
 from cipherseq.report.samples import samples
 from cipherseq.report.tables import setup
@@ -21,7 +22,7 @@ from cipherseq.report.verdict_plots import (
     saving_plot,
     side_by_side,
 )
-from cipherseq.study.intervals import DIVERGED_BITS, ERROR_RATE
+from cipherseq.study.scores import ERROR_RATE
 from cipherseq.study.sentences import main_metric, remarks
 from cipherseq.unknown_key.plots import unknown_keys
 

@@ -11,12 +11,13 @@ from cipherseq.config.labels import difference, losses_compare
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.metrics.summary import above_the_floor
+from cipherseq.report.paired import judge_once
 from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, read_config, read_metrics
 from cipherseq.runs.loading import read_checkpoint
 from cipherseq.study.folder import Study, score_of
-from cipherseq.study.intervals import DIVERGED, Score
-from cipherseq.study.verdicts import Verdict, judge_once
+from cipherseq.study.scores import DIVERGED, Score
+from cipherseq.study.verdicts import Verdict
 
 
 @dataclass(frozen=True)

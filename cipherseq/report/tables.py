@@ -13,9 +13,10 @@ from cipherseq.metrics.text import text_metrics
 from cipherseq.report.breakdowns import line_statistics, steps_to
 from cipherseq.report.comparisons import Comparison
 from cipherseq.report.document import Block, Cell, Number, Paragraph, Table
+from cipherseq.report.paired import Estimate, difference
 from cipherseq.report.runs import Variant, paired
 from cipherseq.runs.privacy import WITHHELD
-from cipherseq.study.intervals import ERROR_RATE, Estimate, difference
+from cipherseq.study.scores import ERROR_RATE
 from cipherseq.study.sentences import cells_in_brief, header_in_brief, main_metric, unit_of
 from cipherseq.study.verdicts import Verdict
 from cipherseq.unknown_key.scores import READERS

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from cipherseq.study.fits import Point
-from cipherseq.study.intervals import ERROR_RATE, quantile
+from cipherseq.study.scores import ERROR_RATE, quantile
 
 FLAT = 0.03  # a slope at which twice the steps take 2% off the loss
 REACH = math.log(2)  # beyond the ends of the ladder; further out there is only a bound

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from cipherseq.study.intervals import Score
+from cipherseq.study.scores import Score
 
 Cost = Literal["arithmetic", "steps", "time"]
 

@@ -13,7 +13,7 @@ from statistics import median, median_low
 import numpy as np
 
 from cipherseq.study.design import Trial
-from cipherseq.study.intervals import FAR_OFF, LEAST_BITS, Score
+from cipherseq.study.scores import FAR_OFF, LEAST_BITS, Score
 
 NEAR = 0.6  # doublings from the best rate, within which a run is typical of its cell
 WIDE, NARROW = 1.6, 0.7  # doublings from the best rate, at which a run has half of its weight

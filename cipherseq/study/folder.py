@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import count
@@ -18,11 +17,10 @@ from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.runs import records
 from cipherseq.runs.folder import Metrics, advice_on_repeats, read_metrics
-from cipherseq.storage import LOCK
 from cipherseq.study.design import Cost, Design, Results, Trial
 from cipherseq.study.fits import fit_cell
-from cipherseq.study.intervals import DIVERGED, Score
 from cipherseq.study.planner import Standing, plan
+from cipherseq.study.scores import DIVERGED, Score
 from cipherseq.study.verdicts import Verdict
 from cipherseq.values import Checked
 
@@ -128,13 +126,11 @@ class Study:
     def standing(self, results: Results) -> Standing:
         if not (ladders := self.recorded()):
             return plan(self.design, results)
-        cells = {}
+        cells, tested = {}, [(trial, score) for trial, score in results.items() if score and not math.isnan(score.bits)]
         for budget, column in zip(self.design.budgets, zip(*ladders, strict=True), strict=True):
             for config, rate in enumerate([column[0].base_rate, *(found.rate for found in column)]):
-                runs = sorted(
-                    (trial, score) for trial, score in results.items() if score and trial[:3] == (config, budget, rate)
-                )
-                cells[config, budget] = fit_cell(tuple(run for run in runs if not math.isnan(run[1].bits)), False)
+                runs = tuple(run for run in tested if run[0][:3] == (config, budget, rate))
+                cells[config, budget] = fit_cell(runs, tuned=False)
         return Standing(cells, ladders, [])
 
     def recorded(self, test_set: str | None = None) -> list[list[Verdict]]:
@@ -146,10 +142,10 @@ class Study:
 
 def has_begun(folder: Path) -> bool:
     """A study whose every trial failed at its start holds nothing, so a corrected command may take its folder."""
-    runs = [run for run in folder.glob("runs/*/") if any(run.iterdir())]
     return any(
         not (run / records.FAILURE).exists() or records.has_diverged(run) or (run / records.LAST).exists()
-        for run in runs
+        for run in folder.glob("runs/*/")
+        if any(run.iterdir())
     )
 
 
@@ -168,36 +164,32 @@ def named_in_folder(configs: Mapping[str, Config], known: Mapping[str, Config]) 
         yield name, config
 
 
+def check_related(record: StudyRecord, stored: Study, known: Mapping[str, Config]) -> None:
+    """A command that has nothing in common with a folder's study was meant for another folder."""
+    ours, theirs, holds = next(iter(record.configs.values())), stored.configs[0], f"{stored.folder} holds a study"
+    is_same = stored.record.fingerprint == record.fingerprint
+    require(is_same, f"{holds} on other data.{advice_on_repeats(ours, theirs)} {SAME_COMMAND}")
+    shares = any(is_edited(config, other) for config in record.configs.values() for other in known.values())
+    require(shares, f"{holds} that shares no config with this. Its base has {difference(ours, theirs)}. {SAME_COMMAND}")
+
+
 def open_study(record: StudyRecord, folder: Path, asked: Collection[str] = ()) -> Study:
     """Begin it, or go on with it, with more configs or fewer.
 
     Recorded verdicts stand, unless the configs have changed, or one of the flags that were `asked` for by name.
     """
-    stored = Study.read(folder) if (folder / records.STUDY).exists() else None
-    if stored and has_begun(folder):
-        earlier, base = stored.record, next(iter(record.configs.values()))
-        repeats, known = advice_on_repeats(base, stored.configs[0]), earlier.configs | earlier.set_aside
-        require(
-            earlier.fingerprint == record.fingerprint, f"{folder} holds a study on other data.{repeats} {SAME_COMMAND}"
-        )
-        require(
-            any(is_edited(config, other) for config in record.configs.values() for other in known.values()),
-            f"{folder} holds a study that shares no config with this one: its base has "
-            f"{difference(base, stored.configs[0])}. {SAME_COMMAND}",
-        )
+    if (folder / records.STUDY).exists():
+        stored = Study.read(folder)
+        earlier, known = stored.record, stored.record.configs | stored.record.set_aside
+        if has_begun(folder):
+            check_related(record, stored, known)
         configs = dict(named_in_folder(record.configs, known))
         record = record.changed(configs=configs, set_aside={n: one for n, one in known.items() if n not in configs})
         verdicts = [found for ladder in stored.recorded() for found in ladder]
         has_ended = verdicts and all(found.decided or not found.more_seeds for found in verdicts)
         asks_anew = "cost" in asked or any(getattr(record, flag) != getattr(earlier, flag) for flag in asked)
-        if has_ended and not asks_anew and list(configs) == list(earlier.configs):
+        if has_ended and has_begun(folder) and not asks_anew and list(configs) == list(earlier.configs):
             record = earlier.changed(across=record.across)
-    elif stored:
-        for run in folder.glob("runs/*/"):  # they were asked for by another command
-            for name in (records.FAILURE, records.LOG, records.CONFIG, LOCK):
-                (run / name).unlink(missing_ok=True)
-            with suppress(OSError):  # it holds a file of the user's
-                run.rmdir()
     records.write_record(folder / records.STUDY, record.model_dump())
     return Study(folder, record)
 

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cipherseq.study.design import Design, Results, Trial
+from cipherseq.study.evidence import Evidence, Reading
 from cipherseq.study.fits import Cell, Place, Run, fit_cell, held_out, points_of, rounded
-from cipherseq.study.intervals import Score
-from cipherseq.study.verdicts import Evidence, Reading, Verdict
+from cipherseq.study.scores import Score
+from cipherseq.study.verdicts import Verdict
 
 OPENING = (-1, 0, 1)  # the rates of the first rounds, in doublings from the starting rate
 DITHER = 1 / 3  # of a doubling, to either side of the best rate

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cipherseq.study.intervals import FAR_OFF
+from cipherseq.study.scores import FAR_OFF
 from cipherseq.study.verdicts import ERRATIC, ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS, Metric, Verdict, headline
 
 

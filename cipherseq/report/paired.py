@@ -1,4 +1,4 @@
-"""What a run scores, and intervals for a difference between paired runs, over seeds and test lines.
+"""Intervals for a difference between runs that share their seeds: a sweep's verdicts, and decoded metrics.
 
 Losses are skewed and span orders of magnitude, so they are compared by the logarithm of each seed's ratio.
 """
@@ -6,38 +6,16 @@ Losses are skewed and span orders of magnitude, so they are compared by the loga
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 import numpy as np
-from scipy.special import stdtrit
 
-ERROR_RATE = 0.05  # that a study, or a sweep's report, holds any false verdict
+from cipherseq.study.scores import FAR_OFF, LEAST_BITS, Pair, Score, line_error, quantile
+from cipherseq.study.verdicts import Verdict, side_of, step_costs
+
 TRIM_ONE_IN = 8  # of the seeds, at each end, so that a rare failed run does not hide what the others show
 DIVERGED_BITS = 8.0  # a run that diverged counts as guessing each byte at random, or as twice its partner's loss
-FAR_OFF = 3  # a run whose loss is this many times that of its like has failed
-LEAST_BITS = 1e-9  # a loss can round to zero
 RESAMPLES = 400
-
-
-@dataclass(frozen=True, eq=False)
-class Score:
-    """What one run says."""
-
-    bits: float  # a character, on the test split; infinite if the run diverged, and NaN if it was never tested
-    by_line: np.ndarray | None = None  # each line's loss, in any unit
-    validation: float | None = None  # bits a character
-    unlearnt: str | None = None  # how it shows that it has not learnt the task; empty if it has, and None if unknown
-    step_gflop: float | None = None
-    step_seconds: float | None = None
-    machine: object = None  # times compare only on the same one
-
-
-DIVERGED = Score(math.inf, validation=math.inf)
-Pair = tuple[Score, Score]  # the config's run and the base's, under one seed
-
-
-def quantile(freedom: float, alpha: float) -> float:
-    """Of Student's t, for an interval that misses with the chance `alpha`."""
-    return float(stdtrit(min(freedom, 1e6), 1 - alpha / 2))
 
 
 @dataclass(frozen=True)
@@ -83,25 +61,6 @@ def trimmed_mean(values: Sequence[float]) -> tuple[float, float]:
     return float(kept.mean()), math.sqrt(squares / (len(kept) * (len(kept) - 1)))
 
 
-def line_error(pairs: Sequence[Pair]) -> tuple[float, float]:
-    """How far the log ratio would move on another test split, and the degrees of freedom of that figure.
-
-    Only what the seeds have in common counts: the rest is already in the spread over seeds. An error that comes from a
-    few lines is itself uncertain, and so has few degrees of freedom (Satterthwaite, 1946).
-    """
-    known = [(a.by_line, b.by_line) for a, b in pairs if a.by_line is not None and b.by_line is not None]
-    losses = np.array([pair for pair in known if np.any(pair, axis=1).all()], dtype=float)  # [seeds, 2, lines]
-    if len(losses) < 2 or losses.shape[2] < 2:
-        return 0.0, math.inf
-    shares = losses / losses.mean(2, keepdims=True)
-    pull = shares[:, 0] - shares[:, 1]  # [seeds, lines]: how each line moves the log ratio
-    (seeds, lines), squares = pull.shape, pull.mean(0) ** 2
-    common = (squares.sum() - pull.var(0, ddof=1).sum() / seeds) / (lines - 1)
-    if common <= 0:
-        return 0.0, math.inf
-    return math.sqrt(common / lines), min(lines - 1, float(squares.sum() ** 2 / (squares**2).sum()))
-
-
 def loss_gap(pairs: Sequence[Pair]) -> Estimate:
     """The logarithm of the first runs' loss over the second ones'. It needs two seeds."""
     centre, seed_error = trimmed_mean([log_ratio(*pair) for pair in pairs])
@@ -128,10 +87,34 @@ def difference(ours: np.ndarray, base: np.ndarray, score: Callable[[Sequence[flo
     return Estimate(centre, seeds, seed_error, float(gaps(weights).mean(0).std(ddof=1)), max(1, lines - 1))
 
 
-def step_time(pairs: Sequence[Pair]) -> Estimate | None:
-    """The logarithm of the time of the first runs' step over the second ones'. It needs two seeds."""
-    times = [(ours.step_seconds, base.step_seconds) for ours, base in pairs if ours.machine == base.machine]
-    if len(ratios := [math.log(ours / base) for ours, base in times if ours and base]) < 2:
-        return None
-    centre, error = trimmed_mean(ratios)
-    return Estimate(centre, len(ratios), error)
+def failures(runs: Sequence[Score]) -> int:
+    """The runs that diverged, or that ended far above the others."""
+    finite = [run.bits for run in runs if math.isfinite(run.bits)]
+    return len(runs) - sum(bits <= FAR_OFF * median(finite) for bits in finite)
+
+
+def judge_once(pairs: Sequence[Pair], alpha: float) -> Verdict:
+    """On the loss, at a number of seeds fixed beforehand. Skewed noise makes t too bold, so alpha halves."""
+    seeds, (failed, base_failed) = len(pairs), (failures([pair[side] for pair in pairs]) for side in (0, 1))
+    counts = Verdict(seeds=seeds, failed=failed, base_failed=base_failed)
+    if pairs and all(math.isinf(ours.bits) and math.isinf(base.bits) for ours, base in pairs):
+        return replace(counts, withheld="both diverged in every seed")
+    if seeds < 2:
+        ratio = math.exp(log_ratio(*pairs[0])) if pairs else None
+        return replace(counts, ratio=ratio, loss_ratio=ratio)
+    gap = loss_gap(pairs)
+    low, high = gap.interval(alpha / 2)
+    later = (count for count in (*range(2, 20), *range(20, 1001, 10)) if count > seeds and low <= 0 <= high)
+    enough = (count for count in later if side_of(*gap.with_seeds(count).interval(alpha / 2)) != "unresolved")
+    far_off = sum(abs(log_ratio(*pair) - gap.centre) > math.log(FAR_OFF) for pair in pairs)
+    return replace(
+        counts,
+        verdict=side_of(low, high),
+        ratio=math.exp(gap.centre),
+        low=math.exp(max(low, -700)),
+        high=math.exp(min(high, 700)),
+        loss_ratio=math.exp(gap.centre),
+        more_seeds=next((count - seeds for count in enough), None),
+        far_off=far_off if seeds >= TRIM_ONE_IN else 0,
+        **step_costs(pairs),
+    )
