@@ -1,5 +1,6 @@
 """The Brown Corpus (Francis and Kučera, 1964), as NLTK distributes it."""
 
+import hashlib
 import os
 import re
 import sys
@@ -9,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, enciphered
-from cipherseq.data.store import cache_folder, download
+from cipherseq.data.store import cache_folder, cached, download
+from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
 
 URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/brown.zip"
@@ -74,13 +76,20 @@ def tagged_texts(path: Path) -> Iterator[bytes]:
 
 def brown_paragraphs(path: Path, letters_only: bool = True) -> list[str]:
     """The distinct paragraphs of 350 to 2,670 characters."""
-    paragraphs = (
-        [token.rpartition("/")[0] for token in tagged.split()]
-        for text in tagged_texts(path)
-        for tagged in re.split(r"\n\s*\n", text.decode("latin-1"))
-    )
-    texts = (letters_of(" ".join(words)) if letters_only else as_written(words) for words in paragraphs)
-    kept = list(dict.fromkeys(text for text in texts if SHORTEST <= len(text) <= LONGEST))
+    files = list(tagged_texts(path))
+
+    def untagged() -> list[str]:
+        paragraphs = (
+            [token.rpartition("/")[0] for token in tagged.split()]
+            for text in files
+            for tagged in re.split(r"\n\s*\n", text.decode("latin-1"))
+        )
+        texts = (letters_of(" ".join(words)) if letters_only else as_written(words) for words in paragraphs)
+        return list(dict.fromkeys(text for text in texts if SHORTEST <= len(text) <= LONGEST))
+
+    # It takes seconds, and a study would do it in every run.
+    key = hashlib.sha256(b"\0".join(files)).hexdigest(), letters_only, SHORTEST, LONGEST, edits(("data/",))
+    kept = cached("brown-1", key, untagged)
     require(kept, f"{path} holds no Brown texts (files named ca01 to cr09).")
     return kept
 
