@@ -20,7 +20,7 @@ DITHER = 1 / 3  # of a doubling, to either side of the best rate
 FEWEST_ROUNDS, USUAL_ROUNDS, MOST_ROUNDS = 5, 7, 12
 FEWEST_NEAR = 3  # runs near a cell's best rate, before a forecast may end its comparison
 NOMINAL_ERROR_RATE = 0.03  # stopping, tuning and skewed noise each make t a little too bold, and ERROR_RATE must hold
-HOPE = 1.25  # a forecast rests on a noisy estimate of noise, so one that is this much too wide may yet come true
+HOPE = 0.035  # noise is only estimated, so a forecast may be too wide by this share for each round that is left
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,8 @@ def still_needed(evidence: Evidence) -> tuple[list[Place], int]:
     if scarce := [place for place in evidence.places if len(cells[place].near) < FEWEST_NEAR]:
         return scarce, 1  # what looks like noise may be the misfit of a parabola to far rates
     last = evidence.read({place: max(0, MOST_ROUNDS - len(cells[place].runs)) for place in evidence.leans_on})
-    if last.width <= HOPE * goal_of(last, evidence.design.margin) or (
-        not is_decided and evidence.outcome(last) != "unresolved"
-    ):
+    may_narrow = last.width <= (1 + HOPE * (MOST_ROUNDS - rounds)) * goal_of(last, evidence.design.margin)
+    if may_narrow or (not is_decided and evidence.outcome(last) != "unresolved"):
         more = rounds * (min(reading.width / max(goal, 1e-9), 2) ** 2 - 1)
         return evidence.leans_on, max(1, min(math.ceil(more), MOST_ROUNDS - rounds))
     return [], 0
