@@ -42,7 +42,9 @@ demo: install
 	$(RUN) -m cipherseq.train hydra.run.dir=$$run; \
 	$(RUN) -c 'from cipherseq.cipher import *; print(to_bits(xor(b"The model has never seen this line or the key", b"ANLP2026")))' > $$run/line.txt; \
 	printf '\nCipher text: %s...\nDeciphered:  ' "$$(cut -c1-56 $$run/line.txt)"; \
-	$(RUN) -m cipherseq.predict $$run --input $$run/line.txt
+	$(RUN) -m cipherseq.predict $$run --input $$run/line.txt; \
+	printf '\nTo see how it did that:\n'; \
+	$(RUN) -m cipherseq.explain $$run --input $$run/line.txt --output $$run/explain.html | tail -n 1; test -f $$run/explain.html
 
 # The report is written even if a job failed, and make still fails.
 ablation: install

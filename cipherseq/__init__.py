@@ -7,10 +7,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 import cipherseq.edits  # noqa: F401 (it notes the sources as they are now)
+from cipherseq.check import check
 from cipherseq.errors import CipherseqError, CipherseqWarning
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
     from os import PathLike
 
     from cipherseq.inference.predictor import Predictor
@@ -21,7 +21,7 @@ __all__ = ["CipherseqError", "CipherseqWarning", "__version__", "check", "load"]
 
 def __getattr__(name: str) -> ModuleType:
     """So that `cipherseq.train.run` works after `import cipherseq`, which stays quick."""
-    if name not in ("cipher", "draw", "evaluate", "export", "report", "study", "train"):
+    if name not in ("cipher", "draw", "evaluate", "explain", "export", "report", "study", "train"):
         raise AttributeError(f"module 'cipherseq' has no attribute {name!r}")
     return import_module(f"cipherseq.{name}")
 
@@ -37,12 +37,3 @@ def load(
     from cipherseq.runs.loading import join, read_stored  # torch is slow to import
 
     return join([read_stored(run).with_longest_key(longest_key) for run in runs], device, trust_code)
-
-
-def check(overrides: Sequence[str], config_dir: str | PathLike[str] | None = None) -> None:
-    """Test the model of these overrides for causality, padding and its steps. A failure raises CipherseqError."""
-    from cipherseq.config.compose import config_from
-    from cipherseq.runs.build import check_components
-    from cipherseq.tokenizers.pair import TokenizerPair
-
-    check_components(config_from(overrides, config_dir).model, TokenizerPair.of_bytes())

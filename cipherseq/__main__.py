@@ -20,6 +20,8 @@ COMMANDS = {
     "rescore": "rerank an n-best list",
     "average": "average the last checkpoints of a run",
     "export": "write a model for others to use",
+    "explain": "write a page that follows one line through a model",
+    "check": "test your own component, also against a built-in one",
     "draw": "draw attention, patches or sentence vectors",
 }
 

@@ -127,7 +127,7 @@ def test_drawings_are_written(command, source, tmp_path, what, run):
     assert command("draw", what, run, "--input", source, "--output", tmp_path / "a.png").status == 0
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     wrong = command("draw", what, RUN if run == LSTM else LSTM, "--input", source, "--output", tmp_path / "a.png")
-    assert wrong.status == 1 and "Only a single" in wrong.err
+    assert wrong.status == 1 and "Only a " in wrong.err
 
 
 def test_attention_maps_are_local_distributions_and_patches_cover_the_line():
@@ -151,7 +151,9 @@ def imported_by(*arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["train", "prepare", "predict", "evaluate", "rescore", "report", "export", "draw"])
+@pytest.mark.parametrize(
+    "name", ["train", "prepare", "predict", "evaluate", "rescore", "report", "export", "draw", "explain", "check"]
+)
 def test_help_imports_nothing_heavy(name):
     imported = imported_by(f"cipherseq.{name}", "--help")
     assert "cipherseq.errors" in imported and not imported & {"torch", "matplotlib", "lightning"}

@@ -27,4 +27,5 @@ def test_the_notebook_runs_and_shows_a_picture(path, corpus, tmp_path, monkeypat
     for name, value in {"PYTHONPATH": ROOT, "TMPDIR": tmp_path, "OMP_NUM_THREADS": 1}.items():
         monkeypatch.setenv(name, str(value))
     NotebookClient(notebook, timeout=280).execute(cwd=tmp_path)
-    assert "image/png" in str(notebook.cells[-1].outputs)
+    assert "image/png" in str(notebook.cells[-1].outputs) or "<iframe" in str(notebook.cells[-1].outputs)
+    assert path.stem != "components" or str(notebook.cells).count("Yours gives what that would give if") == 2

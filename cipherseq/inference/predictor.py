@@ -14,6 +14,7 @@ from cipherseq.data.samplers import within_budget
 from cipherseq.errors import CipherseqWarning, require
 from cipherseq.inference.generation import Writer
 from cipherseq.inference.searching import Line, Search, Searcher, Unbeatable
+from cipherseq.inference.trace import Trace, trace_line
 from cipherseq.kernels.threads import THREADS
 from cipherseq.limits import MAX_SAMPLED_CHARACTERS
 from cipherseq.markers import UNK
@@ -90,6 +91,11 @@ class Predictor:
         writer = Writer(self.model, self.tokenizers, self.protocol, temperature, torch.Generator().manual_seed(seed))
         with THREADS.held():
             return "".join(islice(writer.characters_after(prompt), length))
+
+    def trace(self, line: str, piece: int = 0, reference: str | None = None) -> Trace:
+        """What each part computes, by name, while the model writes its output for one piece of this line."""
+        with THREADS.held():
+            return trace_line(self, line, piece, reference)
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
         return self.task.source_format(lines, name, setting) if asked == "auto" else asked

@@ -101,7 +101,7 @@ def draw_attention(found: "AttentionMap") -> Figure:
         if max(weights.shape) <= MOST_LABELS:
             axis.set_xticks(range(len(found.keys)), map(literal, found.keys), rotation=90, fontsize=7)
             axis.set_yticks(range(len(found.queries)), map(literal, found.queries), fontsize=7)
-    axes[0].set_ylabel("Query (the latest input)")
+    axes[0].set_ylabel("Query (in a decoder, the token that it writes)")
     figure.colorbar(image, ax=axes, label="Weight", pad=0.01)
     figure.suptitle(found.layer)
     return figure
