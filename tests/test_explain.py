@@ -117,7 +117,7 @@ def test_a_part_that_is_edited_or_unknown_has_no_formula_and_is_shown_by_its_inp
 
     model = cipherseq.load(RUN)
     model.model.encoder.blocks[0].feedforward = Mine()
-    monkeypatch.setattr("cipherseq.explain.formulas.edits", lambda: {"nn/norm.py": "0"})
+    monkeypatch.setattr("cipherseq.explain.stretches.edits", lambda: {"nn/norm.py": "0"})
     page = explain.page(model, LINE)
     stages = {stage["name"]: stage for stage in data_of(page)["runs"][0]["stretches"][0]["stages"]}
     mine, norm, theirs = (stages[f"encoder.blocks.0.{name}"] for name in ("feedforward", "self_norm", "self_attention"))

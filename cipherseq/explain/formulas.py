@@ -1,6 +1,7 @@
 """For each part of a model, its formula and the place where that is written."""
 
 import inspect
+from collections.abc import Container
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from cipherseq.edits import PACKAGE, edits
+from cipherseq.edits import PACKAGE
 from cipherseq.nn.recurrent import DeepRNN
 
 ATTENTION = "softmax(Q Kᵀ / √d) V for each head, then one linear layer over all heads"
@@ -61,12 +62,12 @@ def place_of(code: type) -> str:
     return "your notebook or script"
 
 
-def formula_of(part: nn.Module, name: str, model: nn.Module) -> tuple[str, str, str]:
+def formula_of(part: nn.Module, name: str, model: nn.Module, edited: Container[str]) -> tuple[str, str, str]:
     """Its kind, its formula and its place. The formula is empty for a part that is not ours, or that is edited."""
     kind = plain_form(part)
     if kind in TORCHS and (kind is nn.Embedding or name == "head"):
         return kind.__name__, TORCHS[kind], place_of(plain_form(model))
     code: Any = part.cell if kind is DeepRNN else kind
     place = place_of(code)
-    is_shipped = place.startswith("cipherseq/") and place.partition(",")[0].removeprefix("cipherseq/") not in edits()
+    is_shipped = place.startswith("cipherseq/") and place.partition(",")[0].removeprefix("cipherseq/") not in edited
     return code.__name__, FORMULAS.get(code.__name__, "") if is_shipped else "", place

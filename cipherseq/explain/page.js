@@ -80,6 +80,12 @@ class Run {
     return (this.strongest(this.head)?.side === "source" ? keys[0] : largest(keys, (key) => key.weight)).x;
   }
 
+  // The cells by which a side is moved to the right, so that aligned bytes stand under one another.
+  indentOf(side) {
+    const { source, target } = this.stretch.sides;
+    return this.aligned ? this.stretch.sides[side].first - Math.min(source.first, target.first) : 0;
+  }
+
   rowOn(axis) {
     const cell = this.followedCell;
     const holdsCell = (place) => place.side === "source" && place.x <= cell && cell < place.x + place.width;
@@ -114,6 +120,7 @@ class Drawing {
   constructor() {
     this.nodes = [];
     this.y = 0;
+    this.left = LEFT; // where the first cell of a row stands
     this.width = NARROWEST;
   }
 
@@ -143,7 +150,7 @@ class Drawing {
   row(name, spans, { fill, ink = INK, onChoose, isChosen } = {}) {
     this.text(LEFT - 7, this.y + 14, name, { "text-anchor": "end", fill: GREY });
     spans.forEach((span, number) => {
-      const x = LEFT + span.x * CELL, width = span.width * CELL, click = onChoose?.(span, number);
+      const x = this.left + span.x * CELL, width = span.width * CELL, click = onChoose?.(span, number);
       const outline = isChosen?.(span, number) ? { stroke: ORANGE, "stroke-width": 2.5 } : {};
       const looks = { fill: fill?.(span, number) ?? "transparent", rx: 2, ...outline };
       this.box(x + 0.75, this.y + 1, width - 1.5, ROW - 2, { ...looks, click, "data-choose": click && name }, span.label);
@@ -170,16 +177,23 @@ class Drawing {
 const striped = (_, number) => SHADES[number % 2];
 const inSequence = (places) => places.map((place, n) => ({ ...place, x: sum(places.slice(0, n).map((one) => one.width)) }));
 
+// Numbers of three digits or more do not fit in a cell, so only every fourth is written, over three cells.
+function spaced(numbers) {
+  if (!numbers.some(({ label }) => parseInt(label) > 99)) return numbers;
+  const widened = (one) => (one.width > 1 ? { ...one, label: one.label.split("–")[0] } : { ...one, x: one.x - 1, width: 3 });
+  return numbers.filter((one, n) => n % 4 === 2 || one.width > 2).map(widened);
+}
+
 function drawSide(drawing, run, side, options) {
   const { first, cells, letters, tokens } = run.stretch.sides[side];
   const bytes = cells.map((cell, x) => ({ cell, x, width: 1 })).filter(({ cell }) => typeof cell === "number");
   const rows = {
-    "Byte no.": () => drawing.row("Byte no.", bytes.map((one) => ({ ...one, label: String(first + one.x) })), { ink: GREY }),
+    "Byte no.": () => drawing.row("Byte no.", spaced(bytes.map((one) => ({ ...one, label: String(first + one.x) }))), { ink: GREY }),
     Bits: () => {
       drawing.text(LEFT - 7, drawing.y + 46, "Bits", { "text-anchor": "end", fill: GREY });
       for (const { cell, x } of bytes) {
         [...cell.toString(2).padStart(8, "0")].forEach((bit, place) =>
-          drawing.label(LEFT + x * CELL, CELL, drawing.y + 10 + 10 * place, bit, { "font-size": 10, fill: bit === "1" ? INK : "#79818d" }));
+          drawing.label(drawing.left + x * CELL, CELL, drawing.y + 10 + 10 * place, bit, { "font-size": 10, fill: bit === "1" ? INK : "#79818d" }));
       }
       drawing.y += 83;
     },
@@ -188,7 +202,10 @@ function drawSide(drawing, run, side, options) {
     Tokens: () => drawing.row("Tokens", tokens, { fill: striped, ...options }),
     Patches: () => run.stretch.axes[`${side} patches`] && drawing.row("Patches", run.stretch.axes[`${side} patches`], { fill: striped }),
   };
-  return (...names) => names.forEach((name) => rows[name]());
+  return (...names) => {
+    drawing.left = LEFT + CELL * run.indentOf(side);
+    names.forEach((name) => rows[name]());
+  };
 }
 
 function lineView(run, drawing) {
@@ -209,7 +226,7 @@ function lineView(run, drawing) {
     if (row !== undefined) {
       run.weights(run.head, row).forEach((weight, number) => {
         const key = stretch.axes[run.head.stage.keys][number];
-        const [from, to] = [key, run.token].map((span) => LEFT + (span.x + span.width / 2) * CELL), y = drawing.y;
+        const [from, to] = [[key, "source"], [run.token, "target"]].map(([span, side]) => LEFT + (run.indentOf(side) + span.x + span.width / 2) * CELL), y = drawing.y;
         const line = { fill: "none", stroke: BLUE, "stroke-width": 1 + 4 * weight, opacity: 0.2 + 0.8 * weight };
         if (key.side === "source" && weight > 0.03) drawing.add("path", { d: `M${from} ${y}C${from} ${y + 24} ${to} ${y + 18} ${to} ${y + 42}`, ...line });
       });
@@ -219,7 +236,7 @@ function lineView(run, drawing) {
   drawing.paragraph(run.writes ? "Output" : "Text", { "font-weight": 700 });
   target("Tokens", "Patches", "Text");
   if (run.errors) drawing.row(run.errors, stretch.sides.target.errors, { fill: () => "#ffdad6", ink: RED });
-  if (run.errors && !stretch.sides.target.errors.length) drawing.text(LEFT + 3, drawing.y - 5, "no error in this stretch", { fill: GREY });
+  if (run.errors && !stretch.sides.target.errors.length) drawing.text(drawing.left + 3, drawing.y - 5, "no error in this stretch", { fill: GREY });
   target(...(run.readsSource ? [] : ["Bits"]), "Hex", "Byte no.");
 }
 
@@ -237,7 +254,7 @@ function drawWeights(drawing, run, head, row, attributes) {
 
 function drawKeys(drawing, run, axis) {
   const keys = run.stretch.axes[axis], numberOf = (key) => run.nameOf(key).split(" ").at(-1);
-  drawing.row("Byte no.", inSequence(keys.map((key) => ({ ...key, label: numberOf(key) }))), { ink: GREY });
+  drawing.row("Byte no.", spaced(inSequence(keys.map((key) => ({ ...key, label: numberOf(key) })))), { ink: GREY });
   drawing.row("Keys", inSequence(keys), { fill: striped });
 }
 
@@ -373,6 +390,7 @@ function save(svg, name) {
 }
 
 const figures = VIEWS.flatMap(([name, title, draw, caption]) => {
+  if (["map", "attention"].includes(name) && !runs.some((run) => run.heads.length)) return [];
   const own = runs.map((run, number) => {
     const heads = name === "map" && run.heads.length ? element("select", { "aria-label": `The head of ${run.name}`, change: (event) => chooseHead(run, event.target.value) }) : null;
     heads?.append(...run.heads.map((head) => element("option", { value: head.name }, head.name)));

@@ -6,7 +6,7 @@ Places along a side are counted in cells: one for each byte, and one for each ma
 import base64
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -16,13 +16,15 @@ import numpy as np
 from rapidfuzz.distance import Hamming, Levenshtein
 from torch import Tensor
 
+from cipherseq.edits import edits
 from cipherseq.errors import require
 from cipherseq.explain.formulas import formula_of, plain_form
 from cipherseq.inference.inspection import labels_on, spell, visibly, written_from
 from cipherseq.inference.predictor import Predictor
-from cipherseq.inference.trace import Piece, Stage, Trace, pieces_of_line, trace_piece
+from cipherseq.inference.trace import Axis, Piece, Stage, Trace, pieces_of_line, trace_piece
 from cipherseq.markers import BOS, EOS, PAD, UNK
 from cipherseq.metrics.notices import Tally
+from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.transformer import Transformer
 from cipherseq.tokenizers.cipher_bpe import BitBPE
 
@@ -50,6 +52,7 @@ class Pass:
     predictor: Predictor
     piece: Piece
     offset: int  # the bytes of the line before it
+    edited: Container[str]  # the files of the package whose formulas may have changed
 
     @cached_property
     def trace(self) -> Trace:
@@ -78,6 +81,10 @@ class Pass:
         """Those whose output is asked for. A language model writes no EOS."""
         ids = self.trace.ids["target"][1:]
         return [t for t, token in enumerate(ids) if token != EOS or self.predictor.protocol.decodes]
+
+    @cached_property
+    def written(self) -> dict[str, Axis]:
+        return {name: written_from(self.trace, name) for name in self.trace.axes}
 
     def label(self, token: int) -> str:
         return MARKERS.get(token) or spell(self.predictor, "target", [token])
@@ -109,7 +116,7 @@ class Pass:
                     found[skipped + edit.src_start + n] = (
                         found.get(skipped + edit.src_start + n, b"") + missing[n : n + 1]
                     )
-        return {cell: visibly(data.decode(errors="backslashreplace")) or "–" for cell, data in found.items()}
+        return {cell: visibly(data) or "–" for cell, data in found.items()}
 
     def tokens_within(self, side: str, first: float, last: float) -> range:
         edges = self.edges[side]
@@ -126,10 +133,9 @@ class Pass:
         for stage in trace.stages:
             rows = [row for t in positions if stage.keys and (row := trace.row_of(stage.axis, t)) is not None]
             if rows and stage.keys:
-                for group, weight in zip(
-                    trace.axes[stage.keys], trace[f"{stage.name}.weights"][0, :, rows].sum((0, 1)).tolist(), strict=True
-                ):
-                    weights[group[0][1] if group[0][0] == "source" else []] += np.nan_to_num(weight)
+                sums = trace[f"{stage.name}.weights"][0, :, rows].sum((0, 1)).nan_to_num().numpy()
+                places = [group[0][1] for group in trace.axes[stage.keys] if group[0][0] == "source"]  # they come first
+                weights[places] += sums[: len(places)]
         sums, ends = np.r_[0, weights.cumsum()], np.searchsorted(edges, edges[:-1] + READ, side="right") - 1
         first = edges[int((sums[ends] - sums[:-1]).argmax())]
         return self.tokens_within("source", first, first + READ)
@@ -175,13 +181,7 @@ class Pass:
         for letter in as_bytes.decode(errors="surrogateescape") if is_text else "":
             width = len(letter.encode(errors="surrogateescape"))
             if left <= place <= right - width and isinstance(cells[place], int):
-                letters.append(
-                    {
-                        "x": place - left,
-                        "width": width,
-                        "label": "?" if "\udc80" <= letter <= "\udcff" else visibly(letter),
-                    }
-                )
+                letters.append({"x": place - left, "width": width, "label": visibly(as_bytes[place : place + width])})
             place += width
         ids = self.trace.ids[side]
         tokens = [
@@ -203,7 +203,7 @@ class Pass:
         }
 
     def axis(self, name: str, rows: list[int], windows: Windows) -> list[Data]:
-        axis, written = [self.trace.axes[name][row] for row in rows], written_from(self.trace, name)
+        axis, written = [self.trace.axes[name][row] for row in rows], self.written[name]
         names = (labels_on(self.predictor, self.trace, one) for one in (axis, [written[row] for row in rows]))
         return [
             self.span(side := group[0][0], group[0][1], group[-1][1], windows[side])
@@ -234,7 +234,7 @@ class Pass:
 
     def stage(self, stage: Stage, rows: Mapping[str, list[int]]) -> Data:
         trace, name = self.trace, stage.name
-        kind, formula, place = formula_of(stage.part, name, self.predictor.model)
+        kind, formula, place = formula_of(stage.part, name, self.predictor.model, self.edited)
         inner = {
             key: trace[f"{name}.{key}"]
             for key in ("input", "queries", "keys", "values", "weights")
@@ -242,7 +242,8 @@ class Pass:
         }
 
         def strip(tensor: Tensor) -> Data | None:
-            if tensor.shape[:2] != (1, len(trace.axes[stage.axis])) or tensor.ndim < 3:
+            is_overwritten = stage.axis == "line" and name == "source_embedding"  # by the target's, where that stands
+            if is_overwritten or tensor.shape[:2] != (1, len(trace.axes[stage.axis])) or tensor.ndim < 3:
                 return None
             values = tensor[0, rows[stage.axis]].flatten(1)[:, :FEATURES].float().nan_to_num(0, 0, 0).numpy()
             scale = float(abs(values).max(initial=0)) or 1.0
@@ -266,10 +267,10 @@ class Pass:
 
 
 def stretches_of(predictor: Predictor, pieces: list[Piece], start: int) -> Iterator[Data]:
-    length = predictor.protocol.piece_length or 0
+    length, edited = predictor.protocol.piece_length or 0, edits()
     for number, piece in enumerate(pieces):
         if not length or (number + 1) * length > start:
-            yield from Pass(predictor, piece, number * length).stretches(start)
+            yield from Pass(predictor, piece, number * length, edited).stretches(start)
 
 
 def about(predictor: Predictor, pieces: list[Piece]) -> Data:
@@ -280,6 +281,8 @@ def about(predictor: Predictor, pieces: list[Piece]) -> Data:
     )
     said = [f"{plain_form(model).__name__}, {parameters:,} parameters."]
     said += [f"Positions: {', '.join(schemes).replace('Positional', 'none')}."] if schemes else []
+    if isinstance(model, LSTMSeq2Seq) and model.reverse_source:
+        said.append("Its encoder reads the source backwards.")
     if isinstance(model, Transformer) and max(predictor.tokenizers.target.widths) > 1:
         said.append(
             f"A position counts {'characters' if model.target_advances.max() > 1 else 'tokens, and not bytes'}."
@@ -304,21 +307,22 @@ def doubts_on(predictor: Predictor, line: str) -> Iterator[str]:
     """The page shows the model's own guesses, where `predict` would hold some back or warn of them."""
     if not predictor.protocol.decodes:
         return
-    reader = replace(predictor, tally=Tally())
-    ((output,),) = reader.decode(reader.parse([line]), mark=True)
+    ((output,),) = predictor.decode(predictor.parse([line]), mark=True)
     if output.unreadable:
         yield "doubts its own output for this line, so predict would mark some of it as unreadable"
     if output.cut:
         yield "reached its limit of length before it wrote EOS"
-    if reader.tally.counts["long"]:
+    if predictor.tally.counts["long"]:
         yield "was trained on no line as long as this one"
 
 
 def as_data(models: Mapping[str, Predictor], line: str, reference: str | None, start: int, room: int) -> Data:
     """The runs take turns to add a stretch, so that they cover the same bytes when the `room` is used up."""
+    models = {name: replace(predictor, tally=Tally()) for name, predictor in models.items()}
     pieces = {name: pieces_of_line(predictor, line, reference) for name, predictor in models.items()}
     runs: dict[str, Data] = {
-        name: {"name": visibly(name).replace("␣", " "), "stretches": []} | about(models[name], pieces[name])
+        name: {"name": visibly(name.encode(errors="replace")).replace("␣", " "), "stretches": []}
+        | about(models[name], pieces[name])
         for name in models
     }
     waiting = {name: stretches_of(models[name], pieces[name], start) for name in models}

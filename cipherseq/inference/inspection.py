@@ -30,14 +30,15 @@ def spell(predictor: Predictor, side: str, ids: Sequence[int]) -> str:
     """Text and bits as they are, cipher bytes and parts of a character as hex, and a marker as a dot."""
     tokenizer = getattr(predictor.tokenizers, side)
     data = b"".join(tokenizer.pieces[token] for token in ids)
-    if side == "source" and predictor.protocol.source_format != "text" and not isinstance(tokenizer, BitBPE):
-        return data.hex() or "•"
-    return visibly(data.decode(errors="backslashreplace")) or "•"
+    is_cipher = side == "source" and predictor.protocol.source_format != "text" and not isinstance(tokenizer, BitBPE)
+    return (data.hex() if is_cipher else visibly(data)) or "•"
 
 
-def visibly(text: str) -> str:
-    signs = {" ": "␣", "\n": "↵", "\t": "⇥"}
-    return "".join(signs.get(one, one if one.isprintable() else ascii(one)[1:-1]) for one in text)
+def visibly(data: bytes) -> str:
+    """A byte that is no whole character stands in hex."""
+    signs = {" ": "␣", "\n": "↵", "\t": "⇥"} | {chr(0xDC00 + byte): f"{byte:x}" for byte in data if byte > 127}
+    letters = data.decode(errors="surrogateescape")
+    return "".join(signs.get(one) or (one if one.isprintable() else ascii(one)[1:-1]) for one in letters)
 
 
 def labels_on(predictor: Predictor, trace: Trace, axis: Axis) -> list[str]:

@@ -95,7 +95,7 @@ class Predictor:
     def trace(self, line: str, piece: int = 0, reference: str | None = None) -> Trace:
         """What each part computes, by name, while the model writes its output for one piece of this line."""
         with THREADS.held():
-            return trace_line(self, line, piece, reference)
+            return trace_line(replace(self, tally=Tally()), line, piece, reference)
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
         return self.task.source_format(lines, name, setting) if asked == "auto" else asked
@@ -122,7 +122,8 @@ class Predictor:
         examined = [task.examine(source, mark) for source in sources]
         cut_up = [pieces_of(source, length) if source else [] for source, _ in examined]
         pieces = [piece for line in cut_up for piece in line]
-        found, results = iter(self._search(pieces, search, {} if unbeatable is None else unbeatable)), []
+        searched = zip(self.search(pieces, search, {} if unbeatable is None else unbeatable), pieces, strict=True)
+        found, results = ([self._output(one, piece) for one in n_best] for n_best, piece in searched), []
         for (source, fit), line in zip(examined, cut_up, strict=True):
             best = [Output()]
             for outputs in islice(found, len(line)):
@@ -136,12 +137,13 @@ class Predictor:
             results.append(best)
         return results
 
-    def _output(self, found: Hypothesis, line: Line) -> Output:
+    def _output(self, found: Hypothesis, piece: bytes) -> Output:
         data = self.tokenizers.target.decode(found.tokens)
-        wrong_length = self.protocol.aligned and not found.cut and len(data) != line.length
+        wrong_length = self.protocol.aligned and not found.cut and len(data) != len(piece)
         return Output(data, found.log_probability, found.steps, found.cut, wrong_length)
 
-    def _search(self, pieces: Sequence[bytes], search: Search, known: Unbeatable) -> list[list[Output]]:
+    def search(self, pieces: Sequence[bytes], search: Search, known: Unbeatable) -> list[list[Hypothesis]]:
+        """The n best for each piece, as tokens."""
         searcher, widths = Searcher(self.model, self.device, search), list(map(int, self.tokenizers.target.widths))
         limit = self.protocol.limit
         lines = [Line(self.tokenizers.source_ids(p), len(p), search.max_length or limit(len(p))) for p in pieces]
@@ -157,7 +159,7 @@ class Predictor:
         for piece, line, found in zip(pieces, lines, results, strict=True):
             if self.model.fused and found[0].is_unbeatable(line.limit, search.length_penalty):
                 known[piece] = found[0]
-        return [[self._output(one, line) for one in found] for found, line in zip(results, lines, strict=True)]
+        return results
 
     @THREADS.held()
     def force(self, pairs: Sequence[Pair]) -> list[Output]:

@@ -1,5 +1,6 @@
 """Follows one line through a model, and keeps what each part computes. The page and the drawings rest on it."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from cipherseq.errors import require
-from cipherseq.inference.searching import Line, Search, Searcher
+from cipherseq.inference.searching import Search
 from cipherseq.markers import BOS, EOS
 from cipherseq.models.base import Model
 from cipherseq.models.blt import ByteLatentTransformer, LocalDecoder, LocalEncoder
@@ -59,8 +60,8 @@ class Trace(dict[str, Tensor]):
     def row_of(self, axis: str, position: int) -> int | None:
         """The place on this axis that serves an output position: its own token, or the latest complete patch."""
         side, place = ("source", position + 1) if self.is_tagged else ("target", position)
-        rows = [row for row, group in enumerate(self.axes[axis]) if group[-1][0] == side and group[-1][1] <= place]
-        return rows[-1] if rows else None
+        row = bisect_right(self.axes[axis], (side, place), key=lambda group: group[-1]) - 1  # "source" sorts first
+        return row if row >= 0 and self.axes[axis][row][-1][0] == side else None
 
 
 @contextmanager
@@ -230,8 +231,7 @@ def trace_piece(predictor: "Predictor", piece: Piece) -> Trace:
     model, tokenizers, device, (source, given) = predictor.model, predictor.tokenizers, predictor.device, piece
     trace, source_ids = Trace(), tokenizers.source_ids(source)
     if predictor.protocol.decodes:
-        line = Line(source_ids, len(source), predictor.protocol.limit(len(source)))
-        ((best,),) = Searcher(model, device, Search()).stepwise([line])
+        ((best,),) = predictor.search([source], Search(), {})
         target_ids = [BOS, *best.tokens] + [EOS] * (not best.cut)
     else:
         target_ids = tokenizers.target_ids(cast(bytes, given))
