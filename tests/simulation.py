@@ -57,12 +57,21 @@ class World:
     base_fails: bool = True  # as often as the others
     lucky: float = 0.0  # the share of runs that learn the task, and end ten times as low; the others are at its floor
     rare_lines: str = ""  # "all" or "others": the configs that have half of their loss on one line in 250
+    step_cost: float = 1.0  # the arithmetic of a step of every config but the base
     budgets: tuple = BUDGETS
     tuned: bool = True
 
     def design(self):
         count = len(self.factors) + 1
-        return Design((1.0,) * count, (400,) * count, self.budgets, self.tuned, 1, MARGIN, "steps")
+        return Design(
+            (1.0,) * count,
+            (400,) * count,
+            self.budgets,
+            self.tuned,
+            1,
+            MARGIN,
+            "steps" if self.step_cost == 1 else "arithmetic",
+        )
 
     def score(self, trial, study=0):
         config, budget, rate, seed = trial
@@ -83,7 +92,7 @@ class World:
             gain, unlearnt = (0.1, "") if rng.random() < self.lucky else (1, "has not learnt the task")
             return Score(gain * bits, None, gain * validation, unlearnt)
         if not self.rare_lines:
-            return Score(bits, None, validation)
+            return Score(bits, None, validation, None, self.step_cost if config else 1)
         if not config and self.rare_lines == "others":
             return Score(bits, np.ones(LINES), validation)
         test, other = (rare_lines(study, config * (self.rare_lines == "all"), split) for split in (0, 1))
@@ -110,7 +119,7 @@ def simulate(world, studies, first=0):
     for study in range(first, first + studies):
         standing, results = play(design, lambda trial, study=study: world.score(trial, study))
         ladders = zip(standing.verdicts, world.factors, strict=True)
-        judged = [(found, factor) for ladder, factor in ladders for found in ladder]
+        judged = [(found, factor * world.step_cost) for ladder, factor in ladders for found in ladder]
         counts["false"] += any(world.is_false(*one) for one in judged)
         counts["missed"] += any(
             f.on_cost and not (f.low or 0) <= factor <= (f.high or math.inf) for f, factor in judged
@@ -148,6 +157,9 @@ WORLDS = {
     "The same at two budgets": World(EDGES, "floored", 0.055, budgets=(0.5, 1.0)),
     "The same with uneven and skewed noise, a lopsided loss and failed runs": World(
         EDGES, "bent", shape="lopsided", best_rates=(1.5, 0.5, 0.7, 2), uneven=0.47, skewed=True, failures=0.04
+    ),
+    "Steps that cost three times as much and go three times as far, on a slope that noise hides": replace(
+        PROSE, factors=(1 / 3,) * 4, step_cost=3, noise=0.02
     ),
     "Factors of 0.45, 0.8, 1.05 and 1.6": World((0.45, 0.8, 1.05, 1.6), "bent"),
 }

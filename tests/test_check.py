@@ -43,7 +43,11 @@ class Norm(nn.Module):
     def forward(self, x):
         x = x - x.mean(-1, keepdim=True) if self.slip == "centred" else x
         size = (x.square().mean(-1, keepdim=True) + 1e-5).sqrt()
-        return x / (size.detach() if self.slip == "detached" else size) * self.gain
+        return (
+            x
+            / (size.detach() if self.slip == "detached" else size)
+            * (self.gain.data if self.slip == "frozen" else self.gain)
+        )
 
 
 class Halves(RoPE):
@@ -61,6 +65,25 @@ class RenamedFeedForward(nn.Module):
         return self.layers(x)
 
 
+class Reordered(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.beta, self.gamma = nn.Parameter(torch.zeros(width)), nn.Parameter(torch.ones(width))
+
+    def forward(self, x):
+        return nn.functional.layer_norm(x, x.shape[-1:], self.gamma, self.beta)
+
+
+class Gated(nn.Module):
+    def __init__(self, width, hidden, dropout):
+        super().__init__()
+        hidden = round(2 * hidden / 3)
+        self.w, self.v, self.w2 = nn.Linear(width, hidden), nn.Linear(width, hidden), nn.Linear(hidden, width)
+
+    def forward(self, x):
+        return self.w2(nn.functional.silu(self.w(x)) * self.v(x))
+
+
 def own(group, name, slip="null", model="transformer"):
     has_slips = name in ("Attention", "Norm")
     return [*TINY[model], f"model.{group}._target_=test_check.{name}", *[f"+model.{group}.slip={slip}"] * has_slips]
@@ -72,6 +95,8 @@ def own(group, name, slip="null", model="transformer"):
         (own("attention", "Attention"), "model/attention=mha"),
         (own("norm", "Norm", model="blt"), "model/norm=rmsnorm"),
         (own("ffn", "RenamedFeedForward"), "model/ffn=gelu"),
+        (own("ffn", "Gated"), "model/ffn=swiglu"),
+        (own("norm", "Reordered"), "model/norm=layernorm"),
     ],
 )
 def test_a_right_part_passes_under_any_names_and_leaves_the_random_numbers_alone(overrides, other, command):
@@ -101,7 +126,12 @@ def test_an_attention_with_a_slip_fails_with_that_cause(slip, cause):
     "overrides, other, cause",
     [
         (own("norm", "Norm", "centred"), "model/norm=rmsnorm", "the mean were subtracted.*blocks.0.self_norm"),
-        (own("norm", "Norm", "detached"), "model/norm=rmsnorm", "but the gradients are not.*may be detached"),
+        (
+            own("norm", "Norm", "detached"),
+            "model/norm=rmsnorm",
+            "but the gradients are not.*A tensor in Norm.*may be detached",
+        ),
+        (own("norm", "Norm", "frozen"), "model/norm=rmsnorm", "No gradient reaches gain in decoder.norm"),
         (own("positional", "Halves"), "model/positional=rope", r"paired with feature i \+ d/2"),
         (own("norm", "Norm"), "model/norm=layernorm", r"self_norm cannot take .* gain \[32\], and .* bias \[32\]"),
         (TINY["transformer"], "model/attention=mha", "the very same model"),

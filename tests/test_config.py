@@ -228,7 +228,7 @@ def test_long_paths_leave_the_swept_value_in_a_jobs_name_and_an_older_folder_is_
 
 def test_the_digest_follows_the_users_imports_and_leaves_out_libraries(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "my_norms.py").write_text("import math\nimport torch\nfrom my_helpers import eps\nimport cipherseq\n")
+    (tmp_path / "my_norms.py").write_text("import math\nimport torch, my_helpers\nimport cipherseq\nx = my_helpers.eps")
     digests = []
     for source in (b"eps = 1\n", b"eps = 1\r\n", b"eps = 2\n"):
         (tmp_path / "my_helpers.py").write_bytes(source)

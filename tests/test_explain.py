@@ -154,6 +154,7 @@ def test_the_command_takes_a_line_of_a_file_and_a_notebook_gets_a_frame(tmp_path
         ([RUN, "--text", bits_of("a" * 3001)], "up to 3,000 bytes"),
         ([RUN, "--text", LINE, "--start", 99], "ends before byte 99"),
         ([RUN, "--text", LINE, "--line", 2], "--line chooses"),
+        ([RUN, "--text", LINE, "--reference", __file__], "is a file"),
         ([RUN, RUN, RUN, "--text", LINE], "one run or two"),
         ([LSTM, "--text", LINE, "--reference", "ab"], "13 bytes and its reference 2"),
         ([LAST_OF_FORMAT_2 / "language", "--text", "ab", "--reference", "ab"], "takes no reference"),
@@ -235,7 +236,7 @@ def test_a_later_stretch_of_a_long_line_shows_the_traces_weights_at_its_own_byte
     shown, first = weights_shown(tab, f"{name}, head 1"), stretches[2]["sides"]["source"]["first"]
     position = sum(len(stretch["positions"]) for stretch in stretches[:2])
     assert (
-        "Stretch 3 of" in tab.inner_text("#status") and first > 0 and float(shown.sum()) == pytest.approx(1, abs=0.01)
+        "stretch 3 of" in tab.inner_text("#status") and first > 0 and float(shown.sum()) == pytest.approx(1, abs=0.01)
     )
     assert_close(shown, trace[f"{name}.weights"][0, 0, position, first : first + len(shown)], atol=1e-4, rtol=0)
 

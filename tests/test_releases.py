@@ -181,8 +181,9 @@ def test_a_stored_ladder_stands_until_it_is_asked_anew_and_then_goes_on_in_round
     assert [comparisons_in(copy)[0][key] for key in ("ratio", "low", "steps_ratio")] == [
         before[key] for key in ("ratio", "low", "ratio")
     ]
-    assert "An earlier version" not in command("study", *arguments, "--cost=arithmetic").out
+    assert "now judged in rounds" in command("study", *arguments, "--cost=arithmetic").out
     assert [comparisons_in(copy)[0][key] for key in ("metric", "verdict")] == ["arithmetic", before["verdict"]]
+    assert json.loads((copy / "earlier-verdicts.json").read_text())["comparisons"][0]["low"] == before["low"]
     assert {run.name for run in folder.glob("runs/*")} <= {run.name for run in copy.glob("runs/*")}
 
 

@@ -36,6 +36,11 @@ class Shifted(nn.Module):
         return x + self.share * nn.functional.pad(x, (0, 0, 1, 0))[:, :-1]
 
 
+class AlwaysDropping(nn.LayerNorm):
+    def forward(self, x):
+        return nn.functional.dropout(super().forward(x), 0.1)
+
+
 class BatchNorm(nn.BatchNorm1d):
     def forward(self, x):
         return super().forward(x.mT).mT
@@ -90,6 +95,7 @@ def own(group, name):
         ("attention", "ByIndex", "steps"),
         ("norm", "Shifted", "steps"),
         ("norm", "BatchNorm", "causality"),
+        ("norm", "AlwaysDropping", "repeatability"),
         ("positional", "ByPaddedLength", "padding"),
     ],
 )

@@ -360,6 +360,14 @@ def test_a_folder_is_free_again_if_every_job_failed_at_its_start(corpus, tmp_pat
     assert open_study(second, tmp_path).record.configs == second.configs
 
 
+@pytest.mark.slow
+def test_a_study_whose_runs_are_not_validated_is_not_tuned_for_ever(corpus, tmp_path, command):
+    done = command(
+        "study", *corpus, *LSTM, "model.cells=4,8", "+trainer.limit_val_batches=0", "--output", tmp_path / "out"
+    )
+    assert done.status == 1 and "not validated" in done.err
+
+
 def test_one_folder_takes_one_study_at_a_time(corpus, tmp_path, command):
     with sole_writer(tmp_path):
         assert "Another process is running" in command("study", *corpus, *LSTM, TWO_RATES, "--output", tmp_path).err

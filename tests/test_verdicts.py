@@ -190,6 +190,20 @@ def test_a_larger_batch_saves_steps_and_no_arithmetic(cost, outcome, ratio):
     assert (found.ratio, found.steps_ratio, found.time_ratio) == pytest.approx((ratio, 0.5, 1), rel=0.02)
 
 
+def test_a_dearer_run_is_not_better_for_its_lower_loss_while_noise_hides_the_slope():
+    assert simulate(World((0.5,), "gentle", noise=0.03, bowl=0.014, step_cost=3), 20)["false"] == 0
+
+
+def test_a_study_that_ran_without_tuning_can_then_be_tuned():
+    world = replace(QUIET, best_rates=(2,))
+    untuned = {
+        Trial(*place, 1.0, seed): world.score(Trial(*place, 1.0, seed))
+        for place in played(world)[0].cells
+        for seed in range(MOST_ROUNDS)
+    }
+    assert outcomes(play(world.design(), world.score, untuned)[0]) == [["equivalent"] * 3]
+
+
 def test_unsteady_times_widen_a_verdict_on_time_and_other_machines_give_none():
     def score(trial):
         return replace(QUIET.score(trial), step_seconds=1 + 0.3 * trial.config * (-1) ** trial.seed)

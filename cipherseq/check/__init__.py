@@ -44,6 +44,6 @@ def main() -> None:
     options.add_config_dir(parser)
     args = parser.parse_args()
     check(args.overrides, args.config_dir, args.same_as)
-    print("The model passes the checks of causality, padding, terms, steps and length.")
+    print("The model passes the checks of repeatability, causality, padding, terms, steps and length.")
     if args.same_as:
         print(f"With the same weights, its outputs and its gradients are those of {' '.join(args.same_as)}.")

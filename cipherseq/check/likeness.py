@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice, permutations
 from typing import Any
 
 import torch
@@ -20,7 +21,9 @@ from cipherseq.nn.positional import RoPE
 
 TOLERANCE = 1e-3  # of the largest value
 MANUAL = 'See "Checking against a built-in part" in docs/extending.md.'
+MOST_ORDERS = 120
 Call = Callable[..., Any]
+Pairs = list[tuple[str, Tensor, Tensor]]  # the name of a weight of ours, that weight, and the other model's
 
 
 def queries_times(factor: Callable[[int, int], float]) -> Call:
@@ -61,26 +64,57 @@ SLIPS: dict[tuple[type[nn.Module], str], dict[str, Call]] = {
 }
 
 
-def matched_parameters(ours: nn.Module, theirs: nn.Module, prefix: str = "") -> Iterator[tuple[str, Tensor, Tensor]]:
-    """By name where a part has the same names, and else in the order in which it made them."""
-    own, other = dict(ours.named_parameters()), dict(theirs.named_parameters())
-    children = [{name for name, child in side.named_children() if list(child.parameters())} for side in (ours, theirs)]
-    direct = [{name for name in side if "." not in name} for side in (own, other)]
-    # One part's weights may be gone altogether, and the error should then name that part and not its stack.
-    shared = children[0] | children[1] <= dict(ours.named_children()).keys() & dict(theirs.named_children()).keys()
-    if by_name := shared and direct[0] == direct[1]:
-        for name in (name for name, _ in ours.named_children() if name in children[0] | children[1]):
-            yield from matched_parameters(getattr(ours, name), getattr(theirs, name), f"{prefix}{name}.")
-        own = {name: parameter for name, parameter in own.items() if name in direct[0]}
-    other = {name: other[name] for name in own} if by_name else other
-    shapes = [{name: list(parameter.shape) for name, parameter in side.items()} for side in (own, other)]
-    listed = [", ".join(f"{name} {shape}" for name, shape in side.items()) or "none" for side in shapes]
+def arrangements(ours: nn.Module, theirs: nn.Module, name: str) -> list[Pairs]:
+    """Every way of giving a part another's weights, layer by layer. The order in which it made them comes first."""
+    groups: list[dict[str, list[tuple[str, Tensor]]]] = [{}, {}]
+    for side, part in zip(groups, (ours, theirs), strict=True):
+        for key, weight in part.named_parameters():
+            side.setdefault(key.rpartition(".")[0] or key, []).append((key, weight))
+    own = [one for group in groups[0].values() for one in group]
+    orders = ([weight for group in order for _, weight in group] for order in permutations(groups[1].values()))
+    found = [
+        [(f"{name}.{key}", mine, other) for (key, mine), other in zip(own, order, strict=True)]
+        for order in islice(orders, MOST_ORDERS)
+        if [weight.shape for weight in order] == [weight.shape for _, weight in own]
+    ]
+    listed = [", ".join(f"{key} {list(one.shape)}" for key, one in side.named_parameters()) for side in (ours, theirs)]
     require(
-        list(shapes[0].values()) == list(shapes[1].values()),
-        f"{prefix[:-1] or 'The model'} cannot take the other's weights. Its parameters are {listed[0]}, and the "
-        f"other's are {listed[1]}. {MANUAL}",
+        found,
+        f"{name or 'The model'} cannot take the other's weights. Its parameters are {listed[0] or 'none'}, and the "
+        f"other's are {listed[1] or 'none'}. {MANUAL}",
     )
-    yield from ((f"{prefix}{name}", own[name], built_in) for name, built_in in zip(own, other.values(), strict=True))
+    return found
+
+
+def matches(ours: nn.Module, theirs: nn.Module, name: str = "") -> Iterator[list[Pairs]]:
+    """The ways in which each weight or part can be paired. There is one where the names are the same."""
+    own, other = (dict(side.named_parameters(recurse=False)) for side in (ours, theirs))
+    children = [dict(side.named_children()) for side in (ours, theirs)]
+    trained = [key for side in children for key, child in side.items() if list(child.parameters())]
+    shapes = [{key: weight.shape for key, weight in side.items()} for side in (own, other)]
+    if shapes[0] != shapes[1] or not {*trained} <= children[0].keys() & children[1].keys():
+        yield arrangements(ours, theirs, name)
+        return
+    yield [[(f"{name}.{key}".lstrip("."), own[key], other[key]) for key in own]]
+    for key in dict.fromkeys(trained):
+        yield from matches(children[0][key], children[1][key], f"{name}.{key}".lstrip("."))
+
+
+def pairings(ours: Model, theirs: Model) -> Iterator[Pairs]:
+    """Gives our model the other's weights in each possible way, for as long as the caller looks at it."""
+    found = list(matches(ours, theirs))
+    for number in range(max(map(len, found))):
+        pairs = [pair for ways in found for pair in ways[number % len(ways)]]
+        for _, mine, other in pairs:
+            mine.data.copy_(other.data)
+        yield pairs
+
+
+def own_part(name: str, ours: Model, theirs: Model) -> str:
+    """The user's part that holds this layer or weight, or else nothing."""
+    kinds = {key: type(part) for key, part in theirs.named_modules()}
+    around = ((key, part) for key, part in ours.named_modules() if key and f"{name}.".startswith(f"{key}."))
+    return next((key for key, part in around if type(part) is not kinds.get(key)), "")
 
 
 def gap(ours: Tensor, theirs: Tensor, least: float = 1e-9) -> float:
@@ -107,9 +141,8 @@ def outputs_of(model: Model, inputs: tuple[Tensor, Tensor]) -> dict[str, Tensor]
     return found
 
 
-@torch.no_grad()
-def cause_of(logits: Tensor, theirs: Model, inputs: tuple[Tensor, Tensor]) -> str:
-    """A slip is named only if the built-in parts, made to slip in that way, give the very same logits."""
+def slipped(theirs: Model, inputs: tuple[Tensor, Tensor]) -> Iterator[tuple[str, Tensor]]:
+    """The logits under each slip. A cause is named only if it gives the very logits of the user's model."""
     for (kind, method), slips in SLIPS.items():
         path, _, name = method.rpartition(".")
         parts = [part.get_submodule(path) for part in theirs.modules() if isinstance(part, kind)]
@@ -117,51 +150,63 @@ def cause_of(logits: Tensor, theirs: Model, inputs: tuple[Tensor, Tensor]) -> st
             with ExitStack() as stack:
                 for part in parts:
                     stack.enter_context(wrapped(part, name, instead))
-                if gap(logits, theirs(*inputs)) <= TOLERANCE:
-                    return f" Yours gives what that would give if {cause}."
-    return ""
+                logits = theirs(*inputs)
+            yield cause, logits
 
 
-def check_outputs(ours: Model, theirs: Model, inputs: tuple[Tensor, Tensor], other: str) -> None:
+@torch.no_grad()
+def check_outputs(ours: Model, theirs: Model, inputs: tuple[Tensor, Tensor], other: str) -> Pairs:
+    """Returns the pairing of weights under which they agree."""
+    wanted, cause = theirs(*inputs), ""
+    if pairs := next((pairs for pairs in pairings(ours, theirs) if gap(ours(*inputs), wanted) <= TOLERANCE), None):
+        return pairs
+    slips = list(slipped(theirs, inputs))
+    for _ in pairings(ours, theirs):
+        logits = ours(*inputs)
+        if cause := next((cause for cause, theirs_then in slips if gap(logits, theirs_then) <= TOLERANCE), ""):
+            break
+    else:
+        next(pairings(ours, theirs))
     own, built_in = outputs_of(ours, inputs), outputs_of(theirs, inputs)
-    if gap(own[""], built_in[""]) > TOLERANCE:
-        place = next(name for name in own if name in built_in and gap(own[name], built_in[name]) > TOLERANCE / 10)
-        # Within the user's part, a layer of the same name may have another job. So the whole part is named.
-        kinds = [{name: type(part) for name, part in model.named_modules()} for model in (ours, theirs)]
-        around = (name for name in kinds[0] if name in own and f"{place}.".startswith(f"{name}."))
-        place = next((name for name in around if kinds[0][name] is not kinds[1].get(name) and name in built_in), place)
-        size = gap(own[place], built_in[place])
-        how = f"by {size:.2g} of the largest value" if size < math.inf else "in its shape, or is not finite"
-        raise CipherseqError(
-            f"With the same weights, the outputs are not those of {other}.{cause_of(own[''], theirs, inputs)} "
-            f"The two first part at {place or 'the logits'}, whose output differs {how}. {MANUAL}"
-        )
+    place = next(name for name in own if name in built_in and gap(own[name], built_in[name]) > TOLERANCE / 10)
+    # Within the user's part, a layer of the same name may have another job. So the whole part is named.
+    place = part if (part := own_part(place, ours, theirs)) in own.keys() & built_in.keys() - {""} else place
+    size = gap(own[place], built_in[place])
+    how = f"by {size:.2g} of the largest value" if size < math.inf else "in its shape, or is not finite"
+    raise CipherseqError(
+        f"With the same weights, the outputs are not those of {other}."
+        + f" Yours gives what that would give if {cause}." * bool(cause)
+        + f" The two first part at {place or 'the logits'}, whose output differs {how}. {MANUAL}"
+    )
 
 
 def gradient(weight: Tensor) -> Tensor:
     return torch.zeros_like(weight) if weight.grad is None else weight.grad
 
 
-def check_gradients(ours: Model, theirs: Model, inputs: tuple[Tensor, Tensor], other: str) -> None:
+def check_gradients(ours: Model, theirs: Model, inputs: tuple[Tensor, Tensor], other: str, pairs: Pairs) -> None:
     direction = torch.randn_like(theirs(*inputs))
     for model in (ours, theirs):
         (model(*inputs) * direction).sum().backward()
-    rows = [(name, gradient(mine), gradient(built_in)) for name, mine, built_in in matched_parameters(ours, theirs)]
+    rows = [(name, gradient(mine), gradient(built_in)) for name, mine, built_in in pairs]
     least = 1e-2 * max(float(wanted.abs().max()) for _, _, wanted in rows)  # a key's bias, for one, has only rounding
-    if not (wrong := [(name, got) for name, got, wanted in rows if gap(got, wanted, least) > 10 * TOLERANCE]):
+    if not (wrong := {name: got for name, got, wanted in rows if gap(got, wanted, least) > 10 * TOLERANCE}):
         return
     said = f"With the same weights, the outputs are those of {other}, but the gradients are not."
-    if unreached := [name for name, got in wrong if not got.any()]:
-        owner = f"{unreached[-1].rsplit('.', 2)[0]}."
-        parts = dict.fromkeys(
-            name.removeprefix(owner).partition(".")[0] for name in unreached if name.startswith(owner)
+    unreached = [name for name, got in wrong.items() if not got.any()]
+    if part := next(filter(None, (own_part(name, ours, theirs) for name in reversed(unreached))), ""):
+        inner = dict.fromkeys(
+            name[len(part) + 1 :].partition(".")[0] for name in unreached if name.startswith(f"{part}.")
         )
-        what = "the attention weights are" if list(parts) == ["query", "key"] else "something after that is"
-        raise CipherseqError(
-            f"{said} No gradient reaches {' or '.join(parts)} in {owner[:-1]}, so {what} detached. {MANUAL}"
-        )
+        is_attention = isinstance(theirs.get_submodule(part), GroupedQueryAttention) and len(inner) == 2
+        what = "the attention weights are" if is_attention else "that, or something after it, is"
+        raise CipherseqError(f"{said} No gradient reaches {' or '.join(inner)} in {part}, so {what} detached. {MANUAL}")
+    kinds = dict.fromkeys(
+        type(part).__name__ for name, part in ours.named_modules() if name and own_part(name, ours, theirs) == name
+    )
     raise CipherseqError(
-        f"{said} The last weight at which they differ is {wrong[-1][0]}, so a tensor after it may be detached. {MANUAL}"
+        f"{said} From the output backwards, they first differ at {list(wrong)[-1]}. "
+        f"A tensor in {' or '.join(kinds) or 'your part'}, after that weight, may be detached. {MANUAL}"
     )
 
 
@@ -175,7 +220,4 @@ def check_likeness(build_ours: Callable[[], Model], build_theirs: Callable[[], M
             with torch.no_grad():
                 ours(*inputs)  # a lazy layer makes its weights now
                 disturb(theirs)
-                for _, mine, built_in in matched_parameters(ours, theirs):
-                    mine.copy_(built_in)
-            check_outputs(ours, theirs, inputs, other)
-            check_gradients(ours, theirs, inputs, other)
+            check_gradients(ours, theirs, inputs, other, check_outputs(ours, theirs, inputs, other))

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 from cipherseq.config.components import foreign_targets
 from cipherseq.edits import PACKAGE, described, short_digest, spelt
 
-IMPORTED = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 HARMLESS_IMPORTS = sys.stdlib_module_names | {"torch", "numpy", "cipherseq"}
 # Code with one of these can reach a definition without naming it.
 REFLECTION = {"globals", "locals", "vars", "getattr", "getmembers", "eval", "exec", "modules", "metaclass"}
@@ -26,6 +25,7 @@ REFLECTION |= {"__dict__", "__globals__", "__subclasses__", "__init_subclass__"}
 class Statement(NamedTuple):
     defines: str | None  # the name, if defining it is all that the statement does
     mentions: set[str]
+    imports: list[str]  # top-level modules
     meaning: str
 
 
@@ -53,16 +53,22 @@ def one_by_one(body: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield node
 
 
+def imported_by(node: ast.stmt) -> list[str]:
+    modules = [one.name for inner in ast.walk(node) if isinstance(inner, ast.Import) for one in inner.names]
+    modules += [one.module or "" for one in ast.walk(node) if isinstance(one, ast.ImportFrom) and not one.level]
+    return [module.partition(".")[0] for module in modules]
+
+
 @cache
 def statements_in(source: bytes) -> list[Statement]:
     try:
         body = ast.parse(source).body
     except SyntaxError:  # Python names it, if the file is ever imported
-        return [Statement(None, set(), repr(source))]
-    spellings = ((defined_by(node), spelt(node)) for node in one_by_one(body))  # in ASCII, and so are their words
+        return [Statement(None, set(), [], repr(source))]
+    spellings = ((node, defined_by(node), spelt(node)) for node in one_by_one(body))  # in ASCII, as are their words
     return [
-        Statement(name if name and name.isascii() else None, {*re.findall(r"\w+", text)}, text)
-        for name, text in spellings
+        Statement(name if name and name.isascii() else None, {*re.findall(r"\w+", text)}, imported_by(node), text)
+        for node, name, text in spellings
         if text
     ]
 
@@ -89,7 +95,7 @@ def own_sources(config: dict[str, Any]) -> dict[str, list[bytes]]:
         name = waiting.pop()
         if name not in (*found, "cipherseq", "__main__", ""):
             found[name] = [file.read_bytes() for file in source_files(name)]
-            waiting += [other.decode() for source in found[name] for other in IMPORTED.findall(source)]
+            waiting += [other for source in found[name] for one in statements_in(source) for other in one.imports]
     return {name: sources for name, sources in sorted(found.items()) if sources}
 
 

@@ -6,6 +6,7 @@ import base64
 import hashlib
 import html
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +15,7 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING
 
+import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.streams import check_output
 from cipherseq.data.reader import name_of, read_lines
@@ -87,14 +89,14 @@ def main() -> None:
         files = [args.input, *([Path(reference)] if reference else [])]
         check_output(args.output, *files)
         line, reference, *_ = *(line_of(file, args.line or 1) for file in files), None
-    from cipherseq.config.labels import labels_of
-    from cipherseq.runs.loading import join, read_stored
+    else:
+        is_file = reference and os.path.isfile(reference)  # noqa: PTH113 (Path raises on a long text)
+        require(not is_file, f"Beside --text, --reference is the wanted text, but {reference} is a file. Use --input.")
+    from cipherseq.report.privacy import notes_without_keys
 
-    stored = list(map(read_stored, args.runs))
-    configs = [one.description.config for one in stored]
-    labels = labels_of(configs, tuned=True)  # the rate tells two runs apart only where nothing else does
-    labels = labels_of(configs) if labels[-1].endswith("(2)") else labels
-    models = {label: join([one], "cpu", args.trust_code) for label, one in zip(labels, stored, strict=True)}
+    names = notes_without_keys([run.resolve().name for run in args.runs])  # a sweep names a folder by its overrides
+    names = names if len({*names}) == len(names) else [f"{name} ({n})" for n, name in enumerate(names, start=1)]
+    models = {name: cipherseq.load(run, trust_code=args.trust_code) for name, run in zip(names, args.runs, strict=True)}
     written = page(models, line, reference, args.start)
     written.save(args.output)
     print(*written.notes, f"Open {args.output}", sep="\n")

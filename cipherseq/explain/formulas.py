@@ -19,7 +19,7 @@ FORMULAS = {
     "HashedNgrams": "the mean of the rows that the hashes of the last n bytes choose",
     "Positional": "x, unchanged. Nothing tells this stack where a token stands",
     "Sinusoidal": "x + [sin(p / base^(2i/D)), cos(p / base^(2i/D))] for position p. Attention must find p in this sum",
-    "RoPE": "x, unchanged. In every attention of this stack, feature pair i of Q and of K is turned by the angle "
+    "RoPE": "x, unchanged. In self- and cross-attention, feature pair i of Q and of K is turned by the angle "
     "p / base^(2i/d) for its own position p, so that Q·K depends on how far apart the two positions are",
     "ALiBi": "x, unchanged. Attention adds −slope × |distance| to its scores",
     "T5Bias": "x, unchanged. Attention adds a learned number for each head and bucket of distance to its scores",

@@ -36,7 +36,8 @@ class Run {
     this.outputs = own.stretches.flatMap((stretch) => stretch.positions.map((position) => ({ stretch, position })));
     this.choose(this.outputs[0]);
     const crossing = this.heads.filter(({ stage }) => stage.keys.startsWith("source") && !stage.axis.startsWith("source"));
-    const sharpness = (head) => sum(this.stretch.axes[head.stage.axis].map((_, row) => Math.max(...this.weights(head, row))));
+    const onBytes = (head, row) => this.weights(head, row).filter((_, key) => this.stretch.axes[head.stage.keys][key].label !== "•");
+    const sharpness = (head) => sum(this.stretch.axes[head.stage.axis].map((_, row) => Math.max(0, ...onBytes(head, row))));
     this.headName = this.heads.length ? largest(crossing.length ? crossing : this.heads, sharpness).name : null;
   }
 
@@ -255,7 +256,7 @@ function drawWeights(drawing, run, head, row, attributes) {
 function drawKeys(drawing, run, axis) {
   const keys = run.stretch.axes[axis], numberOf = (key) => run.nameOf(key).split(" ").at(-1);
   drawing.row("Byte no.", spaced(inSequence(keys.map((key) => ({ ...key, label: numberOf(key) })))), { ink: GREY });
-  drawing.row("Keys", inSequence(keys), { fill: striped });
+  drawing.row("It reads", inSequence(keys), { fill: striped });
 }
 
 function attentionView(run, drawing) {
@@ -361,7 +362,11 @@ function stagesView(run, drawing) {
 }
 
 const VIEWS = [
-  ["line", "The line", lineView, "BOS and EOS mark where a piece begins and ends. The curves show what the chosen head reads for the chosen output."],
+  ["line", "The line", lineView, "BOS and EOS mark where the model's input begins and ends. " + [
+    runs.some((run) => run.readsSource && run.heads.length) && "The curves show which source bytes the chosen head reads, if it reads any.",
+    runs.some((run) => run.errors === "Wanted") && "Under an error stands what was wanted: – is nothing, and + is what is missing before that byte.",
+    runs.some((run) => !run.readsSource) && "A language model reads BOS, any byte before the piece, BOS again, and then the text.",
+  ].filter(Boolean).join(" ")],
   ["map", "One head, for every output", mapView, "Each row is a query, named by what it helps to write, and its weights add up to 1. A diagonal means that the head goes by position."],
   ["attention", "Every head, for the chosen output", attentionView, "Darker is more weight. Choose a row to see that head above."],
   ["prediction", "What it predicts", predictionView, "Orange is the token that stands in the line. For the second table, the later layers hand on their input unchanged."],
@@ -411,14 +416,18 @@ function render() {
     draw(run, drawing);
     node.querySelector("svg").replaceWith(drawing.finish(`${title}, in ${run.name}`));
     // In units of the page's text, so that a view grows with it on a projector.
-    node.style.flex = `1 1 ${drawing.width / 17.5}rem`;
+    node.style.flex = `1 1 ${drawing.width / 21}rem`;
     node.style.maxWidth = `${drawing.width / 12}rem`;
     if (heads) heads.value = run.head.name;
   }
-  const { stretches, stretch, token, position, outputs, output, head } = leader, key = head && leader.strongest(head);
-  const where = stretches.length > 1 ? `Stretch ${stretches.indexOf(stretch) + 1} of ${stretches.length}. ` : "";
-  const said = `${leader.name}: ${token.label} at ${leader.nameOf({ ...token, side: "target" })} has a chance of ${percent(position.likeliest.own)}.`;
-  byId("status").textContent = where + said + (key ? ` The chosen head puts ${percent(key.weight)} on ${leader.nameOf(key)}.` : "");
+  byId("status").replaceChildren(...runs.map((run) => {
+    const { stretches, token, head } = run, key = head && run.strongest(head);
+    const where = stretches.length > 1 ? `, stretch ${stretches.indexOf(run.stretch) + 1} of ${stretches.length}` : "";
+    const said = `${token.label} at ${run.nameOf({ ...token, side: "target" })} has a chance of ${percent(run.position.likeliest.own)}.`;
+    const reading = !head ? "" : key ? ` ${head.name} puts ${percent(key.weight)} on ${run.nameOf(key)}.` : ` ${head.name} is in the encoder.`;
+    return element("div", {}, element("b", {}, `${run.name}${where}: `), said + reading);
+  }));
+  const { stretches, stretch, outputs, output } = leader;
   const ends = { back: output === outputs[0], next: output === outputs.at(-1), earlier: stretch === stretches[0], later: stretch === stretches.at(-1) };
   for (const [id, isAtEnd] of Object.entries(ends)) byId(id).disabled = isAtEnd;
 }
@@ -440,7 +449,7 @@ const MOVES = [
 for (const [move, back, on, ...buttons] of MOVES) {
   buttons.forEach((id, number) => byId(id).addEventListener("click", () => move(number ? 1 : -1)));
   document.addEventListener("keydown", (event) => {
-    const isOurs = [back, on].includes(event.key) && event.target.tagName !== "SELECT";
+    const isOurs = [back, on].includes(event.key);
     if (!isOurs || event.metaKey || event.ctrlKey !== event.altKey) return; // with both it is AltGr, which types [ on many keyboards
     event.preventDefault();
     move(event.key === on ? 1 : -1);

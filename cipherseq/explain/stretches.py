@@ -107,16 +107,12 @@ class Pass:
         written = [cell if isinstance(cell, int) else -1 for cell in cells[skipped:] if cell != "EOS"]
         distance = Hamming if self.predictor.protocol.aligned and len(written) == len(wanted) else Levenshtein
         found: dict[int, bytes] = {}
-        for edit in distance.opcodes(written, list(wanted)):
-            missing = wanted[edit.dest_start : edit.dest_end]
-            if edit.tag == "insert":  # it stands before this cell
-                found[min(skipped + edit.src_start, len(cells) - 1)] = b"+" + missing
-            elif edit.tag != "equal":
-                for n in range(edit.src_end - edit.src_start):
-                    found[skipped + edit.src_start + n] = (
-                        found.get(skipped + edit.src_start + n, b"") + missing[n : n + 1]
-                    )
-        return {cell: visibly(data) or "–" for cell, data in found.items()}
+        wrong = set()
+        for edit in distance.editops(written, list(wanted)):
+            cell = min(skipped + edit.src_pos, len(cells) - 1)
+            found[cell] = found.get(cell, b"") + wanted[edit.dest_pos : edit.dest_pos + (edit.tag != "delete")]
+            wrong |= {cell} if edit.tag != "insert" else set()
+        return {cell: "+" * (cell not in wrong) + (visibly(data) or "–") for cell, data in found.items()}
 
     def tokens_within(self, side: str, first: float, last: float) -> range:
         edges = self.edges[side]
@@ -276,17 +272,17 @@ def stretches_of(predictor: Predictor, pieces: list[Piece], start: int) -> Itera
 def about(predictor: Predictor, pieces: list[Piece]) -> Data:
     model, length = predictor.model, predictor.protocol.piece_length
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    schemes = dict.fromkeys(
-        plain_form(part).__name__ for name, part in model.named_modules() if name.endswith("positional")
-    )
     said = [f"{plain_form(model).__name__}, {parameters:,} parameters."]
-    said += [f"Positions: {', '.join(schemes).replace('Positional', 'none')}."] if schemes else []
+    if schemes := [part for name, part in model.named_modules() if name.endswith("positional")]:
+        kind, formula, _ = formula_of(schemes[-1], "", model, edits())
+        said.append(
+            f"Positions ({kind.replace('Positional', 'none')}): {formula.removeprefix('x, unchanged. ') or 'your own'}."
+        )
     if isinstance(model, LSTMSeq2Seq) and model.reverse_source:
         said.append("Its encoder reads the source backwards.")
     if isinstance(model, Transformer) and max(predictor.tokenizers.target.widths) > 1:
-        said.append(
-            f"A position counts {'characters' if model.target_advances.max() > 1 else 'tokens, and not bytes'}."
-        )
+        unit = "characters" if model.target_advances.max() > 1 else "tokens, so the two sides drift apart"
+        said.append(f"A position counts {unit}.")
     said += (
         [f"It reads the line in {len(pieces):,} pieces of up to {length} bytes, each by itself."]
         if len(pieces) > 1
@@ -309,7 +305,7 @@ def doubts_on(predictor: Predictor, line: str) -> Iterator[str]:
         return
     ((output,),) = predictor.decode(predictor.parse([line]), mark=True)
     if output.unreadable:
-        yield "doubts its own output for this line, so predict would mark some of it as unreadable"
+        yield "doubts its own output for this line, so the command predict would mark some of it as unreadable"
     if output.cut:
         yield "reached its limit of length before it wrote EOS"
     if predictor.tally.counts["long"]:

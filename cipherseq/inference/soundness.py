@@ -26,6 +26,11 @@ Comparisons = Iterator[tuple[Tensor, Tensor]]  # logits that should be equal
 Draw = Callable[[list[int]], Tensor]  # lengths -> padded rows of random ids
 
 
+def repeatability(model: Model, sources: Draw, targets: Draw) -> Comparisons:
+    source, target = sources([5]), targets([6])
+    yield model(source, target), model(source, target)
+
+
 def causality(model: Model, sources: Draw, targets: Draw) -> Comparisons:
     """Also while training, since a batch norm leaks only then. One seed gives both passes the same noise."""
     source, target = sources([STEPS]), targets([STEPS])
@@ -85,6 +90,7 @@ def terms(model: Model, sources: Draw, targets: Draw) -> Comparisons:
 
 
 PROPERTIES = {
+    repeatability: "Outside training, the same line gives other logits each time. Dropout must follow `self.training`.",
     causality: "A later target token changes an earlier logit, so the model can read the answer.",
     padding: "Padding, or another line of the batch, changes a line's logits.",
     terms: "Padding changes a term of the loss. Leave it out, by `place.shared.real`.",

@@ -60,7 +60,7 @@ def method(comparison: Comparison) -> str:
             "cover both seeds and test lines. As long as bad runs are rare, the chance that any of them misses is at "
             f"most {ERROR_RATE:.0%}. A verdict describes a typical run, with this corpus, size, optimiser and budget."
         )
-    metric = main_metric(comparison.ladders)
+    metric, tuning = main_metric(comparison.ladders), ", tuning" * comparison.study.design.tuned
     figure = (
         "the test loss in bits a character, over the base's"
         if metric == "bits_per_char"
@@ -68,7 +68,7 @@ def method(comparison: Comparison) -> str:
         "not clearly lower the loss, it is the ratio of losses"
     )
     return (
-        f"The deciding figure is {figure}. The intervals cover seeds, test lines, tuning and the slope of the curve. "
+        f"The deciding figure is {figure}. The intervals cover seeds, test lines{tuning} and the slope of the curve. "
         f"At most {ERROR_RATE:.0%} of studies hold any false verdict. A verdict describes a typical run, with this "
         "corpus, size and optimiser."
     )
@@ -81,9 +81,10 @@ def answer(comparison: Comparison) -> Iterator[Block]:
     yield tables.answer_table(comparison)
     if comparison.study and len(comparison.ladders[0]) > 1:
         yield Plot("answer", "Lower is better. The grey band is the margin.", interval_plot(comparison))
-        yield Plot("budgets", "Each point is a budget of its own, at its best rate.", loss_plot([comparison]))
+        yield Plot("budgets", "Each point is a budget of its own.", loss_plot([comparison]))
         steps = comparison.study.design.steps_of(0, comparison.study.design.shown)
-        yield Paragraph(f"The scores, costs and samples below describe the runs of {steps:,} steps near the best rate.")
+        near = " near the best rate" * comparison.study.design.tuned
+        yield Paragraph(f"The scores, costs and samples below describe the runs of {steps:,} steps{near}.")
     else:
         yield Plot("forest", "Each ratio and its interval. Lower is better.", interval_plot(comparison))
 
@@ -251,8 +252,9 @@ def warnings_on(comparison: Comparison) -> Iterator[str]:
     runs = [run for variant in variants for run in variant.runs]
     if len({(used.device, used.threads, used.ranks) for used in (run.metrics.hardware for run in runs)}) > 1:
         yield "These runs used different hardware, so their costs do not compare."
-    if len(variants) > 1 and not comparison.study:
-        yield "No learning rate was tuned here, and one rate can suit one config better. A study tunes them."
+    if len(variants) > 1 and not (comparison.study and comparison.study.design.tuned):
+        advice = "" if comparison.study else " A study tunes them."
+        yield f"No learning rate was tuned here, and one rate can suit one config better.{advice}"
     recipes = [variant.config.recipe for variant in variants]
     if (length := recipes[0].piece_length) and all(run.metrics.protocol.decodes for run in runs):
         yield f"A hint: if the key's length divides {length}, every piece starts at the same place in the key."

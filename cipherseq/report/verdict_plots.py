@@ -16,11 +16,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from cipherseq.report.comparisons import Comparison
 from cipherseq.report.figures import COLUMN, colour, column, legend_above, literal
 from cipherseq.study.design import Design
-from cipherseq.study.sentences import figure_text, main_metric, percent
+from cipherseq.study.sentences import SIGNS, figure_text, main_metric, percent
 from cipherseq.study.verdicts import Metric, Verdict
 
 WIDEST = 3  # an interval is cut off at this many times the outermost ratio
-SIGNS = {"under": "<", "over": ">"}
 LOSS = "Test bits a character"
 
 
@@ -200,10 +199,11 @@ def name_of(comparison: Comparison) -> str:
 
 def side_by_side(comparisons: Sequence[Comparison]) -> bool:
     """Whether they are studies of the same configs, which one table and one heat map can hold."""
-    configs = {tuple(variant.name for variant in comparison.variants) for comparison in comparisons}
+    names = {tuple(variant.name for variant in comparison.variants) for comparison in comparisons}
+    labels = {tuple(variant.label for variant in comparison.variants) for comparison in comparisons}
     named = {name_of(comparison) for comparison in comparisons if comparison.corpus}
     several = len(named) > 1 or any(comparison.across and comparison.on_test_sets for comparison in comparisons)
-    return all(comparison.study for comparison in comparisons) and len(configs) == 1 and several
+    return all(comparison.study for comparison in comparisons) and 1 in (len(names), len(labels)) and several
 
 
 def columns_of(comparison: Comparison) -> dict[str, Sequence[Verdict]]:

@@ -180,7 +180,7 @@ def digests_of_meaning(config: Record) -> dict[str, str]:
     texts = {name: b"\0".join(sources).replace(b"\r\n", b"\n") for name, sources in own_sources(config).items()}
     ours = {name: hashlib.sha256(text).hexdigest()[:8] for name, text in texts.items()}
     notebook = {name: digest for name, digest in config["code"].items() if name == "__main__"}
-    return code_digests(config) | notebook if ours | notebook == config["code"] else config["code"]
+    return code_digests(config) | notebook if (ours | notebook).items() >= config["code"].items() else config["code"]
 
 
 def recorded_ladders(study: Record, folder: Path) -> list[Record]:

@@ -21,6 +21,7 @@ from cipherseq.runs.folder import read_config
 from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, StudyRecord
 from cipherseq.study.planner import OPENING, Standing
+from cipherseq.terminal import say
 
 # They come first, so that the user's own overrides win.
 DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
@@ -175,6 +176,8 @@ def plan_study(request: Request, flags: Mapping[str, Any]) -> StudyRecord:
     configs = configs_of(request)
     rates_differ = any(training_differences(*pair) == [RATE] for pair in combinations(configs.values(), 2))
     tuned = flags.get("tuned", True) and not rates_differ and key_of(request.across or "") != RATE
+    if flags.get("tuned", True) and not tuned:
+        say("The rate is among the things compared, so no rate is tuned, and every config keeps its own.")
     return StudyRecord(
         configs=configs,
         fingerprint=common_fingerprint(configs),
@@ -206,7 +209,8 @@ def wanted_of(study: Study, standing: Standing, trial: Trial) -> tuple[str, bool
     is_shown = trial.budget == design.shown and 0 <= number < DECODED_SEEDS
     decoded = is_shown and planned.score_test == "all"
     # Whether the base has learnt the task at all, and if it has not, who has.
-    asks_floor = (trial.config, number) == (0, 0) or bool(standing.cells[0, trial.budget].unlearnt)
+    known = [score.unlearnt for own, score in standing.cells[0, trial.budget].sound if own.seed < trial.seed]
+    asks_floor = (trial.config, number) == (0, 0) or (any(known) and "" not in known)
     keeps = planned.keep_model and (decoded or (is_shown and number == 0))
     return "all" if decoded or asks_floor else "loss", keeps
 

@@ -47,12 +47,16 @@ class Curve:
         wanted = self.index + (1 if upwards else -1)
         return wanted if 0 <= wanted < len(self.budgets) else 2 * self.index - wanted
 
-    def falls(self, upwards: bool) -> bool:
-        """Whether more steps clearly lower the loss, between this budget and the one beside it."""
+    def slope(self, upwards: bool) -> tuple[float, float]:
+        """The least and the most by which the loss may fall for each log step, towards the budget beside this one."""
         shorter, longer = sorted((self.index, self.beside(upwards)))
         variance, t = error_of(ends := (self.points[shorter], self.points[longer]), ERROR_RATE)
-        least = FLAT * math.log(self.budgets[longer] / self.budgets[shorter])
-        return ends[0].loss - ends[1].loss - t * math.sqrt(variance) > least
+        fall, error = ends[0].loss - ends[1].loss, t * math.sqrt(variance)
+        width = math.log(self.budgets[longer] / self.budgets[shorter])
+        return (fall - error) / width, (fall + error) / width
+
+    def falls(self, upwards: bool) -> bool:
+        return self.slope(upwards)[0] > FLAT
 
     @property
     def reach(self) -> tuple[float, float]:

@@ -66,7 +66,7 @@ class Evidence:
 
     @property
     def rounds(self) -> int:
-        return min(len(cell.runs) for cell in self.both)
+        return min(cell.rounds for cell in self.both)
 
     @cached_property
     def pairs(self) -> list[Pair]:
@@ -111,12 +111,14 @@ class Evidence:
         """With `later` runs of some cells, it is a forecast."""
         ours, base = (self.point(place, later) for place in self.places)
         curve, theirs, gap = self.curve(self.config, later), self.curve(0, later), ours.loss - base.loss
+        metric, step, doubt = self.step
+        offset = math.log(self.design.steps[self.config] / self.design.steps[0]) + step
         if not (curve and theirs and curve.falls(gap > 0) and theirs.falls(False)):
             variance, t = error_of([ours, base], self.alpha)
             width = math.hypot(t * math.sqrt(variance), self.by_lines) + self.design.tuned * SLACK["loss"]
-            return Reading(gap - width, gap, gap + width)
-        metric, step, doubt = self.step
-        offset = math.log(self.design.steps[self.config] / self.design.steps[0]) + step
+            # A slope that is not clear may yet be there, and a dearer run would then owe its lower loss to its cost.
+            bought = offset * max([0, *(one.slope(gap > 0)[1] for one in (curve, theirs) if one)])
+            return Reading(gap - width + min(bought, 0), gap, gap + width + max(bought, 0))
         low, centre, high = (offset + move for move in curve.moves_to(base, self.alpha, self.by_lines))
         least, most = (offset + end for end in curve.reach)
         slack = self.design.tuned * SLACK["cost"] + doubt

@@ -43,6 +43,11 @@ class Cell:
     sound: Sequence[Run] = ()  # those that did not fail
     fit: Fit | None = None
     step_out: float = 0.0  # while the best rate is at an edge, the doublings from it to the next one to try
+    untuned: int = 0  # of its runs, all but one of those from a start without tuning
+
+    @property
+    def rounds(self) -> int:
+        return len(self.runs) - self.untuned
 
     @property
     def rate(self) -> float | None:
@@ -127,7 +132,9 @@ def fit_cell(runs: tuple[Run, ...], tuned: bool) -> Cell:
     wide = around(fitted(x, losses, low, span), WIDE)
     narrow = around(wide, NARROW)
     fit = narrow if narrow.freedom > 0.7 and MISFIT * narrow.noise < wide.noise else wide
-    return Cell(runs, sound, fit, step_out(math.log2(fit.rate), span, [math.log2(trial.rate) for trial, _ in runs]))
+    tried = [math.log2(trial.rate) for trial, _ in runs]
+    repeats = next((n for n, rate in enumerate(tried) if rate != tried[0]), len(tried))
+    return Cell(runs, sound, fit, step_out(math.log2(fit.rate), span, tried), repeats - 1)
 
 
 def step_out(best: float, span: tuple[float, float], tried: Sequence[float]) -> float:

@@ -22,11 +22,13 @@ from cipherseq.study.fits import fit_cell
 from cipherseq.study.planner import Standing, plan
 from cipherseq.study.scores import DIVERGED, Score
 from cipherseq.study.verdicts import Verdict
+from cipherseq.terminal import say
 from cipherseq.values import Checked
 
 NUMBER = r"\d+(\.\d+)?(e[-+]\d+)?"
 TRIAL_NAME = re.compile(rf"(?P<name>.*?)(,budget=(?P<budget>{NUMBER}))?,rate=(?P<rate>{NUMBER}),seed=(?P<seed>\d+)")
 SAME_COMMAND = "Run the command that began it, or choose another --output."
+EARLIER_VERDICTS = "earlier-verdicts.json"
 LENGTH = {"trainer.max_steps", "trainer.max_epochs"}
 
 
@@ -190,6 +192,9 @@ def open_study(record: StudyRecord, folder: Path, asked: Collection[str] = ()) -
         asks_anew = "cost" in asked or any(getattr(record, flag) != getattr(earlier, flag) for flag in asked)
         if has_ended and has_begun(folder) and not asks_anew and list(configs) == list(earlier.configs):
             record = earlier.changed(across=record.across)
+        elif verdicts:
+            records.write_record(folder / EARLIER_VERDICTS, {"comparisons": earlier.recorded})
+            say(f"This study is now judged in rounds. An earlier version's verdicts are in {folder / EARLIER_VERDICTS}")
     records.write_record(folder / records.STUDY, record.model_dump())
     return Study(folder, record)
 

@@ -44,9 +44,11 @@ class Progress:
 
     def collect(self, trial: Trial) -> bool:
         """Whether the trial has a score. One that diverged has."""
-        self.results[trial] = self.study.result(trial)
+        self.results[trial] = score = self.study.result(trial)
+        is_usable = not (score and self.study.design.tuned and score.validation is None)
+        require(is_usable, "The runs are not validated, so no rate can be tuned. Validate them, or add --no-tuning.")
         self.standing = self.study.standing(self.results)
-        return bool(self.results[trial])
+        return bool(score)
 
     def table(self) -> Table:
         metric = main_metric(self.standing.verdicts)

@@ -70,7 +70,7 @@ def still_needed(evidence: Evidence) -> tuple[list[Place], int]:
     at_floor = all(cell.unlearnt for cell in evidence.both)
     for place, cell in zip(evidence.places, evidence.both, strict=True):
         improving = min(cell.runs, key=held_out) is cell.runs[-1]
-        if cell.step_out and len(cell.runs) < MOST_ROUNDS and (improving or not at_floor):
+        if cell.step_out and cell.rounds < MOST_ROUNDS and (improving or not at_floor):
             return [place], 1
     if at_floor or not any(cell.fit for cell in evidence.both):
         return [], 0
@@ -82,7 +82,7 @@ def still_needed(evidence: Evidence) -> tuple[list[Place], int]:
         return [], 0
     if scarce := [place for place in evidence.places if len(cells[place].near) < FEWEST_NEAR]:
         return scarce, 1  # what looks like noise may be the misfit of a parabola to far rates
-    last = evidence.read({place: max(0, MOST_ROUNDS - len(cells[place].runs)) for place in evidence.leans_on})
+    last = evidence.read({place: max(0, MOST_ROUNDS - cells[place].rounds) for place in evidence.leans_on})
     may_narrow = last.width <= (1 + HOPE * (MOST_ROUNDS - rounds)) * goal_of(last, evidence.design.margin)
     if may_narrow or (not is_decided and evidence.outcome(last) != "unresolved"):
         more = rounds * (min(reading.width / max(goal, 1e-9), 2) ** 2 - 1)
@@ -102,14 +102,14 @@ def plan(design: Design, results: Results) -> Standing:
     needed, foreseen = set(), defaultdict[Place, int](int)
     for evidence in comparisons_of(design, cells, NOMINAL_ERROR_RATE):
         places, more = still_needed(evidence)
-        runs = {place: len(cells[place].runs) for place in places if len(cells[place].runs) < MOST_ROUNDS}
+        runs = {place: cells[place].rounds for place in places if cells[place].rounds < MOST_ROUNDS}
         for place in runs:
             if runs[place] == min(runs.values()):  # a config that joins later first catches up with the base
                 needed.add(place)
             foreseen[place] = max(foreseen[place], min(runs.values()) + more - runs[place])
         verdicts[evidence.config].append(evidence.verdict(more if runs else 0))
     # A new config shares the noise and the error rate, so nothing else goes on until it has had its first rounds.
-    needed = {place for place in needed if len(cells[place].runs) < FEWEST_ROUNDS} or needed
+    needed = {place for place in needed if cells[place].rounds < FEWEST_ROUNDS} or needed
 
     wanted = [trial for trial, score in results.items() if not score and counts(trial, None, design)]
     seeds: dict[Place, int] = {}

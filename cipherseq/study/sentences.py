@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from cipherseq.study.scores import FAR_OFF
 from cipherseq.study.verdicts import ERRATIC, ONLY_IT_LEARNS, ONLY_THE_BASE_LEARNS, Metric, Verdict, headline
 
+SIGNS = {"under": "<", "over": ">"}
+
 
 def listed(parts: Sequence[object]) -> str:
     *first, last = (f"{part:,}" if isinstance(part, int) else str(part) for part in parts)
@@ -55,7 +57,7 @@ def cells_in_brief(found: Verdict, metric: Metric) -> list[str]:
     unit = "" if found.metric == metric else f"{unit_of(found.metric)} "
     figure = f"{unit}{figure_text(found)} ({interval_text(found)})".removesuffix(" (no bounds)") if found.ratio else ""
     others = {"Steps": found.steps_ratio, "Time": found.time_ratio}
-    sign = {"under": "<", "over": ">"}.get(found.side, "")
+    sign = SIGNS.get(found.side, "")
     beside = [sign + ratio_text(ratio) if (ratio := others[name]) else "" for name in header_in_brief(metric)[3:-1]]
     is_running = found.steps and found.more_seeds and not found.decided
     return [
@@ -78,7 +80,9 @@ def claim(found: Verdict, base: str) -> str:
     if found.withheld or not ratio:
         return f"has no verdict{at}, because {found.withheld or 'its first runs have yet to finish'}"
     if found.seeds == 1:
-        return f"was not tested, because one seed says nothing about noise. It had {figure_text(found)} times the loss"
+        return (
+            f"was not tested, because one seed says nothing about noise. It had {figure_text(found)} times the {unit}"
+        )
     if found.on_cost and found.verdict == "better" and found.high:
         ends = f"{percent(found.high)} to {percent(found.low)}%" if found.low else f"at least {percent(found.high)}%"
         return f"saves {'over ' * found.bound}{percent(ratio)}% of the {unit}{at} ({ends})"
