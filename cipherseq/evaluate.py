@@ -141,7 +141,7 @@ def main() -> None:
     title = f"{len(found.corpus.test):,} lines of {found.corpus.name} ({found.corpus.fingerprint})"
     search = f"Beam {args.beam}" if args.beam > 1 else "Greedy" if found.signatures else "Teacher-forced"
     columns = {"Outputs" if args.outputs else search: found.scores} | unseen_column(found.unseen) | found.floor
-    show_table(title, ["", *columns], score_rows(columns, found.bleu_tokenizer))
+    show_table(title, ["", *columns], score_rows(columns, found.bleu_tokenizer, found.unsuited))
     if found.readings:
         show_readings(found.readings)
     for name, label in (("bleu_signature", "BLEU signature"), ("moses_bleu_signature", "Lower-cased and tokenised")):

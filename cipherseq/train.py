@@ -7,19 +7,21 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import hydra
 from hydra._internal.utils import get_args_parser
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from cipherseq.cli.exits import clean_exit, stopping_with
+from cipherseq.cli.exits import clean_exit, notify, stopping_with
 from cipherseq.cli.options import check_hydras_flags
 from cipherseq.config import config_folder
-from cipherseq.config.compose import config_from, hydra_errors, typed, with_choices
+from cipherseq.config.compose import compose_quoted, composed_again, hydra_errors, with_choices
 from cipherseq.config.overrides import quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import NOTHING_IS_LOST
@@ -27,6 +29,7 @@ from cipherseq.imports import without_collecting
 from cipherseq.jobs.sweep import Sweep
 from cipherseq.runs import records
 from cipherseq.runs.checks import check_config, check_new_run
+from cipherseq.runs.recipes import config_for_its_data
 
 __all__ = ["run"]
 
@@ -35,7 +38,8 @@ def run(overrides: Sequence[str], folder: str | PathLike[str], config_dir: str |
     """Train with these command-line overrides, and return the folder. The same call again goes on, or just returns."""
     from cipherseq.training.run import train  # torch is slow to import
 
-    config, folder = config_from(overrides, config_dir), Path(folder).expanduser()
+    compose = partial(compose_quoted, config_dir=Path(config_dir) if config_dir else None)
+    config, folder = config_for_its_data(compose, quote_literals(overrides)), Path(folder).expanduser()
     check_new_run(config)
     train(config, folder, fresh=not records.holds_run(folder))
     return folder
@@ -54,11 +58,11 @@ def train_in_this_process(config: Config, folder: Path, fresh: bool) -> None:
         train(config, folder, fresh)
 
 
-def start(composed: DictConfig, overrides: Sequence[str], folder: Path) -> None:
+def start(composed: DictConfig, settings: HydraConf, folder: Path) -> None:
     if folder != Path():
         with suppress(OSError):  # Hydra made it. Neither a refused config nor another node should leave it
             folder.rmdir()
-    config = typed(Config, composed, overrides)
+    config = config_for_its_data(partial(composed_again, settings), settings.overrides.task, composed=composed)
     check_new_run(config)
     requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"  # SLURM then repeats the command as it was
     train_in_this_process(config, folder, fresh=not (requeued and records.holds_run(folder)))
@@ -89,7 +93,7 @@ def compose_and_train() -> None:
             if settings.mode == RunMode.MULTIRUN:
                 sweep.add(composed, settings, folder)
             else:
-                start(composed, settings.overrides.task, folder)
+                start(composed, settings, folder)
 
     with hydra_errors():
         hydra.main(config_folder(), "config", version_base="1.3")(launch)()
@@ -100,8 +104,12 @@ def compose_and_train() -> None:
 def overrides_first(arguments: Sequence[str]) -> list[str]:
     """Hydra takes only one unbroken run of overrides."""
     parsed = get_args_parser().parse_intermixed_args(arguments)
-    resolve = ["--resolve"] if parsed.cfg == "job" and not parsed.resolve else []  # or it would not show the sizes
-    return [*parsed.overrides, *(argument for argument in arguments if argument not in parsed.overrides), *resolve]
+    overrides, flags = parsed.overrides, [argument for argument in arguments if argument not in parsed.overrides]
+    if parsed.cfg == "job" and not parsed.multirun:  # or it would show neither the chosen recipe nor the sizes
+        compose = partial(compose_quoted, config_dir=parsed.config_dir and Path(parsed.config_dir))
+        typed = quote_literals([one for one in overrides if not one.startswith("hydra")])
+        overrides = [*overrides, *config_for_its_data(compose, typed, notify).overrides[len(typed) :]]
+    return [*overrides, *flags, *["--resolve"] * (parsed.cfg == "job" and not parsed.resolve)]
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ defaults:
   - trainer: cpu
   - logger: csv
   - callbacks: default
-  - recipe: local
+  - recipe: auto
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -25,6 +25,7 @@ from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.decoder import Decoder
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import LSTMSeq2Seq
+from cipherseq.models.transducer import Transducer
 from cipherseq.models.transformer import Transformer
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
 from cipherseq.nn.delta import GatedDeltaRule
@@ -147,11 +148,20 @@ ARCHITECTURES = {
     "lstm": partial(LSTMSeq2Seq, width=8, cells=12, layers=2, init_range=0.6),
     "lstm-attends": partial(LSTMSeq2Seq, width=8, cells=12, layers=1, init_range=0.6, attends=True, bidirectional=True),
     "lstm-gru": partial(LSTMSeq2Seq, width=8, cells=12, layers=2, init_range=0.4, cell="gru", attends=True),
+    "transducer": partial(Transducer, width=8, layers=2, dropout=0.0),
     "lstm-rnn": partial(LSTMSeq2Seq, width=8, cells=12, layers=1, init_range=0.3, cell="rnn", reverse_source=False),
 }
 MODELS = [*ARCHITECTURES, "ensemble"]
 # Between them these have every model and most parts. `make test-slow` has the others.
-QUICK_MODELS = ("transformer", "transformer-t5", "decoder-hybrid", "blt-entropy", "blt-alibi", "lstm-attends")
+QUICK_MODELS = (
+    "transformer",
+    "transformer-t5",
+    "decoder-hybrid",
+    "blt-entropy",
+    "blt-alibi",
+    "lstm-attends",
+    "transducer",
+)
 
 
 def random_rows(lengths, seed=0, vocabulary=VOCABULARY):
@@ -171,7 +181,7 @@ def tiny_model(name, vocabulary=VOCABULARY, seed=0, fused=True):
     torch.manual_seed(seed)
     widths = [1] * SPECIALS + [1 + token % 3 for token in range(SPECIALS, vocabulary)]  # uneven, like BPE
     kind, settings = ARCHITECTURES[name].func, ARCHITECTURES[name].keywords
-    model = kind(widths, widths, **(settings if kind is LSTMSeq2Seq else with_parts(USUAL | settings)))
+    model = kind(widths, widths, **(settings if kind in (LSTMSeq2Seq, Transducer) else with_parts(USUAL | settings)))
     model.fit(random_rows([40] * 8, 1, vocabulary), random_rows([40] * 8, 2, vocabulary))
     with torch.no_grad():  # weights that start at zero or one would hide mistakes
         for parameter in model.parameters():

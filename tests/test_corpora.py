@@ -23,7 +23,7 @@ from cipherseq.data.crops import CropSampler
 from cipherseq.data.files import files
 from cipherseq.data.samplers import EpochSampler, Example, padded_length
 from cipherseq.markers import BOS
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.folder import read_config
 from cipherseq.tokenizers.pair import TokenizerPair
 

@@ -52,6 +52,7 @@ def test_a_trace_holds_what_the_model_computes_and_leaves_it_as_it_was(name, fus
         assert trace[stage.name].shape[1] == len(trace.axes[stage.axis]), stage.name
     attentions = [name for name, part in model.named_modules() if isinstance(part, ScaledDotProduct)]
     over_lines = [name for name in attentions if "patch_attentions" not in name and "pool" not in name]
+    over_lines += ["cross_attention.product"] * (name == "transducer")  # which has weights, and no product
     assert {f"{stage.name}.product" for stage in trace.stages if stage.keys} == {*over_lines}
 
 

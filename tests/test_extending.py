@@ -23,7 +23,8 @@ from cipherseq.nn.feedforward import GELU
 from cipherseq.nn.losses import add_loss, collected_losses
 from cipherseq.nn.stack import Stack
 from cipherseq.runs import migrations, records
-from cipherseq.runs.build import build_corpus, build_model
+from cipherseq.runs.build import build_model
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.folder import read_metrics
 from cipherseq.tokenizers.pair import TokenizerPair
 from cipherseq.train import run

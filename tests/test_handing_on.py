@@ -31,7 +31,7 @@ def trained(tmp_path_factory):
 def test_bleu_is_named_after_any_tokenizer_but_the_usual(tokenizer, corpus, tmp_path, command, capsys, monkeypatch):
     drawn = []
 
-    def to_image(figure, form="png"):
+    def to_image(figure, form="png", dpi=None):
         drawn.extend(text for axis in figure.axes for text in (axis.get_title(), axis.get_ylabel()))
         return b""
 

@@ -17,7 +17,7 @@ from cipherseq.data.tasks import commonest_unused_value
 from cipherseq.inference.inspection import attention_map
 from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.metrics.ngrams import NgramModel, ngram_floor
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.search.sampling import draw
 from cipherseq.training.datamodule import BatchStream
 from cipherseq.training.setup import build

@@ -17,7 +17,7 @@ from cipherseq.metrics.text import score_text, unscorable
 from cipherseq.metrics.words import bleu_tokenizer_for, words
 from cipherseq.report.comparisons import findings_in
 from cipherseq.runs import records
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.folder import read_metrics
 from cipherseq.runs.loading import read_stored
 from cipherseq.tasks.pairs import length_limits
@@ -78,7 +78,7 @@ def test_training_goes_on_while_bleu_cannot_move_and_the_loss_falls(tmp_path, ca
     metrics = read_metrics(run([*data_of(tmp_path, lines, lines), *TRANSLATION, *settings], tmp_path / "run"))
     printed = capsys.readouterr().out
     assert metrics.steps == metrics.validation["step"] == 12
-    assert "too few words for BLEU" in printed and "val/loss chooses" in printed
+    assert "BLEU" not in printed and "val/loss chooses" in printed
     assert unscorable(["a", "b"], "13a") == ["bleu", "rouge2"] and not unscorable(["a", "a b c d"], "13a")
 
 

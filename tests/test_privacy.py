@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import socket
 import tomllib
 from pathlib import Path
@@ -97,7 +98,7 @@ def test_the_export_of_a_public_corpus_scores_itself_and_names_no_path(tmp_path,
     folder = run(["data=brown", f"data.path={brown}", *SHORT], tmp_path / "run")
     exported = export.run(folder, tmp_path / "out")
     assert str(tmp_path).encode() not in bytes_in(exported)
-    brown.rename(Path(os.environ["CIPHERSEQ_CACHE"]))
+    shutil.move(brown / "ca01", os.environ["CIPHERSEQ_CACHE"])
     assert evaluate.run(exported)["loss"] == pytest.approx(
         json.loads((folder / "metrics.json").read_text())["test"]["loss"]
     )

@@ -16,7 +16,7 @@ from cipherseq.config.components import OWN_TARGETS, targets_in
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.runs import find_runs
 from cipherseq.runs import migrations, records
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.folder import read_config, read_metrics
 from cipherseq.runs.loading import load_checkpoint
 from cipherseq.study.folder import Study, check_no_other_study
@@ -55,7 +55,8 @@ def test_what_format_2_recorded_is_not_rewritten_as_format_1s_is():
 
 def test_the_stored_runs_use_every_class_that_a_config_can_name():
     configs = [read_config(path.parent) for release in RELEASES for path in release.glob("*/config.yaml")]
-    assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
+    unreleased = {"cipherseq.models.transducer.Transducer", "cipherseq.training.objectives.r_drop"}
+    assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS - unreleased
 
 
 @stored(

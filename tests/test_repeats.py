@@ -12,7 +12,7 @@ from helpers import QUIET, TINY, made_up_lines, write_corpus, write_lines
 from cipherseq import CipherseqError, evaluate, export, report
 from cipherseq.config.compose import config_from
 from cipherseq.data import files, store
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.loading import corpus_of, read_stored
 from cipherseq.train import run
 

@@ -19,7 +19,7 @@ from cipherseq.config.compose import config_from
 from cipherseq.data.files import files
 from cipherseq.data.tables import Layout, read_table
 from cipherseq.runs import migrations
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 
 PAIRS = [(f"I have {n} cats.", f"J'ai {n} chats.") for n in range(12)]
 PAIRS += [('"Stop," he said; twice.', "« Arrête », dit-il."), ('A 5" nail.', '"Un clou."')]

@@ -13,7 +13,7 @@ from cipherseq.data.tasks import commonest_value, shuffled
 from cipherseq.report.comparisons import findings_in
 from cipherseq.report.runs import Variant
 from cipherseq.report.verdict_plots import heat_map
-from cipherseq.runs.build import build_corpus
+from cipherseq.runs.corpora import build_corpus
 
 SMALL = ["recipe=synthetic", "data.lines=300", "data.validation_size=10", "data.test_size=20"]
 ANSWERS = {
@@ -69,7 +69,7 @@ def test_the_floors_know_the_symbols_and_not_their_places():
         ("data=copy data.lines=1000000000", "limited to"),
         ("data=copy data.longer=[1]", "factors of 2"),
         ("data=recall data.shortest=2", "3 keys or more"),
-        ("data=recall recipe=local", "recipe=synthetic"),
+        ("data=recall recipe=local", "recipe=strings"),
         ("data=copy data.task._target_=test_tasks.one_side", "two strings"),
         ("data=copy data.task._target_=cipherseq.data.tasks.shuffled", "two arguments"),
         ("data=copy data.floor._target_=builtins.len", "must return a string"),

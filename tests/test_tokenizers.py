@@ -20,7 +20,7 @@ LINES = st.lists(
 )
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "decomposed"])  # which only reads sources
 @given(lines=LINES)
 @example(lines=[line.encode() for line in AWKWARD])
 def test_lines_survive_a_round_trip_and_a_save_and_load(kind, lines):
@@ -30,7 +30,7 @@ def test_lines_survive_a_round_trip_and_a_save_and_load(kind, lines):
         ids = fitted.target.encode(line)
         assert loaded.source.encode(line) == ids and all(token >= SPECIALS for token in ids)
         assert loaded.target.decode(ids) == line
-        if kind != "words":
+        if kind not in ("words", "characters"):
             assert sum(loaded.target.widths[token] for token in ids) == len(line)
 
 

@@ -16,7 +16,7 @@ from cipherseq.data.builtin import builtin_paragraphs
 from cipherseq.data.messages import parse_message
 from cipherseq.inference.predictor import Predictor
 from cipherseq.runs.loading import read_stored, to_predictor
-from cipherseq.tasks.protocol import Output
+from cipherseq.search.hypothesis import Hypothesis
 from cipherseq.train import run
 from cipherseq.training.setup import build
 
@@ -40,9 +40,9 @@ def reading(monkeypatch):
 
     def use(read, log_probability=0.0):
         def search(self, pieces, *rest):
-            return [[Output(read(piece), log_probability)] for piece in pieces]
+            return [[Hypothesis(self.tokenizers.target.encode(read(one)), log_probability, False)] for one in pieces]
 
-        monkeypatch.setattr(Predictor, "_search", search)
+        monkeypatch.setattr(Predictor, "search", search)
 
     return use
 

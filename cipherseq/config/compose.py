@@ -22,7 +22,7 @@ from cipherseq.config import config_folder
 from cipherseq.config.code import code_digests
 from cipherseq.config.overrides import DATA_PATHS, choices_of, job_name, key_of, quote_literals, quoted
 from cipherseq.config.schema import Config
-from cipherseq.config.size import by_family, check_size, drop_shapes, shape, sized
+from cipherseq.config.size import by_corpus, by_family, check_size, drop_shapes, shape, sized
 from cipherseq.config.unread import unread_warnings
 from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError, require
@@ -31,10 +31,10 @@ from cipherseq.values import Checked
 OmegaConf.register_new_resolver("job_name", job_name, replace=True)
 OmegaConf.register_new_resolver("if", lambda condition, then, other: then if condition else other, replace=True)
 OmegaConf.register_new_resolver("subwords", lambda kind, size: kind != "bytes" and bool(size), replace=True)
-for resolver in (sized, shape, by_family):
+for resolver in (sized, shape, by_family, by_corpus):
     OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
-NAMED_GROUPS = ("experiment", "model", "tokenizer", "recipe/")
+NAMED_GROUPS = ("experiment", "model", "tokenizer", "recipe")
 
 
 def absolute(path: object) -> str:
@@ -109,6 +109,14 @@ def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, nam
         return with_choices(composed, settings) if name == "config" else composed
 
 
+def composed_again(settings: HydraConf, overrides: Sequence[str]) -> DictConfig:
+    """Within a job of Hydra's, which knows where the user's configs are."""
+    search = [one for one in settings.overrides.hydra if key_of(one) == "hydra.searchpath"]
+    composed = hydra.compose("config", [*search, *overrides], return_hydra_config=True)
+    with open_dict(composed):
+        return with_choices(composed, composed.pop("hydra"))
+
+
 def launcher_settings(overrides: Sequence[str], config_dir: Path | None) -> dict[str, Any]:
     with hydra_over(config_dir) as search:
         composed = hydra.compose("config", [*search, "hydra.job.name=study", *overrides], return_hydra_config=True)
@@ -152,6 +160,6 @@ def typed(schema: type[Schema], composed: DictConfig, overrides: Sequence[str], 
 
 
 def config_from(overrides: Sequence[str], config_dir: str | PathLike[str] | None = None) -> Config:
-    require(not isinstance(overrides, str), 'Give the overrides as a list, as in ["model=blt", "seed=2"].')
+    """With no look at the data, so `recipe=auto` is `local`."""
     overrides = quote_literals(overrides)
     return typed(Config, compose_quoted(overrides, Path(config_dir) if config_dir else None), overrides)

@@ -73,6 +73,7 @@ def quoted_columns(value: str) -> str:
 
 def quote_literals(arguments: Sequence[str]) -> list[str]:
     """Quote paths and keys. Hydra's grammar rejects accents and brackets, and reads the key 007 as 7."""
+    require(not isinstance(arguments, str), 'Give the overrides as a list, as in ["model=blt", "seed=2"].')
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
 
     def rewrite(argument: str) -> str:

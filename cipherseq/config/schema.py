@@ -157,7 +157,7 @@ class ScheduleSettings(Component, total=False):
 class TokenizerSettings(Checked):
     """With a `_target_`, it names a class of the user's own, whose `fit` gets any further keys."""
 
-    kind: Annotated[Literal["bytes", "bpe", "words", "own"], must_be("bytes, bpe or words")]
+    kind: Annotated[Literal["bytes", "bpe", "characters", "words", "own"], must_be("bytes, bpe, characters or words")]
     source_size: CountOrNull = None
     source_unit: Annotated[Literal["byte", "bit"] | None, must_be("byte or bit")] = "byte"
     target_size: CountOrNull = None

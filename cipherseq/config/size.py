@@ -5,7 +5,7 @@ and a plain value, from a file or the command line, takes their place.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cipherseq.errors import require
@@ -22,11 +22,16 @@ FACTORS: dict[str, Sequence[float]] = (
 SHAPED = {key for key, factors in FACTORS.items() if factors is WIDER or key.endswith("layers")}
 SHAPED |= {"convolution", "dropout", "attention_dropout", "window", "position_unit", "tie_embeddings", "pooling"}
 SHAPED |= {"blind_start", "bits", "key_lengths", "init_range"}
+UNCOUNTED = 1_000_000  # characters, for a corpus in a pipe
 
 
 def sized(value: Any, *, _node_: Any, _root_: Any) -> Any:
-    """`value` is that of size 1, and the key says how it grows."""
+    """`value` is that of size 1, and the key says how it grows. A table by size can make exceptions to that."""
     size, factors = _root_.size, FACTORS.get(_node_._key())
+    if isinstance(value, Mapping):
+        if size in value:
+            return value[size]
+        value = value[1]
     if size == 1 or not (value and factors):
         return value
     return math.ceil(value * factors[size]) if isinstance(value, int) else float(f"{value * factors[size]:.3g}")
@@ -45,9 +50,17 @@ def by_family(otherwise: Any, values: dict[str | None, Any], *, _root_: Any) -> 
     return values.get(family_of(_root_), otherwise)
 
 
+def by_corpus(values: dict[int, Any], *, _root_: Any) -> Any:
+    """The value under the largest number of characters that the corpus reaches."""
+    characters = _root_.shapes.characters
+    return values[max(least for least in values if least <= (UNCOUNTED if characters is None else characters))]
+
+
 def check_size(composed: Any) -> None:
     size = composed.get("size", 1)
     require(type(size) is int and 0 <= size < len(WIDER), f"size must be 0, 1, 2 or 3, not {size!r}.")
+    characters = composed.get("shapes", {}).get("characters") or 0
+    require(type(characters) is int and characters >= 0, f"shapes.characters must be a count, not {characters!r}.")
     require(
         size == 1 or not composed.get("shapes", {}).get("one_size"),
         "This recipe is a published setting, and has only one size.",

@@ -20,6 +20,7 @@ from cipherseq.errors import CipherseqError, require
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
 SAMPLE_LINES, FIRST_ROWS = 1_000, 10  # a title may stand above the header
+MANY_ROWS = 20
 QUOTATION = re.compile('"[^"]*"')
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
 NAMES = """source target src tgt trg input output cipher ciphertext plain plaintext text sentence translation original
@@ -223,6 +224,11 @@ def could_be_a_name(cell: str) -> bool:
     return is_usual_name(cell) or bool(re.fullmatch(r"[^\W\d]([\w-]{1,23}( [\w()-]{2,24})?)?", cell.strip()))
 
 
+def is_figure(cell: str) -> bool:
+    """Such as a date or an amount. A word above a whole column of them is its heading."""
+    return bool(re.match(r"\W*\d", cell))
+
+
 def mentions_a_name(cell: str) -> bool:
     """As in "Source text (EN)". A sentence may name a language too, but it ends in a mark."""
     words = {word for word in re.findall(r"[^\W\d_]+", folded(cell)) if len(word) > 2}
@@ -251,6 +257,9 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
     if layout.columns is None and is_named and all(map(could_be_a_name, pairs[first])):
         return first
     alike = [list(map(could_be_a_name, column)) for column in zip(*pairs[first:], strict=True)]
+    below = list(zip(*pairs[first + 1 :], strict=True)) if len(pairs) > MANY_ROWS else []
+    if all(column[0] for column in alike) and any(all(map(is_figure, column)) for column in below):
+        return first
     unlike_the_rest = any(sum(column) - 1 < len(column) / 5 for column in alike)
     stands_out = all(column[0] for column in alike) and (unlike_the_rest or any(map(is_usual_name, pairs[first])))
     doubts = [first] if stands_out or all(map(mentions_a_name, pairs[first])) else []

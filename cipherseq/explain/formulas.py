@@ -28,6 +28,9 @@ FORMULAS = {
     "MultiHeadAttention": ATTENTION,
     "GroupedQueryAttention": f"{ATTENTION}. Several heads of Q share each head of K and V",
     "SourceAttention": "tanh(W [h, softmax(h Kᵀ / √d) S]), where S holds the encoder's states",
+    "HardAttention": "log Σⱼ place(j) P(y | j), a sum over the source's places. place(j) follows from where the last "
+    "token was written from, a learned chance of each move, and softmax(h Kᵀ / √d)",
+    "BidirectionalLSTM": "an LSTM from the left plus an LSTM from the right",
     "GELU": "gelu(x W₁ + b₁) W₂ + b₂",
     "ReLU": "max(0, x W₁ + b₁) W₂ + b₂",
     "SwiGLU": "(swish(x W) ⊙ x V) W₂",

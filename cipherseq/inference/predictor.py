@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 
@@ -30,6 +31,11 @@ from cipherseq.tokenizers.pair import TokenizerPair
 # Batches are sized by tokens, so memory stays level whatever the line length.
 FORCED_TOKENS = 8_192
 GREEDY = Search()
+
+
+class Candidate(NamedTuple):
+    text: str
+    log_probability: float  # of the whole output, in nats
 
 
 @dataclass
@@ -67,21 +73,43 @@ class Predictor:
 
         What a model of a cipher knows that it cannot read comes back as U+FFFD, unless it is told to `guess`.
         """
-        require(not isinstance(lines, str | bytes), "predict takes a list of lines. Write predict([line]).")
+        found = self._found(
+            lines, Search(beam, 1, length_penalty, None, stepwise, max_length), source_format, whole, guess
+        )
+        return [best.text for (best,) in found]
+
+    def candidates(
+        self,
+        lines: Iterable[str],
+        n_best: int = 1,
+        beam: int | None = None,
+        length_penalty: float = LENGTH_PENALTY,
+        source_format: str = "auto",
+        stepwise: bool = False,
+        max_length: int | None = None,
+        whole: bool = False,
+        guess: bool = False,
+    ) -> list[list[Candidate]]:
+        """For each line, its `n_best` outputs as `predict` ranks them. The beam defaults to that number."""
+        search = Search(n_best if beam is None else beam, n_best, length_penalty, None, stepwise, max_length)
+        found = self._found(lines, search, source_format, whole, guess)
+        return [[Candidate(one.text, one.log_probability) for one in outputs] for outputs in found]
+
+    def _found(self, lines: Iterable[str], search: Search, form: str, whole: bool, guess: bool) -> list[list[Output]]:
+        require(not isinstance(lines, str | bytes), "A model takes a list of lines. Write [line].")
         lines = list(lines)
         require(
-            all(isinstance(line, str) for line in lines), "predict takes lines of text. Write bytes as hex or bits."
+            all(isinstance(line, str) for line in lines), "A model takes lines of text. Write bytes as hex or bits."
         )
         reader = replace(self.whole() if whole else self, tally=Tally())
-        sources = self.parse(lines, source_format)
-        found = reader.decode(sources, Search(beam, 1, length_penalty, None, stepwise, max_length), mark=not guess)
+        found = reader.decode(self.parse(lines, form), search, mark=not guess)
         self.tally.extend(reader.tally)
         notices = reader.notices()
-        if marked := sum(bool(best.unreadable) for (best,) in found):
+        if marked := sum(bool(best.unreadable) for best, *_ in found):
             notices.append(counted(marked, MARKED, option="guess=True"))
         for notice in notices:
-            warnings.warn(notice, CipherseqWarning, stacklevel=2)
-        return [best.text for (best,) in found]
+            warnings.warn(notice, CipherseqWarning, stacklevel=3)
+        return found
 
     def generate(self, prompt: str = "", length: int = 300, temperature: float = 1.0, seed: int = 1) -> str:
         """The `length` characters that a language model writes after the prompt."""

@@ -9,6 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.errors import require
@@ -20,8 +21,10 @@ from cipherseq.models.decoder import Decoder
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.tagger import Tagger
+from cipherseq.models.transducer import Transducer
 from cipherseq.nn.attention import ScaledDotProduct, attention_weights, repeat_heads
 from cipherseq.nn.blocks import Block
+from cipherseq.nn.hard_attention import HardAttention
 from cipherseq.nn.recurrent import DeepRNN
 from cipherseq.nn.stack import Stack
 from cipherseq.protocol import pad_rows
@@ -134,6 +137,8 @@ class Recorder:
                 stack.enter_context(wrapped(part, "run_layer", partial(self.recurrent_layer, name, part)))
                 continue
             stack.enter_context(wrapped(part, "forward", partial(self.stage, name, part)))
+            if isinstance(part, HardAttention):
+                stack.enter_context(wrapped(part, "follow", self.places))
             if isinstance(product := getattr(part, "product", None), ScaledDotProduct):
                 stack.enter_context(wrapped(product, "forward", self.product))
         for name, part in self.model.named_modules():
@@ -161,6 +166,11 @@ class Recorder:
         if torch.allclose(weights @ repeat_heads(v, q.shape[1]), mixed, atol=1e-3 * float(v.abs().max())):
             self.attended["weights"] = weights.cpu()  # or else the formula is another, and these were not its weights
         return mixed
+
+    def places(self, follow: Callable[..., Tensor], match: Tensor, moves: Tensor, totals: Tensor, *rest: Any) -> Tensor:
+        shares = follow(match, moves, totals, *rest)
+        self.attended = {"weights": F.normalize(shares * totals, p=1, dim=2, eps=1e-30).unsqueeze(1).cpu()}
+        return shares
 
     def recurrent_layer(self, name: str, rnn: DeepRNN, run: Callable[..., Any], layer: nn.Module, *rest: Any) -> Any:
         name = f"{name}.layers.{list(rnn.layers).index(layer)}"
@@ -193,7 +203,7 @@ def predictions_by_layer(model: Model, source: Tensor, target_in: Tensor) -> Ite
         with ExitStack() as stack:
             for name, part in blocks:
                 stack.enter_context(wrapped(part, "forward", partial(block, name, depth)))
-            if isinstance(model, LSTMSeq2Seq):
+            if isinstance(model, LSTMSeq2Seq | Transducer):
                 stack.enter_context(wrapped(model.decoder, "run_layer", partial(recurrent, depth)))
             logits = model(source, target_in)
         if called:

@@ -2,8 +2,10 @@
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,13 +13,14 @@ from hydra.conf import HydraConf
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from cipherseq.config.compose import typed
+from cipherseq.config.compose import composed_again
 from cipherseq.config.overrides import SHORT_NAME, job_digest, job_name, short_job_name
 from cipherseq.config.schema import Config
 from cipherseq.errors import CipherseqError, require
 from cipherseq.jobs.runner import Job, Launcher, Runner
 from cipherseq.runs import migrations, records
 from cipherseq.runs.checks import check_new_run
+from cipherseq.runs.recipes import config_for_its_data
 from cipherseq.terminal import say
 
 
@@ -42,7 +45,7 @@ class HandOver(Callback):
 def is_done(job: Job) -> bool:
     if not records.is_finished(job.folder):
         return False
-    from cipherseq.runs.build import has_finished_as  # slow to import
+    from cipherseq.runs.corpora import has_finished_as
 
     return has_finished_as(job.config, job.folder)
 
@@ -65,11 +68,13 @@ class Sweep:
     jobs: list[Job] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     hydra: HydraConf | None = None
+    say_once: Callable[[str], None] = field(default_factory=lambda: cache(say))
 
     def add(self, composed: DictConfig, hydra: HydraConf, folder: Path) -> None:
         self.hydra, overrides = hydra, list(hydra.overrides.task)
         try:
-            self.composed.append((overrides, folder, typed(Config, composed, overrides)))
+            config = config_for_its_data(partial(composed_again, hydra), overrides, self.say_once, composed)
+            self.composed.append((overrides, folder, config))
         except CipherseqError as error:
             self.composed.append((overrides, folder, error))
 

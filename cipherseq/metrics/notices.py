@@ -14,6 +14,8 @@ MESSAGES = {
     "wrong_length": "{outputs} {end} early or late: this model was trained on targets as long as their sources.",
     "unfamiliar": "{lines} {are} unlike anything that this model was trained on, so the output cannot be trusted. "
     "The cause may be another key, or characters that training did not have, such as digits or punctuation.",
+    "unlikely": "{outputs} {are} far less likely than those on validation, and may be wrong. The source may be of a "
+    "kind that training did not have.",
     "unkeyed": "{outputs} {are} not the source under one key of a length seen in training, so there are errors. "
     "The model was unsure of the key, or the key is longer.",
     "garbled": "{outputs} {hold} characters that the training text did not, and may be wrong. The key may be longer "

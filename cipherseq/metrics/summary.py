@@ -15,17 +15,23 @@ class Diagnostics(TypedDict):
     shuffled_source_loss: NotRequired[float]
     wrong_length_outputs: NotRequired[int]
     unscorable: NotRequired[list[str]]  # the metrics that would be 0 even for perfect output
+    behind_copying: NotRequired[list[str]]  # the metrics on which the source itself scores better
     unaligned: NotRequired[bool]  # the recipe cuts lines, and their sides do not seem to align
     test_lines_in_training: NotRequired[int]
     test_lines_in_origin: NotRequired[int | None]  # that the run of `init_from` trained on; None is unknown
     unknown_symbols: dict[str, int]  # for each side
 
 
-FLOORS = {"task_floor": "Task's floor", "trigrams": "Byte trigrams", "spaces": "Only spaces"}
+FLOORS = {
+    "task_floor": "Task's floor",
+    "trigrams": "Byte trigrams",
+    "copy": "Copying the source",
+    "spaces": "Only spaces",
+}
 NEAR_THE_FLOOR = 0.9  # of its errors
 # If wrong sources raise the loss by less than this share, the model is little more than a language model.
 IGNORING_MARGIN = 0.1
-WHOLE_LINES = "Train on whole lines, with recipe=translation tokenizer=bytes, or recipe=synthetic for short ones."
+WHOLE_LINES = "Train on whole lines, with recipe=strings, or recipe=translation tokenizer=bytes for long ones."
 UNALIGNED = (
     "a target byte does not seem to follow from the source bytes near its own offset, though the sides are "
     f"equally long. This recipe cuts both sides at the same offsets, which would ruin such a task. {WHOLE_LINES}"
@@ -97,7 +103,18 @@ def above_the_floor(scores: Scores, baselines: dict[str, Scores]) -> float | Non
     return NEAR_THE_FLOOR * theirs - ours
 
 
-def score_rows(columns: dict[str, Scores], bleu_tokenizer: str) -> list[list[str]]:
+def behind_copying(scores: Scores, baselines: dict[str, Scores]) -> list[str]:
+    """The metrics by which a model does worse than its source would. One alone can be chance, so it gives none."""
+    floor = baselines.get("copy") if "task_floor" not in baselines and "chrf" in scores else None
+    worse = [
+        name
+        for name in ("sequence_accuracy", "levenshtein", "chrf")
+        if floor and (scores[name] < floor[name] if METRICS[name].higher_is_better else scores[name] > floor[name])
+    ]
+    return worse if len(worse) > 1 else []
+
+
+def score_rows(columns: dict[str, Scores], bleu_tokenizer: str, unsuited: Collection[str] = ()) -> list[list[str]]:
     """A row for each metric that any column has, beginning with its label."""
     filled = [
         scores | ({"perplexity": math.exp(min(scores["loss"], 700))} if "loss" in scores else {})
@@ -106,7 +123,7 @@ def score_rows(columns: dict[str, Scores], bleu_tokenizer: str) -> list[list[str
     return [
         [metric.label, *(format(scores[name], metric.style) if name in scores else "" for scores in filled)]
         for name, metric in metrics_under(bleu_tokenizer).items()
-        if any(name in scores for scores in filled)
+        if name not in unsuited and any(name in scores for scores in filled)
     ]
 
 
@@ -141,9 +158,12 @@ def ignores_source(scores: Scores, diagnostics: Diagnostics) -> bool:
     return scores.get("lines", 0) > 1 and shuffled < (1 + IGNORING_MARGIN) * scores["loss"]
 
 
-def caveats_on(scores: Scores, diagnostics: Diagnostics) -> Iterator[Caveat]:
+def caveats_on(scores: Scores, diagnostics: Diagnostics, unsuited: Collection[str] = ()) -> Iterator[Caveat]:
     yield from data_caveats(diagnostics)
-    yield from unscorable_caveats([name for name in diagnostics.get("unscorable", []) if name in scores])
+    yield from unscorable_caveats((scores.keys() - set(unsuited)) & {*diagnostics.get("unscorable", [])})
+    if names := [METRICS[name].label for name in diagnostics.get("behind_copying", [])]:
+        text = f"the model does worse than copying its source ({', '.join(names)}). It needs more pairs or more steps."
+        yield Caveat("copying", text)
     if ignores_source(scores, diagnostics):
         shuffled = diagnostics["shuffled_source_loss"]
         yield Caveat(

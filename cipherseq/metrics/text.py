@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -204,14 +204,14 @@ def spaces_baseline(references: Sequence[str]) -> dict[str, float]:
 
 
 def baselines(
-    train: Pairs, test: Pairs, bleu_tokenizer: str = "13a", floor: Callable[[str], str] | None = None
+    train: Pairs, test: Pairs, bleu_tokenizer: str = "13a", floors: Mapping[str, Callable[[str], str]] = {}
 ) -> dict[str, dict[str, float]]:
-    """`floor` is a task's own way to answer without skill."""
+    """Each of the `floors` is a way to answer a source without skill."""
     references = [target.decode(errors="replace") for _, target in test]
     scores = {"spaces": spaces_baseline(references)}
-    if floor:
+    for name, floor in floors.items():
         answers = [floor(source.decode(errors="replace")) for source, _ in test]
-        scores["task_floor"] = score_text(answers, references, bleu_tokenizer)
+        scores[name] = score_text(answers, references, bleu_tokenizer)
     if key := recover_key(train):
         scores["key_recovery"] = score_text(
             [xor(source, key).decode(errors="replace") for source, _ in test], references, bleu_tokenizer

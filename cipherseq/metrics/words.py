@@ -1,7 +1,7 @@
 """What counts as a word, in scripts with spaces and without them, and how rare a line's words are."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from statistics import fmean
 
@@ -12,11 +12,23 @@ UNSPACED = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibet
 SPACED_LETTER = rf"[[\p{{L}}\p{{N}}]--[{CHINESE}{UNSPACED}]]"
 # Python's own \w leaves out combining marks, which are the vowels of many scripts.
 WORD = regex.compile(rf"(?V1){SPACED_LETTER}[{SPACED_LETTER}\p{{M}}\u200c\u200d]*|[\p{{L}}\p{{N}}]\p{{M}}*")
+SENTENCE, SHORT_WORD = 4, 2.5  # the fewest words, and the least that they have of letters on average
 
 
 def words(text: str) -> list[str]:
     """Lower-cased runs of letters, their marks and digits. In a script without spaces, each letter is a word."""
     return WORD.findall(text.lower())
+
+
+def are_sentences(lines: Sequence[str]) -> bool:
+    """Whether most have several words. Single sounds or letters with spaces between them are none."""
+
+    def is_sentence(line: str) -> bool:
+        spaced = regex.sub(r"[\p{M}\p{Lm}\d]", "", line).split()
+        unspaced = regex.findall(f"[{CHINESE}{UNSPACED}]", line)
+        return len(unspaced) >= 2 * SENTENCE or (len(spaced) >= SENTENCE and fmean(map(len, spaced)) >= SHORT_WORD)
+
+    return 2 * sum(map(is_sentence, lines)) > len(lines)
 
 
 def bleu_tokenizer_for(references: Iterable[str], asked: str = "auto") -> str:

@@ -73,3 +73,17 @@ class DeepRNN(nn.Module):
             state = tuple(torch.where(real, new, old) for new, old in zip(moved, state, strict=True))
             outputs.append(output * real)
         return torch.cat(outputs, dim=1), state
+
+
+class BidirectionalLSTM(nn.Module):
+    """One layer that reads from the left and one that reads from the right, added up."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.rightwards, self.leftwards = (DeepRNN(width, width, 1, dropout) for _ in range(2))
+
+    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+        """x [B, L, D] -> the same. `real` [B, L] is False on padding, which both directions meet last."""
+        places = torch.arange(x.shape[1], device=x.device)
+        mirrored = torch.where(real, real.sum(1, keepdim=True) - 1 - places, places).unsqueeze(2).expand_as(x)
+        return self.rightwards(x)[0] + self.leftwards(x.gather(1, mirrored))[0].gather(1, mirrored)

@@ -47,6 +47,7 @@ LADDER = ["Config", "Budget", "Figure", *VERDICT, "Loss ratio", "Step arithmetic
 LADDER += ["Steps ratio", "Time ratio", "Rate", "Base's rate"]
 BASELINES = {
     "spaces": "Only spaces (floor)",
+    "copy": "Copying the source (floor)",
     "task_floor": "The task's own floor",
     "trigrams": "Byte trigrams (floor)",
     "key_recovery": "Key recovery (ceiling)",

@@ -35,6 +35,10 @@ def check_config(config: Config) -> None:
         or (tokenizer.kind == "bytes" and tokenizer.source_size),
         "tokenizer.source_unit=bit needs tokenizer=bpe, a tokenizer.source_size and tokenizer.shared=false.",
     )
+    require(
+        tokenizer.kind != "characters" or not (recipe.crops or recipe.piece_length or recipe.cut_at),
+        f"recipe={recipe.name} cuts lines, and may cut through a character. Use recipe=strings, or another tokenizer.",
+    )
     if recipe.crops:
         check_crops(config, recipe.crops)
 

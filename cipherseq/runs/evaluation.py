@@ -1,6 +1,6 @@
 """Scores stored models on their own test lines or on other pairs, and scores files of outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,7 +13,7 @@ from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator, unseen_places
 from cipherseq.inference.searching import Search
-from cipherseq.metrics.summary import Diagnostics, Scores, caveats_on, floor_column, unscorable_caveats
+from cipherseq.metrics.summary import Diagnostics, Scores, behind_copying, caveats_on, floor_column, unscorable_caveats
 from cipherseq.metrics.text import bleu_signature, score_text, unscorable
 from cipherseq.metrics.words import bleu_tokenizer_for
 from cipherseq.runs.loading import Stored, corpus_of, corpus_on_this_machine, join, read_stored, task_of
@@ -88,6 +88,7 @@ class Evaluation:
     readings: list[Reading]
     unseen: Scores = field(default_factory=dict)  # of the lines that training lacks, if it has some and not all
     bleu_tokenizer: str = "13a"
+    unsuited: Collection[str] = ()  # metrics
 
 
 def only(corpus: Corpus, test_set: str) -> Corpus:
@@ -189,22 +190,24 @@ def evaluate(
         places = unseen_places(len(pairs), corpus.seen[""])
         said, *wanted = ([file[place] for place in places] for file in (texts, *references))
         unseen |= bleu.scores(said, wanted, evaluator.bleu_tokenizer)[0]
+    task, train = predictor.task, corpus.train
+    floors, unsuited = task.floors(corpus, [], tokenizer), protocol.unsuited(tokenizer) - {bleu.tokenizer and "bleu"}
+    diagnostics["behind_copying"] = [] if further else behind_copying(scores, floors)
     notices = [
         *corpus.notices,
         *pieces_notice(corpus, protocol.piece_length),
-        *map(str, caveats_on(scores, diagnostics)),
+        *map(str, caveats_on(scores, diagnostics, unsuited)),
         *predictor.tally.notices(protocol.longest_seen, ("long", "wrong_length", "unfamiliar", "garbled", "unkeyed")),
     ]
-    task, train = predictor.task, corpus.train
     if lines.paths and task.has_attacks:
         try:
             train = corpus_of(members[:1], trust_code, download=False).train
         except CipherseqError:
             notices.append("The classical attacks are left out, since the model's training text cannot be read here.")
-    floor, readings = floor_column(task.floors(corpus, [], tokenizer)), []
+    floor, readings = floor_column(floors), []
     if train and task.has_attacks:
         attacks = task.attacks({MAIN_SET: [output.data for output in outputs]}, corpus, sample_of(train), tokenizer)
         floor, readings = floor | {READERS[name]: one for name, one in attacks.baselines.items()}, attacks.readings
     return Evaluation(
-        corpus, scores, floor, signatures, protocol.piece_length, notices, readings, unseen, evaluator.bleu_tokenizer
+        corpus, scores, floor, signatures, protocol.piece_length, notices, readings, unseen, tokenizer, unsuited
     )

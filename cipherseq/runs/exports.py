@@ -50,10 +50,10 @@ def model_card(description: Description, metrics: Metrics | None, title: str = "
     scores = "These weights have not been scored. Run `python -m cipherseq.evaluate` on them."
     if metrics and metrics.scored_in_full:
         columns = {"This model": metrics.test} | unseen_column(metrics.test_unseen) | floor_column(metrics.baselines)
-        how = "Greedy decoding" if metrics.decoded else "Teacher-forced scores"
+        how, bleu = "Greedy decoding" if metrics.decoded else "Teacher-forced scores", metrics.protocol.bleu_tokenizer
         scores = (
             f"{metrics.parameters:,} parameters. {how} of {metrics.test['lines']:,} test lines, one seed.\n\n"
-            + markdown_table([["Metric", *columns], *score_rows(columns, metrics.protocol.bleu_tokenizer)])
+            + markdown_table([["Metric", *columns], *score_rows(columns, bleu, metrics.protocol.unsuited(bleu))])
         )
     if metrics and metrics.decoded:
         scores += f"\n\nBLEU signature: {markdown_text(metrics.protocol.bleu_signature)}"

@@ -5,7 +5,6 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from torch import Tensor
 
 from cipherseq.config.components import check_trusted
 from cipherseq.config.labels import MACHINE, difference, settings_of, shown
-from cipherseq.config.overrides import DATA_PATHS
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus
 from cipherseq.edits import check_imported_as_saved, edits
@@ -25,7 +23,8 @@ from cipherseq.inference.predictor import Predictor
 from cipherseq.limits import MAX_KEY_BYTES
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.runs import migrations, records
-from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
+from cipherseq.runs.build import build_model, own_tokenizer
+from cipherseq.runs.corpora import build_corpus, paths_of
 from cipherseq.runs.english import familiarity_of
 from cipherseq.runs.folder import Description, read_config
 from cipherseq.tasks import Task, task_for
@@ -253,11 +252,6 @@ def corpus_of(
 
 def corpus_on_this_machine(stored: Stored, trust_code: bool) -> Corpus:
     """For a look at what a model was trained on, which must wait neither for a pipe nor for a download."""
-    data = dict(stored.description.config.data)
-    further = (
-        [files] if isinstance(files, str) else files
-        for files in (stored.description.config.data.get("test_sets") or {}).values()
-    )
-    paths = [Path(str(path)) for path in chain(map(data.get, DATA_PATHS), *further) if path]
+    paths = paths_of(stored.description.config)
     require(all(path.is_file() or path.is_dir() for path in paths), "A pipe cannot be read again.")
     return corpus_of([stored], trust_code, download=False)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from cipherseq.errors import require
 from cipherseq.jobs.runner import Launcher
 from cipherseq.limits import BUDGETS, MARGIN, MAX_STUDY_CONFIGS
 from cipherseq.runs import records
-from cipherseq.runs.build import build_corpus
 from cipherseq.runs.checks import check_new_run
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.folder import read_config
+from cipherseq.runs.recipes import config_for_its_data
 from cipherseq.study.design import Trial
 from cipherseq.study.folder import Study, StudyRecord
 from cipherseq.study.planner import OPENING, Standing
@@ -98,14 +100,15 @@ class Request:
         place = quote_literals([f"hydra.sweep.dir={folder}"])
         return Launcher(launcher_settings([*self.launcher, *place], self.config_dir))
 
-    def config_of(self, overrides: Sequence[str], warn: bool = False) -> Config:
-        return typed(Config, compose_quoted(overrides, self.config_dir), overrides, warn)
+    def config_of(self, overrides: Sequence[str]) -> Config:
+        return typed(Config, compose_quoted(overrides, self.config_dir), overrides, warn=False)
 
 
 def configs_of(request: Request) -> dict[str, Config]:
     configs: dict[str, Config] = {}
+    compose, say_once = partial(compose_quoted, config_dir=request.config_dir), cache(say)
     for name, overrides in request.configs:
-        config = request.config_of([*DEFAULTS, *overrides], True)
+        config = config_for_its_data(compose, [*DEFAULTS, *overrides], say_once)
         require(
             "__main__" not in config.code, "A study's trials are other processes, so put your classes in a .py file."
         )

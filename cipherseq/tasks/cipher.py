@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cipherseq.data.formats import detect_format
-from cipherseq.tasks.familiarity import Fit
+from cipherseq.tasks.familiarity import Familiarity, Fit
 from cipherseq.tasks.pairs import Task
 from cipherseq.tasks.protocol import Output
 
@@ -24,6 +24,10 @@ class Cipher(Task):
         """What will be marked is kept from the model, or its neighbours would suffer."""
         fit = self.fit_of(source)
         return fit.mended if mark else source, fit
+
+    def validated(self, outputs: Sequence[Output]) -> Familiarity | None:
+        """A model of a cipher is as sure of a wrong output as of a right one."""
+        return self.familiarity
 
     def doubts(self, source: bytes, output: Output, fit: Fit) -> Sequence[int]:
         """The offsets of the output that seem wrong."""

@@ -1,9 +1,9 @@
-"""Recognises a source line that is unlike anything in training. It reads the data only, and not the model.
+"""Recognises a source line that is unlike anything in training.
 
-A model gives a confident answer to anything, so its own probabilities miss most digits and near-miss keys. Here
-the offsets of a line are grouped: two offsets share a group if training has the same pair of source and target
+A model of a cipher gives a confident answer to anything, so its own probabilities miss most digits and near-miss keys.
+Here the offsets of a line are grouped: two offsets share a group if training has the same pair of source and target
 bytes at both. A familiar line can be read group by group, in an order seen in training, with each byte one that its
-group has had. Pairs that are not aligned have one group.
+group has had. Pairs that are not aligned have one group, and there the model's own probabilities do tell.
 
 A nearly right key can pass that test, and an export that hides its key has no groups, so the output is judged too.
 """
@@ -26,6 +26,7 @@ from cipherseq.tasks.plain_text import ANY_KEY_ODDS, PlainText
 from cipherseq.values import Checked, CountOrNull, Hex, Whole
 
 FALSE_ALARMS = 0.01  # a smaller share of the validation lines than this may be called unfamiliar
+LESS_LIKELY = 0.05  # nats a token, for a model that is sure of every validation line
 LONGEST_CYCLE = 1_000
 STRAY_OFFSETS = 0.02  # far along, where few lines reach, a rare byte can give an offset a group of its own
 # Digits and punctuation seldom make more misfits than this in a line. Another key makes far more.
@@ -99,6 +100,7 @@ class Familiarity(Checked):
     tolerance: int = 0  # the misfits that a familiar line may hold
     period: CountOrNull = None  # the length of the key, if the cipher is a repeating XOR
     plain: PlainText | None = None  # of a cipher
+    least_likely: float | None = None  # of text: the log-probability a token below which an output is in doubt
 
     @classmethod
     def fit(cls, corpus: Corpus) -> Self:
@@ -127,6 +129,11 @@ class Familiarity(Checked):
         train, validation = ([(target, target) for _, target in split] for split in (corpus.train, corpus.validation))
         fitted = cls.fit(replace(corpus, train=train, validation=validation, misaligned="offsets mean nothing"))
         return fitted.changed(plain=plain_text_of(train, validation, None).changed(column_odds=ANY_KEY_ODDS))
+
+    def expecting(self, scores: Sequence[float]) -> Self:
+        """From the log-probabilities a token of the outputs on validation. The bar stands well below nearly all."""
+        low, typical = np.quantile(scores or [0.0], [FALSE_ALARMS, 0.5], method="lower")
+        return self.changed(least_likely=float(low - (typical - low) / 4 - LESS_LIKELY) if scores else None)
 
     def without_key(self) -> Self | None:
         """The key follows from the alphabets. The rest holds only its length."""

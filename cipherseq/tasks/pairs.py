@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from cipherseq.config.schema import Config, Recipe
-from cipherseq.data.corpus import Corpus, Pair, all_pieces, paired_pieces
+from cipherseq.data.alignment import evenly_spaced
+from cipherseq.data.corpus import Corpus, Pair, all_pieces, paired_pieces, references_of
 from cipherseq.data.files import Alone, Reader
 from cipherseq.data.formats import to_text
 from cipherseq.data.overlap import pairs_seen
@@ -20,6 +21,7 @@ from cipherseq.data.store import remembered
 from cipherseq.data.tables import Layout
 from cipherseq.errors import require
 from cipherseq.metrics.summary import Scores
+from cipherseq.metrics.words import are_sentences
 from cipherseq.tasks.familiarity import Familiarity, Fit
 from cipherseq.tasks.protocol import SPARE_STEPS, LineProtocol, Output
 from cipherseq.tokenizers.base import Tokenizer
@@ -75,8 +77,8 @@ class Task:
         require(
             corpus.misaligned is None or not (recipe.crops or recipe.piece_length),
             f"recipe={recipe.name} cuts both sides at the same offsets, which needs pairs of equal length, but "
-            f"{corpus.misaligned}. Mend that, or use recipe=translation for text that is not aligned, or "
-            "recipe=synthetic for short strings.",
+            f"{corpus.misaligned}. Mend that, or use recipe=translation for sentences, or recipe=strings for short "
+            "lines.",
         )
         return corpus
 
@@ -134,6 +136,7 @@ class Task:
             aligned=not corpus.misaligned,
             decodes=not self.cannot_decode,
             longest_source=max(len(source) for source, _ in sample) if corpus.misaligned else None,
+            sentences=are_sentences(references_of(evenly_spaced(sample))),
             **self.facts(corpus, sample),
         )
         known = None if self.cannot_decode else self.familiar(replace(corpus, train=sample), tokenizers)
@@ -145,6 +148,10 @@ class Task:
 
     def familiar(self, corpus: Corpus, tokenizers: TokenizerPair) -> Familiarity | None:
         return Familiarity.fit(corpus)
+
+    def validated(self, outputs: Sequence[Output]) -> Familiarity | None:
+        """Its familiarity, once the model has decoded these validation lines."""
+        return self.familiarity and self.familiarity.expecting([output.score() for output in outputs if output.steps])
 
     # Its scores.
 
@@ -164,7 +171,8 @@ class Task:
         """The scores of answers to its test lines that take no model. Some are learnt from `train`."""
         from cipherseq.metrics.text import baselines  # torch is slow to import
 
-        return baselines(train, corpus.test, bleu_tokenizer, corpus.floor)
+        own = {"task_floor": corpus.floor} if corpus.floor else {"copy": str} if corpus.source_format == "text" else {}
+        return baselines(train, corpus.test, bleu_tokenizer, own)
 
     def attacks(self, ours: Outputs, corpus: Corpus, train: Sequence[Pair], bleu_tokenizer: str) -> Attacks:
         """How the classical methods fare on the test sets of which `ours` holds the model's outputs."""
@@ -188,7 +196,8 @@ class Task:
 
     def judge(self, source: bytes, output: Output, fit: Fit) -> tuple[Fit, dict[str, bool]]:
         """The fit once the output is known, and which of the notices of `metrics/notices.py` apply."""
-        return fit, {"unfamiliar": bool(fit.misfits)}
+        least = self.familiarity and self.familiarity.least_likely
+        return fit, {"unfamiliar": bool(fit.misfits), "unlikely": bool(least and output.score() < least)}
 
     def unreadable(self, source: bytes, output: bytes, fit: Fit) -> Sequence[int]:
         """The offsets of the output that are to be marked."""

@@ -25,6 +25,7 @@ class LineProtocol(Checked):
     longest_source: WholeOrNull = None  # in training, if the pairs were not aligned
     running_text: bool = False  # it is a language model
     several_lines: bool = False  # a passage of that text goes on after a line break
+    sentences: bool = True  # most targets have several words
     scored: str | None = None  # the symbols of a target that count, if only some do
 
     def limit(self, source_length: int) -> int:
@@ -40,6 +41,13 @@ class LineProtocol(Checked):
     @property
     def reads_a_cipher(self) -> bool:
         return self.source_format != "text"
+
+    def unsuited(self, bleu_tokenizer: str) -> set[str]:
+        """The metrics that say nothing about these lines. They are recorded, and a table for people leaves them out."""
+        if self.reads_a_cipher:
+            return set()
+        of_words = {"rouge1", "rouge2", "rougeL"} | ({"bleu"} if bleu_tokenizer != "char" else set())
+        return {"bit_accuracy"} | (set() if self.sentences else of_words)
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,14 @@ from cipherseq.markers import BOS, EOS
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bpe import BPETokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
+from cipherseq.tokenizers.characters import CharacterTokenizer, DecomposedTokenizer
 from cipherseq.tokenizers.cipher_bpe import BitBPE, CipherBPE
 from cipherseq.tokenizers.words import WordTokenizer
 
-KINDS = {cls.kind: cls for cls in (ByteTokenizer, BPETokenizer, WordTokenizer, CipherBPE, BitBPE)}
+KINDS = {
+    cls.kind: cls
+    for cls in (ByteTokenizer, BPETokenizer, WordTokenizer, CipherBPE, BitBPE, CharacterTokenizer, DecomposedTokenizer)
+}
 OWN = "own"  # the kind of a user's class. Only the config says which class that is
 
 

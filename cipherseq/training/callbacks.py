@@ -37,6 +37,7 @@ class DecodeMetrics(Callback):
         unbeatable: Unbeatable = {}
         greedy = module.evaluator.decode(pairs, 1, unbeatable)
         scores = {"val": module.evaluator.score(pairs, greedy)}
+        module.description = module.description.changed(familiarity=module.evaluator.predictor.task.validated(greedy))
         if self.validation_beam and self.beam > 1:
             wide = module.evaluator.decode(pairs, self.beam, unbeatable)
             scores["val_beam"] = module.evaluator.score(pairs, wide)
@@ -84,10 +85,11 @@ class DecodeMetrics(Callback):
         if not trainer.is_global_zero:
             return
         stage = "Test" if trainer.testing else f"Step {trainer.global_step:,}"
-        bleu = bleu_label(module.evaluator.bleu_tokenizer)
+        tokenizer = module.evaluator.bleu_tokenizer
+        has_bleu = "bleu" not in module.description.protocol.unsuited(tokenizer)
         lines = [
             f"{stage}: {scores['sequence_accuracy']:.1%} of {scores['lines']:,} lines exact, "
-            f"edit distance {scores['levenshtein']:.2f}, {bleu} {scores['bleu']:.1f}"
+            f"edit distance {scores['levenshtein']:.2f}" + f", {bleu_label(tokenizer)} {scores['bleu']:.1f}" * has_bleu
         ]
         samples = list(zip(references, texts, strict=True))[: self.samples]
         for reference, text in samples:

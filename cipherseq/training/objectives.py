@@ -39,6 +39,15 @@ def cross_entropy(model: Logits, batch: Inputs) -> Losses:
     return summed_loss(model(batch.source, batch.target_in), batch.expected, batch.label_smoothing)
 
 
+def r_drop(model: Logits, batch: Inputs, weight: float) -> Losses:
+    """Liang et al. (2021): each line twice under dropout, and the symmetric KL divergence between the two passes."""
+    logits = model(batch.source.repeat(2, 1), batch.target_in.repeat(2, 1))
+    loss, nats = summed_loss(logits, batch.expected.repeat(2, 1), batch.label_smoothing)
+    first, second = logits.float().log_softmax(-1).chunk(2)
+    both_ways = ((first.exp() - second.exp()) * (first - second)).sum(-1)  # [B, T]
+    return (loss + weight * both_ways[batch.expected != PAD].sum() / 2) / 2, nats / 2
+
+
 def check_objective(objective: Objective, model: Logits, batch: Inputs) -> None:
     """A sum doubles with its batch. A mean would be divided by the tokens a second time."""
     doubled = Inputs(batch.source.repeat(2, 1), batch.target_in.repeat(2, 1), batch.expected.repeat(2, 1), 0.0)

@@ -13,6 +13,7 @@ from cipherseq.data.corpus import references_of
 from cipherseq.metrics.summary import (
     Diagnostics,
     Scores,
+    behind_copying,
     caveats_on,
     data_caveats,
     floor_column,
@@ -22,7 +23,7 @@ from cipherseq.metrics.summary import (
 from cipherseq.metrics.text import bleu_signature, recover_key
 from cipherseq.metrics.words import mean_word_ranks
 from cipherseq.runs import records
-from cipherseq.runs.build import cuts_ruin, with_corpus_pinned
+from cipherseq.runs.corpora import cuts_ruin, with_corpus_pinned
 from cipherseq.runs.folder import CorpusFacts, Description, Metrics, RunFacts, ScoringProtocol
 from cipherseq.runs.privacy import without_paths
 from cipherseq.terminal import say, show_table
@@ -125,6 +126,8 @@ def finish(setup: Setup, module: Seq2SeqModule, trainer: Trainer, folder: Path) 
         task, about = setup.predictor.task, (corpus, setup.sample, setup.bleu_tokenizer)
         attacks = task.attacks({name: [one.data for one in found] for name, found in module.greedy.items()}, *about)
         others = task.floors(*about) | attacks.baselines
+        if worse := behind_copying(results["test"], others):
+            results["diagnostics"]["behind_copying"] = worse
         results |= {"readings": attacks.readings} if attacks.readings else {}
     metrics = Metrics(
         **dict(facts_of(setup, module.description)),
@@ -147,16 +150,18 @@ def show(metrics: Metrics, folder: Path) -> None:
     if metrics.test_beam:
         columns[f"Beam {metrics.test_beam['beam']}"] = metrics.test_beam
     columns |= unseen_column(metrics.test_unseen) | floor_column(metrics.baselines)
+    bleu = metrics.protocol.bleu_tokenizer
+    unsuited = metrics.protocol.unsuited(bleu)
     if metrics.test:
         title = f"{metrics.test['lines']:,} test lines of {metrics.corpus.name}"
-        show_table(title, ["", *columns], score_rows(columns, metrics.protocol.bleu_tokenizer))
+        show_table(title, ["", *columns], score_rows(columns, bleu, unsuited))
         if metrics.readings:
             show_readings(metrics.readings)
         elif metrics.test_sets:
             further: dict[str, Scores] = {}
             for name, scores in metrics.test_sets.items():
                 further |= {name: scores} | unseen_column(metrics.test_sets_unseen.get(name, {}), f"{name}, ")
-            show_table("Further test sets", ["", *further], score_rows(further, metrics.protocol.bleu_tokenizer))
+            show_table("Further test sets", ["", *further], score_rows(further, bleu, unsuited))
     else:
         say(f"Validation: {metrics.validation['bits_per_char']:.4g} bits a character. The test split is unseen.")
     cost = metrics.cost
@@ -167,4 +172,4 @@ def show(metrics: Metrics, folder: Path) -> None:
     )
     if "shuffled_source_loss" in metrics.diagnostics:
         say(f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}")
-    say(*map(str, caveats_on(metrics.test, metrics.diagnostics)), f"Saved in {folder}")
+    say(*map(str, caveats_on(metrics.test, metrics.diagnostics, unsuited)), f"Saved in {folder}")

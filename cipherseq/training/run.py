@@ -12,7 +12,8 @@ from cipherseq.errors import Diverged, require
 from cipherseq.inference.evaluator import Evaluator
 from cipherseq.inference.searching import Search
 from cipherseq.runs import records
-from cipherseq.runs.build import check_components, has_finished_as
+from cipherseq.runs.build import check_components
+from cipherseq.runs.corpora import has_finished_as
 from cipherseq.runs.folder import check_no_foreign_files, check_unused
 from cipherseq.runs.loading import begun_as, with_its_moves
 from cipherseq.storage import sole_writer

@@ -15,7 +15,8 @@ from cipherseq.data.store import StoredRow, derived
 from cipherseq.errors import require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.metrics.words import bleu_tokenizer_for
-from cipherseq.runs.build import build_corpus, build_model, own_tokenizer
+from cipherseq.runs.build import build_model, own_tokenizer
+from cipherseq.runs.corpora import build_corpus
 from cipherseq.runs.folder import Description
 from cipherseq.tasks import Task, task_for
 from cipherseq.tokenizers.pair import TokenizerPair

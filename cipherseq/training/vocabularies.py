@@ -16,6 +16,7 @@ from cipherseq.markers import SPECIALS, UNK
 from cipherseq.runs.build import own_tokenizer
 from cipherseq.tokenizers.base import Tokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
+from cipherseq.tokenizers.characters import CharacterTokenizer, DecomposedTokenizer
 from cipherseq.tokenizers.cipher_bpe import BitBPE, CipherBPE
 from cipherseq.tokenizers.pair import KINDS, TokenizerPair
 
@@ -53,6 +54,8 @@ def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence
         source_kind = BitBPE
     elif settings.kind == "bpe" and settings.source_unit and corpus.source_format != "text":
         source_kind = CipherBPE
+    elif settings.kind == CharacterTokenizer.kind:
+        source_kind = DecomposedTokenizer if corpus.source_format == "text" else ByteTokenizer
     return TokenizerPair(fit(source_kind, settings.source_size, 0), fit(kind, settings.target_size, 1))
 
 

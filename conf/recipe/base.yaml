@@ -31,3 +31,4 @@ recipe:
 # For a family of models, the values that its file leaves to the recipe, by writing them as ${shape:...}.
 shapes:
   one_size: false  # true refuses any other `size`
+  characters: null  # of the training pairs' longer sides, for ${by_corpus:...}; null counts them

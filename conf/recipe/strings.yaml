@@ -1,0 +1,39 @@
+# @package _global_
+# Words and short lines in any script. Its steps and its regularisation follow the characters of the corpus:
+# 800 words with their sounds have about 15,000, and 8,000 have about 150,000.
+defaults:
+  - base
+  - optimizer@recipe.optimizer: muon
+  - schedule@recipe.schedule: trapezoid
+  - _self_
+  - override /model: transducer
+
+recipe:
+  name: strings
+  tokenizer: ${by_family:characters,{tagger:bytes}}
+  batch_tokens: ${by_corpus:{0:320,30000:480,80000:640,600000:1280}}
+  label_smoothing: 0.05
+  monitor: val/sequence_accuracy
+  optimizer:
+    lr: ${sized:${by_corpus:{0:1.5e-2,80000:8.0e-3,600000:5.0e-3}}}
+    weight_decay: ${by_corpus:{0:0.3,30000:0.15,600000:0.05}}
+
+tokenizer:
+  source_size: 4000  # the most frequent characters
+  target_size: 4000
+
+trainer:
+  max_steps: ${sized:${by_corpus:{0:1200,30000:1500,80000:5000,600000:8000,2000000:16000}}}
+  val_check_interval: ${sized:${by_corpus:{0:600,30000:750,80000:2500,600000:4000}}}
+
+callbacks:
+  decode:
+    validation_lines: null
+    validation_beam: false
+
+shapes:
+  transducer:
+    width: ${by_corpus:{0:96,600000:128}}
+    layers: ${by_corpus:{0:2,80000:3}}
+    dropout: ${by_corpus:{0:0.35,30000:0.3,600000:0.15,2000000:0.1}}
+  transformer: {width: 96, feedforward: 256, convolution: 4, dropout: 0.2, position_unit: token}
