@@ -24,7 +24,7 @@ from cipherseq.config import config_folder
 from cipherseq.config.compose import compose_quoted, composed_again, hydra_errors, with_choices
 from cipherseq.config.overrides import quote_literals
 from cipherseq.config.schema import Config
-from cipherseq.errors import NOTHING_IS_LOST
+from cipherseq.errors import NOTHING_IS_LOST, CipherseqError
 from cipherseq.imports import without_collecting
 from cipherseq.jobs.sweep import Sweep
 from cipherseq.runs import records
@@ -108,7 +108,10 @@ def overrides_first(arguments: Sequence[str]) -> list[str]:
     if parsed.cfg == "job" and not parsed.multirun:  # or it would show neither the chosen recipe nor the sizes
         compose = partial(compose_quoted, config_dir=parsed.config_dir and Path(parsed.config_dir))
         typed = quote_literals([one for one in overrides if not one.startswith("hydra")])
-        overrides = [*overrides, *config_for_its_data(compose, typed, notify).overrides[len(typed) :]]
+        try:
+            overrides = [*overrides, *config_for_its_data(compose, typed, notify).overrides[len(typed) :]]
+        except CipherseqError as error:
+            notify(f"The data may still change the recipe and its steps, and was not looked at: {error}")
     return [*overrides, *flags, *["--resolve"] * (parsed.cfg == "job" and not parsed.resolve)]
 
 

@@ -59,6 +59,11 @@ KINDS = {
     "capitals": ([(line, line.upper()) for line in SENTENCES], "local"),
     "paragraphs with one slip": ([(line, line.upper() + "!" * (n == 7)) for n, line in enumerate(LONG)], "local"),
     "translations": (list(zip(SENTENCES, made_up_lines(200, 1, "vwxyz", (8, 14)), strict=True)), "translation"),
+    "spelt numbers": ([(f"{line} 7", f"{line} {'seven ' * (n % 5)}x") for n, line in enumerate(SENTENCES)], "strings"),
+    "vowel signs": (
+        [(line, "मैं घर जा रहा हूँ " * (1 + n % 3) + str(n)) for n, line in enumerate(SENTENCES)],
+        "translation",
+    ),
     "no spaces": ([(line, "猫在睡觉" * (2 + n % 4) + str(n)) for n, line in enumerate(SENTENCES)], "translation"),
 }
 
@@ -68,7 +73,7 @@ def test_the_pairs_choose_the_recipe_and_its_overrides_repeat_the_choice(kind, t
     pairs, recipe = KINDS[kind]
     config, said = chosen(table(tmp_path, pairs))
     assert config.recipe.name == recipe
-    assert len(said) == 1 and said[0].startswith(f"Chose recipe={recipe}, since ")
+    assert len(said) == 1 and said[0].startswith(f"Chose recipe={recipe}") and ", since " in said[0]
     assert config_from(config.overrides).learning_settings() == config.learning_settings()
     assert config.trainer.max_steps >= 500
 
@@ -82,13 +87,26 @@ def test_a_text_alone_gets_a_decoder_unless_a_model_is_set(tmp_path):
 
 def test_what_you_set_wins_over_the_choice(tmp_path):
     data = table(tmp_path, lexicon(200))
-    assert chosen(data)[0].model["_target_"].endswith("Transducer")
+    assert chosen([*data, "model.dropout=0.1"])[0].model["_target_"].endswith("Transducer")
+    assert chosen([*data, "trainer.max_epochs=900"])[0].trainer.max_steps is None
     config, _ = chosen([*data, "model/norm=rmsnorm", "trainer.max_steps=7"])
     assert (config.recipe.name, config.trainer.max_steps) == ("strings", 7)
     assert config.model["norm"]["_target_"].endswith("RMSNorm")
     assert chosen([*data, "recipe.crops=null"])[0].recipe.name == "local"
     config, said = chosen([*data, "recipe=translation", "trainer.max_epochs=3"])
     assert (config.trainer.max_epochs, config.trainer.max_steps, said) == (3, None, [])
+
+
+def test_a_study_never_compares_two_models_unasked(tmp_path, command):
+    result = command(
+        "study", *table(tmp_path, lexicon(200)), "--change", "model/norm=rmsnorm", "--output", tmp_path / "out"
+    )
+    assert result.status == 1 and "different models" in result.err
+
+
+def test_a_config_is_printed_before_its_data_exists(command):
+    result = command("train", "data=files", "data.pairs=later.tsv", "--cfg", "job")
+    assert result.status == 0 and "pairs: later.tsv" in result.out and "Cannot read" in result.err
 
 
 def test_a_cipher_with_one_damaged_line_is_still_refused(tmp_path, command):

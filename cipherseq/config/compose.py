@@ -112,7 +112,8 @@ def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, nam
 def composed_again(settings: HydraConf, overrides: Sequence[str]) -> DictConfig:
     """Within a job of Hydra's, which knows where the user's configs are."""
     search = [one for one in settings.overrides.hydra if key_of(one) == "hydra.searchpath"]
-    composed = hydra.compose("config", [*search, *overrides], return_hydra_config=True)
+    with hydra_errors():
+        composed = hydra.compose("config", [*search, *overrides], return_hydra_config=True)
     with open_dict(composed):
         return with_choices(composed, composed.pop("hydra"))
 

@@ -24,7 +24,7 @@ def are_sentences(lines: Sequence[str]) -> bool:
     """Whether most have several words. Single sounds or letters with spaces between them are none."""
 
     def is_sentence(line: str) -> bool:
-        spaced = regex.sub(r"[\p{M}\p{Lm}\d]", "", line).split()
+        spaced = regex.sub(r"[\u0300-\u036f\p{Lm}\d]", "", line).split()
         unspaced = regex.findall(f"[{CHINESE}{UNSPACED}]", line)
         return len(unspaced) >= 2 * SENTENCE or (len(spaced) >= SENTENCE and fmean(map(len, spaced)) >= SHORT_WORD)
 

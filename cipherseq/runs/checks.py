@@ -37,7 +37,7 @@ def check_config(config: Config) -> None:
     )
     require(
         tokenizer.kind != "characters" or not (recipe.crops or recipe.piece_length or recipe.cut_at),
-        f"recipe={recipe.name} cuts lines, and may cut through a character. Use recipe=strings, or another tokenizer.",
+        "tokenizer=characters needs whole lines, and no crops, pieces or recipe.cut_at. Use tokenizer=bytes.",
     )
     if recipe.crops:
         check_crops(config, recipe.crops)

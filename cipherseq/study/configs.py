@@ -106,9 +106,15 @@ class Request:
 
 def configs_of(request: Request) -> dict[str, Config]:
     configs: dict[str, Config] = {}
+    models: set[str] = set()  # that recipe=auto has taken
     compose, say_once = partial(compose_quoted, config_dir=request.config_dir), cache(say)
     for name, overrides in request.configs:
         config = config_for_its_data(compose, [*DEFAULTS, *overrides], say_once)
+        if chosen := [one for one in config.overrides[len(DEFAULTS) + len(overrides) :] if key_of(one) == "model"]:
+            models |= set() if "model" in map(key_of, overrides) else {*chosen}
+        require(
+            len(models) < 2, "The data would give these configs different models. Name one, as in model=transformer."
+        )
         require(
             "__main__" not in config.code, "A study's trials are other processes, so put your classes in a .py file."
         )

@@ -11,7 +11,7 @@ from cipherseq.markers import SPECIALS, UNK
 from cipherseq.tokenizers.base import Tokenizer
 
 # What qualifies a sound without being one: accents, length marks, and the digit of a stress or a tone.
-QUALIFIER = regex.compile(r"[\p{M}\p{Lm}\p{Sk}]|(?<=\p{L})\d")
+QUALIFIER = regex.compile(r"[\u0300-\u036f\p{Lm}\p{Sk}]|(?<=\p{L})\d")
 SYMBOL = regex.compile(r" [^ ]*")
 LONGEST_SYMBOLS = 1.75  # letters, on average. Words have over 3
 

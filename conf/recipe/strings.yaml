@@ -19,11 +19,11 @@ recipe:
     weight_decay: ${by_corpus:{0:0.3,30000:0.15,600000:0.05}}
 
 tokenizer:
-  source_size: 4000  # the most frequent characters
+  source_size: ${if:${subwords:${tokenizer.kind},true},4000,null}  # the most frequent characters
   target_size: 4000
 
 trainer:
-  max_steps: ${sized:${by_corpus:{0:1200,30000:1500,80000:5000,600000:8000,2000000:16000}}}
+  max_steps: ${sized:${if:${trainer.max_epochs},null,${by_corpus:{0:1200,30000:1500,80000:5000,600000:8000,2000000:16000}}}}
   val_check_interval: ${sized:${by_corpus:{0:600,30000:750,80000:2500,600000:4000}}}
 
 callbacks:
@@ -33,7 +33,7 @@ callbacks:
 
 shapes:
   transducer:
-    width: ${by_corpus:{0:96,600000:128}}
-    layers: ${by_corpus:{0:2,80000:3}}
+    width: 96
+    layers: 3
     dropout: ${by_corpus:{0:0.35,30000:0.3,600000:0.15,2000000:0.1}}
   transformer: {width: 96, feedforward: 256, convolution: 4, dropout: 0.2, position_unit: token}
