@@ -148,6 +148,10 @@ class Evidence:
     def outcome(self, reading: Reading) -> Outcome:
         close = reading.metric != "bits_per_char" and max(-reading.low, reading.high) < math.log1p(self.design.margin)
         side = side_of(reading.low, reading.high)
+        if all(cell.unlearnt for cell in self.both) and side != side_of(
+            reading.low - reading.step, reading.high - reading.step
+        ):
+            return "unresolved"  # cheaper steps to the same floor save nothing
         return "equivalent" if side == "unresolved" and close and not self.not_equivalent else side
 
     @cached_property

@@ -6,16 +6,17 @@ defaults:
   - optimizer@recipe.optimizer: muon
   - schedule@recipe.schedule: trapezoid
   - _self_
+  - override objective@recipe.objective: r_drop
   - override /model: transducer
 
 recipe:
   name: strings
   tokenizer: ${by_family:characters,{tagger:bytes}}
-  batch_tokens: ${by_corpus:{0:320,30000:480,80000:640,600000:1280}}
+  batch_tokens: ${by_corpus:{0:320,30000:400,80000:640,600000:1280}}
   label_smoothing: 0.05
   monitor: val/sequence_accuracy
   optimizer:
-    lr: ${sized:${by_corpus:{0:1.5e-2,80000:8.0e-3,600000:5.0e-3}}}
+    lr: ${sized:${by_corpus:{0:1.5e-2,80000:1.2e-2,600000:6.0e-3}}}
     weight_decay: ${by_corpus:{0:0.3,30000:0.15,600000:0.05}}
 
 tokenizer:
@@ -23,8 +24,8 @@ tokenizer:
   target_size: 4000
 
 trainer:
-  max_steps: ${sized:${if:${trainer.max_epochs},null,${by_corpus:{0:1200,30000:1500,80000:5000,600000:8000,2000000:16000}}}}
-  val_check_interval: ${sized:${by_corpus:{0:600,30000:750,80000:2500,600000:4000}}}
+  max_steps: ${sized:${if:${trainer.max_epochs},null,${by_corpus:{0:1200,80000:3500,600000:6000,2000000:12000}}}}
+  val_check_interval: ${sized:${by_corpus:{0:600,80000:1750,600000:3000}}}
 
 callbacks:
   decode:
@@ -35,5 +36,5 @@ shapes:
   transducer:
     width: 96
     layers: 3
-    dropout: ${by_corpus:{0:0.35,30000:0.3,600000:0.15,2000000:0.1}}
+    dropout: ${by_corpus:{0:0.3,30000:0.25,600000:0.15,2000000:0.1}}
   transformer: {width: 96, feedforward: 256, convolution: 4, dropout: 0.2, position_unit: token}

@@ -1,4 +1,4 @@
 # Each batch twice, so a step costs twice as much. It needs dropout.
 _target_: cipherseq.training.objectives.r_drop
 _partial_: true
-weight: 5.0  # the paper's, for translation
+weight: 3.0  # the paper has 5 for translation
