@@ -263,6 +263,13 @@ def test_two_at_the_floor_get_no_more_runs_and_one_that_learns_is_better_however
     assert "the base has not learnt the task" in remarks_of(standing) and "it learns the task" in said_of(standing, 1)
 
 
+@pytest.mark.parametrize("unlearnt, outcome", [("", "better"), ("has not learnt the task", "unresolved")])
+def test_a_cheaper_step_saves_nothing_at_the_floor(unlearnt, outcome):
+    world = replace(QUIET, factors=(1,), step_cost=0.6)
+    standing, _ = played(world, lambda trial: replace(world.score(trial), unlearnt=unlearnt))
+    assert outcomes(standing) == [[outcome] * 3]
+
+
 def test_two_configs_that_learn_by_luck_are_rarely_told_apart():
     assert simulate(replace(QUIET, curve="flat", lucky=0.3, tuned=False, budgets=(1.0,)), 200)["false"] <= 0.05
 
