@@ -40,6 +40,7 @@ CHOICES = [
     and file.stem not in ("base", "generated", "parts")
 ]
 NEEDS = {"tokenizer=words": "recipe=translation", "model/patcher": "model=blt", "model/mixer": "model=decoder"}
+NEEDS["tokenizer=characters"] = "recipe=strings"
 
 
 def flat(node, prefix=""):

@@ -103,8 +103,7 @@ def test_the_documented_component_trains_from_outside_the_package(corpus, tmp_pa
     assert "my_parts.LogBias" in command("predict", folder).err
     monkeypatch.syspath_prepend(tmp_path)
     assert command("predict", folder, "--trust-code", stdin=bits_of("a").encode()).out.count("\n") == 1
-    with (tmp_path / "my_parts.py").open("a") as source:
-        source.write("\nEDITED = True\n")
+    (tmp_path / "my_parts.py").write_text((tmp_path / "my_parts.py").read_text().replace("log1p", "sqrt"))
     assert "other code in my_parts" in finish(train("--config-dir", "my_conf", "-m", *overrides, cwd=tmp_path), 1)
 
 

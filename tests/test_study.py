@@ -157,7 +157,7 @@ def test_a_base_that_ignores_its_source_says_so_in_its_score(corpus, tmp_path):
 def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command):
     folder, settings = (
         tmp_path / "a study",
-        ["recipe.optimizer.lr=0.05", "trainer.max_steps=40", "recipe.batch_size=16,2"],
+        ["recipe.optimizer.lr=0.05", "trainer.max_steps=100", "recipe.batch_size=16,2"],
     )
     arguments = [*corpus, *LSTM, *settings, "--budgets=0.5,1", "--cost=steps", "--output", folder]
     assert "The minutes are spent" in command("study", *arguments, "--minutes", 0, "--margin", 0.5).out
@@ -165,7 +165,7 @@ def test_a_study_tunes_decides_reports_and_exports(corpus, tmp_path, command):
     assert "recipe.batch_size=2 is worse than recipe.batch_size=16" in command("study", *arguments).out
     (row,) = comparisons_in(folder)
     assert (row["metric"], row["base"], row["margin"], row["failed"]) == ("steps", "recipe.batch_size=16", 0.2, 0)
-    assert [one["steps"] for one in row["budgets"]] == [20, 40] and 1 < row["low"] <= row["ratio"]
+    assert [one["steps"] for one in row["budgets"]] == [50, 100] and 1 < row["low"] <= row["ratio"]
     assert row["steps_ratio"] == row["ratio"] and row["arithmetic"] == pytest.approx(1 / 8, rel=0.2)
 
     def lowest_loss(size):
