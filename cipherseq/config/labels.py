@@ -138,14 +138,8 @@ def experiment_of(config: Config) -> tuple[str, Settings]:
 def as_typed(config: Config, settings: Settings) -> Settings:
     """A component of the user's own goes by the name of its file in `conf`, where one was chosen."""
     foreign = foreign_targets(config.learning_settings())
-    ours = {
-        *map(short_name, OWN_TARGETS),
-        "auto",
-        "bpe",
-        "bytes",
-        "characters",
-        "words",
-    }  # files whose `_target_` was replaced
+    # Files whose `_target_` was replaced.
+    ours = {*map(short_name, OWN_TARGETS), "auto", "bpe", "bytes", "characters", "words"}
     chosen = {key: name for key, name in chosen_files(config).items() if name not in ours and "{" not in name}
     return settings | {key: name for key, name in chosen.items() if settings.get(key) in foreign}
 

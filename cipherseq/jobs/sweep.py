@@ -20,6 +20,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.jobs.runner import Job, Launcher, Runner
 from cipherseq.runs import migrations, records
 from cipherseq.runs.checks import check_new_run
+from cipherseq.runs.corpora import has_finished_as
 from cipherseq.runs.recipes import config_for_its_data
 from cipherseq.terminal import say
 
@@ -43,11 +44,7 @@ class HandOver(Callback):
 
 
 def is_done(job: Job) -> bool:
-    if not records.is_finished(job.folder):
-        return False
-    from cipherseq.runs.corpora import has_finished_as
-
-    return has_finished_as(job.config, job.folder)
+    return records.is_finished(job.folder) and has_finished_as(job.config, job.folder)
 
 
 def shortened(folder: Path, overrides: list[str], shared: set[str]) -> Path:

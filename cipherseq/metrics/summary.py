@@ -105,7 +105,7 @@ def above_the_floor(scores: Scores, baselines: dict[str, Scores]) -> float | Non
 
 def behind_copying(scores: Scores, baselines: dict[str, Scores]) -> list[str]:
     """The metrics by which a model does worse than its source would. One alone can be chance, so it gives none."""
-    floor = baselines.get("copy") if "task_floor" not in baselines and "chrf" in scores else None
+    floor = baselines.get("copy") if "chrf" in scores else None
     worse = [
         name
         for name in ("sequence_accuracy", "levenshtein", "chrf")

@@ -110,8 +110,8 @@ def configs_of(request: Request) -> dict[str, Config]:
     compose, say_once = partial(compose_quoted, config_dir=request.config_dir), cache(say)
     for name, overrides in request.configs:
         config = config_for_its_data(compose, [*DEFAULTS, *overrides], say_once)
-        if chosen := [one for one in config.overrides[len(DEFAULTS) + len(overrides) :] if key_of(one) == "model"]:
-            models |= set() if "model" in map(key_of, overrides) else {*chosen}
+        if "model" not in map(key_of, overrides):
+            models.update(one for one in config.overrides if key_of(one) == "model")
         require(
             len(models) < 2, "The data would give these configs different models. Name one, as in model=transformer."
         )

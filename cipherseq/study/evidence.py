@@ -148,9 +148,8 @@ class Evidence:
     def outcome(self, reading: Reading) -> Outcome:
         close = reading.metric != "bits_per_char" and max(-reading.low, reading.high) < math.log1p(self.design.margin)
         side = side_of(reading.low, reading.high)
-        if all(cell.unlearnt for cell in self.both) and side != side_of(
-            reading.low - reading.step, reading.high - reading.step
-        ):
+        side_in_steps = side_of(reading.low - reading.step, reading.high - reading.step)
+        if side != side_in_steps and all(cell.unlearnt for cell in self.both):
             return "unresolved"  # cheaper steps to the same floor save nothing
         return "equivalent" if side == "unresolved" and close and not self.not_equivalent else side
 
