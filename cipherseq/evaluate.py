@@ -34,8 +34,10 @@ def conflict(args: argparse.Namespace, layout: Layout) -> str:
         return "--source and --target go together"
     if args.pairs and args.target:
         return "give --pairs, or --source and --target, but not both"
-    if not args.pairs and layout != Layout(flags=True):
-        return "--columns, --header, --delimiter and --quoted describe the file of --pairs"
+    if not args.pairs and (args.source or args.outputs or not args.target) and layout != Layout(flags=True):
+        return (
+            "--columns, --header, --delimiter and --quoted describe the file of --pairs, or a language model's --target"
+        )
     if args.test_set and (args.pairs or args.target):
         return "--test-set names one of the run's own test sets, so it takes no files"
     return ""

@@ -19,7 +19,7 @@ def main() -> None:
         type=options.bounded(int, 1, MAX_SAMPLED_CHARACTERS),
         default=300,
         metavar="N",
-        help="characters to add (default 300)",
+        help="the most characters to add (default 300)",
     )
     add(
         "--temperature",
@@ -28,13 +28,24 @@ def main() -> None:
         metavar="T",
         help="below 1 favours likely text, and 0 takes the likeliest (default 1)",
     )
+    add("--top-k", type=options.bounded(int, 1, 2**31), metavar="N", help="draw from only the N likeliest tokens")
+    add(
+        "--stop",
+        action="append",
+        default=[],
+        type=lambda text: text.replace(r"\n", "\n"),
+        metavar="TEXT",
+        help=r"end before this text, in which \n is a line break; repeat it for several",
+    )
     add("--seed", type=options.bounded(int, 0, 2**63 - 1), default=1, metavar="N", help="default: 1")
     options.add_device(parser)
     args = parser.parse_args()
     check_output(None)
     model = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code)
     with line_writer(None) as write:
-        write([args.prompt + model.generate(args.prompt, args.length, args.temperature, args.seed)])
+        write(
+            [args.prompt + model.generate(args.prompt, args.length, args.temperature, args.seed, args.top_k, args.stop)]
+        )
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def test_a_run_gets_the_same_tokenizers_from_a_spoilt_cache_on_a_full_disk(corpu
 
 @pytest.mark.parametrize("content", ["", "{}", "[]"])
 def test_a_store_whose_findings_are_damaged_is_made_again(content, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGE_BYTES", 0)
+    monkeypatch.setattr("cipherseq.data.store.LARGE_BYTES", 0)
     monkeypatch.setattr(files, "on_all_cores", map)
     sides = {side: str(write_lines(tmp_path / side, made_up_lines(60, letters="lmn"))) for side in ("source", "target")}
     first = list(files.files(**sides).train)

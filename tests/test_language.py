@@ -12,7 +12,6 @@ from helpers import QUIET, STORED, made_up_lines, write_lines
 import cipherseq
 from cipherseq import CipherseqError, evaluate, export, report, train
 from cipherseq.config.compose import config_from
-from cipherseq.data import files
 from cipherseq.data.tasks import commonest_unused_value
 from cipherseq.inference.inspection import attention_map
 from cipherseq.markers import BOS, EOS, SPECIALS
@@ -42,7 +41,7 @@ def verse(tmp_path_factory):
 
 @pytest.mark.parametrize("large", [False, True])
 def test_a_text_file_keeps_every_line_and_every_break(large, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGE_BYTES", 0 if large else 10**9)
+    monkeypatch.setattr("cipherseq.data.store.LARGE_BYTES", 0 if large else 10**9)
     lines = [line for pair in zip(made_up_lines(400), ["", "same"] * 200, strict=True) for line in pair]
     corpus = build_corpus(config_from([*LANGUAGE, *own_text(tmp_path, lines)]))
     pairs, whole = [*corpus.train, *corpus.validation, *corpus.test], (tmp_path / "text.txt").read_bytes()
@@ -60,6 +59,7 @@ def test_the_loss_is_that_of_every_character_once(verse, tmp_path):
     (tmp_path / "new.txt").write_bytes(text.replace(b"\n", b"\r\n"))
     scores = evaluate.run(verse, target=tmp_path / "new.txt")
     assert scores["bits_per_char"] == pytest.approx(nats / math.log(2) / len(text.decode()), rel=1e-4)
+    assert scores["nats_per_char"] == pytest.approx(nats / len(text.decode()), rel=1e-4)
 
 
 def test_a_language_model_has_a_floor_of_trigrams_and_no_source(verse, command, tmp_path, no_drawing):
@@ -100,6 +100,12 @@ def test_tokens_are_drawn_by_their_probabilities(temperature):
     assert [counts[token] / 4000 for token in range(4)] == pytest.approx(wanted.tolist(), abs=0.025)
 
 
+def test_top_k_draws_among_the_likeliest_in_their_proportions():
+    chances, generator = torch.tensor([0.1, 0.5, 0.15, 0.25]), torch.Generator().manual_seed(0)
+    counts = Counter(draw(chances.log(), 1.0, generator, top_k=2) for _ in range(3000))
+    assert counts.keys() == {1, 3} and counts[1] / 3000 == pytest.approx(2 / 3, abs=0.025)
+
+
 def test_a_prompt_may_end_inside_a_subword_and_a_line_break_ends_a_paragraph(tmp_path):
     lines = ["elephant"] * 40
     pairs = [f"data.{side}={write_lines(tmp_path / side, lines)}" for side in ("source", "target")]
@@ -107,8 +113,8 @@ def test_a_prompt_may_end_inside_a_subword_and_a_line_break_ends_a_paragraph(tmp
     model = cipherseq.load(train.run([*LANGUAGE[:-1], "data=files", *pairs, *settings], tmp_path / "run"))
     assert len(model.tokenizers.target.encode(b"elephant\n")) <= 2
     assert model.generate("ele", 15, temperature=0) == "phant\nelephant\n"
-    with pytest.raises(CipherseqError, match="holds 'z', which is not in this model's vocabulary"):
-        model.generate("zebra")
+    unseen = "zèbre".encode()  # as UNK, its bytes would all get one probability, which would flatter the score
+    assert model.tokenizers.target.decode(model.tokenizers.target.encode(unseen)) == unseen
 
 
 def test_each_kind_of_model_names_its_own_command(verse, command):

@@ -37,7 +37,7 @@ def on_disk(monkeypatch):
     monkeypatch.setattr("cipherseq.data.files.BLOCK_LINES", 16)
     for module in (large_files, store):
         monkeypatch.setattr(module, "on_all_cores", map)
-    return lambda: monkeypatch.setattr(large_files, "LARGE_BYTES", 0)
+    return lambda: monkeypatch.setattr("cipherseq.data.store.LARGE_BYTES", 0)
 
 
 @pytest.fixture

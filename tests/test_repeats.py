@@ -26,7 +26,7 @@ PROSE = made_up_lines(400, letters="abcdefghij", words=(20, 30))
 @pytest.fixture(params=["in memory", "on disk"])
 def anywhere(request, monkeypatch):
     if request.param == "on disk":
-        monkeypatch.setattr(files, "LARGE_BYTES", 0)
+        monkeypatch.setattr("cipherseq.data.store.LARGE_BYTES", 0)
         for module in (files, store):
             monkeypatch.setattr(module, "on_all_cores", map)
 

@@ -14,7 +14,7 @@ from helpers import ROOT, STORED, bits_of, made_up_lines, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cipherseq import CipherseqError
+from cipherseq import CipherseqError, evaluate
 from cipherseq.config.compose import config_from
 from cipherseq.data.files import files
 from cipherseq.data.tables import Layout, read_table
@@ -320,6 +320,25 @@ def test_markup_is_named_and_not_trained_on(top, tmp_path):
         with pytest.raises(CipherseqError, match="tagged is SGML or XML"):
             files(source, str(tagged), alone=alone)
     assert len(files(str(plain), str(tagged), source_format="text").in_order) == 15
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("Hwar", "Var"), ("godh", "god"), (",", ","), ("en", "en"), ("de", "it"), *[("idodd", "idodd")] * 30],
+        [("en", "en"), *[(f"ord{n}", "ord") for n in range(30)]],
+        [("AY", "AY1"), *[(f"CAT{'S' * n}", "K AE1 T" + " S" * n) for n in range(30)]],
+    ],
+)
+def test_a_row_that_is_like_the_others_is_a_pair(rows, tmp_path):
+    assert load(tmp_path, "f.tsv", raw(rows)).in_order == [(left.encode(), right.encode()) for left, right in rows]
+
+
+def test_outputs_may_begin_with_unk_and_a_reference_may_end_blank(tmp_path):
+    lines = ["<unk>", "<unk> is here", "one two three four", ""]
+    outputs = write_lines(tmp_path / "outputs", [*lines[:3], "more", ""])
+    scores = evaluate.run(outputs=outputs, target=write_lines(tmp_path / "references", lines))
+    assert (scores["lines"], scores["sequence_accuracy"]) == (4, 0.75)
 
 
 def test_settings_settle_the_doubts(tmp_path):

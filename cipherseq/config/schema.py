@@ -207,6 +207,7 @@ class Recipe(Checked):
     crops: Crops | None
     keys: Keys | None
     running_text: Switch
+    windows: Switch = False
     piece_length: CountOrNull
     cut_at: CountOrNull
     batch_size: CountOrNull

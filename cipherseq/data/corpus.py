@@ -25,6 +25,12 @@ class Draw:
     test_size: int | None
     of_passages: bool = False  # the pairs are runs of the lines of one text
 
+    def without(self, validation: bool, test: bool) -> Self:
+        """Those splits that the user gives."""
+        return replace(
+            self, validation_size=0 if validation else self.validation_size, test_size=0 if test else self.test_size
+        )
+
     def places(self, count: int, what: str = "lines", advice: str = "") -> tuple[list[int], list[int]]:
         """Those for validation and those for test, each in order."""
         tenth, sizes = min(count // 10, MOST_HELD_OUT), (self.validation_size, self.test_size)

@@ -1,6 +1,5 @@
 """A corpus from the user's own files: two that match line for line, or one that holds both sides."""
 
-import hashlib
 import json
 import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -16,9 +15,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from cipherseq.data.corpus import Corpus, Draw, Pair
 from cipherseq.data.formats import DOUBTFUL
-from cipherseq.data.reader import COMPRESSED, uncompressed_name
 from cipherseq.data.sides import (
-    PASSAGE_BYTES,
     FileFacts,
     Opened,
     Parallel,
@@ -26,49 +23,29 @@ from cipherseq.data.sides import (
     Sides,
     are_row_numbers,
     check_no_markup,
-    looks_enciphered,
+    doubts_on_plain,
+    is_table,
     side_by_side,
     without_blanks,
 )
 from cipherseq.data.store import (
+    BLOCK_LINES,
     CACHE_FAILURES,
     PAIRS,
     MappedRows,
+    are_large,
     as_block,
-    cache_folder,
-    digest_of,
+    contents_of,
     make_once,
     read_json,
+    store_folder,
     write_blocks,
 )
 from cipherseq.data.tables import Column, Layout, read_table
-from cipherseq.edits import edits
+from cipherseq.data.text import TextReader, text_corpus
 from cipherseq.errors import require
 from cipherseq.jobs.pool import on_all_cores
 from cipherseq.storage import write_file
-
-STORE_FORMAT = 3  # raise it whenever the same files would be read, sampled or tokenized differently
-LARGE_BYTES = 50_000_000
-COMPRESSION = 3  # about what text has
-
-
-def are_large(paths: Sequence[Path]) -> bool:
-    """A pipe is never large, since it can be read only once."""
-    if not all(path.is_file() for path in paths):
-        return False
-    return (
-        sum(path.stat().st_size * (COMPRESSION if path.suffix in (*COMPRESSED, ".parquet") else 1) for path in {*paths})
-        >= LARGE_BYTES
-    )
-
-
-def contents_of(paths: Sequence[Path]) -> str:
-    """A file's date and size would miss some edits."""
-    digests = []
-    for path in paths:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest_of(*digests)
 
 
 def checked_block(parser: Parser, sides: Sides) -> tuple[pa.RecordBatch, FileFacts, int]:
@@ -96,8 +73,7 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
     parser, contents, names = opened.parser, contents_of(paths), list(map(str, paths))
     sides = [(side.column, side.lines) for side in opened.first]
     doubtful = parser.guessed and parser.form in DOUBTFUL
-    key = digest_of(contents, sides, layout.quoted, parser.form, doubtful, parser.joins_lines, edits(("data/",)))
-    folder = cache_folder() / f"corpora-{STORE_FORMAT}" / key
+    folder = store_folder(contents, sides, layout.quoted, parser.form, doubtful)
     path, record = folder / "pairs.arrow", folder / "findings.json"
 
     def blocks() -> Iterator[pa.RecordBatch]:
@@ -122,18 +98,6 @@ def stored_pairs(paths: Sequence[Path], layout: Layout, opened: Opened) -> tuple
 
 
 Alone = Literal["lines", "passages"] | None  # how a file of plain text is read
-BLOCK_LINES = 8_192
-TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
-
-
-def is_table(path: Path, lines: Sequence[str]) -> bool:
-    with_columns = sum("\t" in line or line.startswith('{"') for line in lines)
-    return uncompressed_name(path.name).endswith(TABLE_SUFFIXES) or with_columns > len(lines) / 2
-
-
-def doubts_on_plain(path: Path, lines: list[str]) -> list[str]:
-    kind = "cipher text" if looks_enciphered(lines) else "a table" if is_table(path, lines) else ""
-    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text."] if kind else []
 
 
 @dataclass(frozen=True)
@@ -142,11 +106,7 @@ class Reader:
     form: str = "auto"  # of the source
     allow_text: bool = True
     trusting: bool = False  # the user has said that the source is text, so it is taken as it is
-    alone: Alone = None  # there is only a target, which stands in for the source
-
-    @property
-    def format_setting(self) -> str:
-        return "--source-format" if self.layout.flags else "data.source_format"
+    alone: bool = False  # there is only a target, which stands in for the source
 
     def open(self, paths: Sequence[Path], size: int | None) -> Opened:
         """One file of pairs, or two files, in blocks of `size` pairs. None makes one block of them all."""
@@ -160,13 +120,13 @@ class Reader:
                 if self.alone
                 else self.check_two_files(paths[0], paths[1], first)
             )
-        parser = Parser.for_sides(*first, self.form, self.format_setting, self.allow_text)
+        parser = Parser.for_sides(*first, self.form, self.layout.format_setting, self.allow_text)
         for side in first if len(paths) == 2 and parser.form == "text" and not self.trusting else ():
-            check_no_markup(side.lines, side.file, self.format_setting)
-        return Opened(first, rest, replace(parser, joins_lines=self.alone == "passages"), notices)
+            check_no_markup(side.lines, side.file, self.layout.format_setting)
+        return Opened(first, rest, parser, notices)
 
     def check_two_files(self, source: Path, target: Path, sides: Sides) -> list[str]:
-        intended, same = f"or set {self.format_setting} to text if this is intended", source.samefile(target)
+        intended, same = f"or set {self.layout.format_setting} to text if this is intended", source.samefile(target)
         require(
             self.trusting or not (same and is_table(source, sides[0].lines)),
             f"{source} is both the source and the target, so the task would be to copy it. Give a file that holds "
@@ -227,15 +187,20 @@ def files(
 ) -> Corpus:
     """A split that has no files of its own is drawn from the main ones. `alone` is for a recipe with no sources."""
     alone = alone if target and not source else None
-    trusting = source_format == "text" or alone == "lines"  # any text can be enciphered
+    layout, draw = Layout(columns, header, delimiter, quoted, by_item), Draw(seed, validation_size, test_size)
+    if target and alone == "passages":
+        require(
+            not (pairs or validation_pairs or test_pairs),
+            "A text has no pairs. Give its splits as data.target, data.validation_target and data.test_target.",
+        )
+        return text_corpus(name, target, validation_target, test_target, TextReader(layout, source_format), draw)
     if alone:  # each file of targets is read as both sides
         source, validation_source, test_source, source_format = target, validation_target, test_target, "text"
-    layout = Layout(columns, header, delimiter, quoted, by_item)
     require(
         pairs or validation_pairs or test_pairs or layout == Layout(),
         "data.columns, data.header, data.delimiter and data.quoted describe a file of pairs. Set data.pairs=FILE.",
     )
-    reader = Reader(layout, source_format, trusting=trusting, alone=alone)
+    reader = Reader(layout, source_format, trusting=source_format == "text", alone=bool(alone))
     kept, main = reader.read_to_train(paths_of("", pairs, source, target))
     reader = replace(reader, form="text" if main.source_format == "text" else source_format, allow_text=False)
     held_out = {
@@ -261,12 +226,7 @@ def files(
         notices.append(
             f"Left out {main.blanks:,} pairs with a blank side, the first at line {main.first_blank} of {main.file}."
         )
-    if alone == "passages":
-        notices.append(f"{main.file} is read as {len(kept):,} passages: whole lines, {PASSAGE_BYTES} bytes or more.")
-        require(len(kept) >= 10 or own or test_size, f"{notices[-1]} That is too few to split. Supply at least 10.")
-    draw = Draw(
-        seed, 0 if "validation" in own else validation_size, 0 if "test" in own else test_size, alone == "passages"
-    )
+    draw = draw.without("validation" in own, "test" in own)
     train, validation, test = draw.split(kept)
     return Corpus(
         name,
@@ -285,17 +245,24 @@ def with_test_sets(
     corpus: Corpus, files: Mapping[str, str | list[str]], layout: Layout, form: str, alone: Alone = None
 ) -> Corpus:
     """Each name has one file of pairs, or a source file and a target file. `alone` makes it one file of targets."""
-    reader = Reader(layout, "text" if corpus.source_format == "text" or alone else form, False, form == "text", alone)
+    reader = Reader(
+        layout, "text" if corpus.source_format == "text" or alone else form, False, form == "text", bool(alone)
+    )
     for name, given in files.items():
         require(
             name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."
         )
         paths = [Path(path) for path in ([given] if isinstance(given, str) else given)]
-        read = reader.read([paths[-1]] * 2 if alone else paths)
+        if alone == "passages":  # with their lines joined only if the corpus has them so
+            text = TextReader(layout, form, any(b"\n" in text[:-1] for _, text in corpus.test))
+            pairs, notices, unequal = list(text.read(paths[-1])), text.notices, None
+        else:
+            read = reader.read([paths[-1]] * 2 if alone else paths)
+            pairs, notices, unequal = read.pairs, read.findings.notices, read.findings.unequal
         corpus = replace(
             corpus,
-            test_sets=corpus.test_sets | {name: read.pairs},
-            notices=corpus.notices + read.findings.notices,
-            misaligned=corpus.misaligned or read.findings.unequal,
+            test_sets=corpus.test_sets | {name: pairs},
+            notices=corpus.notices + notices,
+            misaligned=corpus.misaligned or unequal,
         )
     return corpus

@@ -23,8 +23,9 @@ CHUNK = 1 << 16
 LONGEST = 12 * MAX_LINE_BYTES  # characters: a byte takes eight bits, and spaces may stand between them
 PAUSE_SECONDS = 0.02
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+PARQUET = (".parquet", ".parq", ".pq")
 NOT_LINES = dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "a workbook. Save its sheet as CSV in UTF-8") | {
-    ".parquet": "a Parquet table. Give it as a file of pairs, with data.pairs or --pairs",
+    **dict.fromkeys(PARQUET, "a Parquet table. Give it as a file of pairs, with data.pairs or --pairs"),
     ".zip": "an archive. Unpack it first",
 }
 
@@ -35,16 +36,20 @@ def uncompressed_name(name: str) -> str:
     return path.stem if path.suffix in COMPRESSED else path.name
 
 
+def is_parquet(path: Path) -> bool:
+    return uncompressed_name(path.name).endswith(PARQUET)
+
+
 def name_of(path: Path | None) -> str:
     return "standard input" if path is None else str(path)
 
 
-def read_lines(path: Path | None, allow_nul: bool = False) -> Iterator[str]:
+def read_lines(path: Path | None, allow_nul: bool = False, longest: int | None = LONGEST) -> Iterator[str]:
     """Lines without their endings, from UTF-8 or marked UTF-16, compressed or not. None is standard input."""
-    return chain.from_iterable(read_blocks(path, allow_nul))
+    return chain.from_iterable(read_blocks(path, allow_nul, longest))
 
 
-def read_blocks(path: Path | None, allow_nul: bool = False) -> Iterator[list[str]]:
+def read_blocks(path: Path | None, allow_nul: bool = False, longest: int | None = LONGEST) -> Iterator[list[str]]:
     """The lines that each read completes, and an empty block whenever a pipe pauses."""
     name, count = name_of(path), 0
     require(path or sys.stdin, "Standard input is closed. Give a file with --input.")
@@ -56,7 +61,7 @@ def read_blocks(path: Path | None, allow_nul: bool = False) -> Iterator[list[str
             _, encoding = webencodings.decode(stream.peek(3)[:3], "utf-8")  # by its byte-order mark
             # Bad bytes pass through as surrogates, so that the error can name their line.
             chunks = codecs.iterdecode(iter(partial(stream.read1, CHUNK), b""), encoding.name, "surrogateescape")
-            for lines in split_lines(chunks, name):
+            for lines in split_lines(chunks, name, longest):
                 numbered, count = enumerate(lines, count + 1), count + len(lines)
                 if lines:
                     yield [checked(line, f"{name}, line {number}", "UTF-8", allow_nul) for number, line in numbered]
@@ -89,20 +94,23 @@ def has_paused(file: IO[bytes]) -> bool:
     return sys.platform == "win32" or not select.select([file], [], [], PAUSE_SECONDS)[0]
 
 
-def split_lines(chunks: Iterator[str], name: str) -> Iterator[list[str]]:
+def split_lines(chunks: Iterator[str], name: str, longest: int | None) -> Iterator[list[str]]:
     """LF and CRLF end a line. A lone CR does only in a short file without LF, and nothing else ever does."""
-    pending, count = "", 0
+    pending, count = io.StringIO(newline=""), 0
     for chunk in chain([next(chunks, "").removeprefix("\ufeff")], chunks):
-        *lines, pending = (pending + chunk).split("\n")
+        *lines, rest = chunk.split("\n")
+        if lines:
+            lines[0], pending = pending.getvalue() + lines[0], io.StringIO(newline="")
+        pending.write(rest)
         count += len(lines)
         yield [line.rstrip("\r") for line in lines]  # Windows can double the CR
         require(
-            len(pending) <= LONGEST,
+            not longest or pending.tell() <= longest,
             f"{name}, line {count + 1}: it is past the limit of {MAX_LINE_BYTES:,} bytes a line. Split the line, or "
             "if lines end in CR alone, save the file with LF.",
         )
-    if pending:
-        last = pending.removesuffix("\r")
+    if pending.tell():
+        last = pending.getvalue().removesuffix("\r")
         yield [last] if count else last.split("\r")
 
 

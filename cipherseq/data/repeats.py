@@ -4,6 +4,7 @@ Only the pairs or passages that hold something new are drawn, and each copy foll
 nothing repeats, the split is the plain draw.
 """
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from itertools import chain, groupby
@@ -13,6 +14,7 @@ import numpy as np
 from cipherseq.data.corpus import Draw, Pair, without
 from cipherseq.data.overlap import blocks_of
 from cipherseq.data.store import PAIRS, MappedRows, as_block, make_once, remembered, write_blocks
+from cipherseq.markers import DOCUMENT_END
 
 Splits = tuple[Sequence[Pair], list[Pair], list[Pair]]
 TRAIN, VALIDATION, TEST = range(3)
@@ -63,13 +65,17 @@ def originals(hashes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return found
 
 
+def words_of(line: bytes) -> bytes:
+    return line.removesuffix(DOCUMENT_END).strip()
+
+
 def sides_of_lines(passages: Sequence[Pair], draw: Draw) -> list[tuple[int, list[int]]]:
     """For each passage that is not wholly for training: its place, and the split of each line that is not blank."""
     lines = (
         (place, hash(words), len(words))
         for place, (_, text) in enumerate(passages)
         for line in text.split(b"\n")
-        if (words := line.strip())
+        if (words := words_of(line))
     )
     table = np.fromiter(lines, [("place", np.int64), ("hash", np.int64), ("size", np.int32)])
     places = table["place"].copy()
@@ -82,10 +88,9 @@ def sides_of_lines(passages: Sequence[Pair], draw: Draw) -> list[tuple[int, list
 def parts_of(text: bytes, sides: list[int]) -> Iterator[tuple[int, Pair]]:
     """A passage, cut wherever its lines change sides. A blank line stays with the line above it."""
     rest, side = iter(sides), sides[0]
-    marked = [(side := next(rest) if line.strip() else side, line) for line in text.split(b"\n")]
+    marked = [(side := next(rest) if words_of(line) else side, line) for line in io.BytesIO(text)]
     for side, lines in groupby(marked, key=lambda one: one[0]):
-        part = b"\n".join(line for _, line in lines)
-        yield side, (part, part)
+        yield side, (b"", b"".join(line for _, line in lines))
 
 
 def split_distinct_text(passages: Sequence[Pair], draw: Draw) -> Splits:

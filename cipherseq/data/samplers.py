@@ -18,6 +18,8 @@ from cipherseq.data.corpus import Pair
 from cipherseq.data.store import MappedRows, StoredRow
 from cipherseq.tokenizers.pair import TokenizerPair
 
+OPENING_EVERY = 16
+
 
 class Example(NamedTuple):
     source: list[int]  # with its opening marker and EOS
@@ -137,3 +139,43 @@ class EpochSampler:
         batch = int(self.batches[place])
         indexes = self.order[self.starts[batch] : self.starts[batch + 1]].tolist()
         return [Example(*self.rows[index][:3]) for index in indexes]
+
+
+class WindowSampler:
+    """Windows of a text whose passages are joined into a ring. Each epoch cuts it at other places.
+
+    A window's source is the byte before it. One in OPENING_EVERY begins a passage instead, and has none.
+    """
+
+    def __init__(self, passages: Sequence[Pair], tokenizers: TokenizerPair, seed: int, length: int, size: int) -> None:
+        self.passages, self.tokenizers, self.seed, self.length, self.size = passages, tokenizers, seed, length, size
+        if isinstance(passages, MappedRows):
+            from pyarrow.compute import binary_length  # slow to import
+
+            lengths = passages.numbers(lambda block: binary_length(block["target"]))
+        else:
+            lengths = np.array([len(text) for _, text in passages])
+        self.starts = np.append(0, lengths.cumsum(dtype=np.int64))
+        self.windows = max(1, int(self.starts[-1]) // length)  # in an epoch
+        self.batches_per_epoch = self.windows / size
+        self.epoch = -1
+
+    def _offset(self, number: int) -> int:
+        epoch, place = divmod(number, self.windows)
+        if epoch != self.epoch:
+            shuffled = shuffler(self.seed, epoch, large=True)
+            self.epoch, self.shift, self.order = epoch, shuffled(self.length)[0], shuffled(self.windows)
+        return int(self.order[place] * self.length + self.shift) % int(self.starts[-1])
+
+    def _window(self, number: int) -> Pair:
+        offset = self._offset(number)
+        passage, has_source = int(self.starts.searchsorted(offset, "right")) - 1, number % OPENING_EVERY > 0
+        text = self.passages[passage][1][(offset - self.starts[passage]) * has_source :]
+        while len(text) <= self.length:
+            passage = (passage + 1) % len(self.passages)
+            text += self.passages[passage][1]
+        return text[:has_source], text[has_source:][: self.length]
+
+    def draw(self, number: int) -> list[Example]:
+        first = number * self.size
+        return [make_example(self._window(one), self.tokenizers) for one in range(first, first + self.size)]

@@ -1,7 +1,7 @@
 """From two sides of lines, as the user wrote them, to pairs of bytes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice, tee
 from pathlib import Path
@@ -9,12 +9,14 @@ from typing import Self
 
 from cipherseq.data.corpus import Pair
 from cipherseq.data.formats import detect_format, parse_lines
-from cipherseq.data.reader import read_lines
+from cipherseq.data.reader import read_lines, uncompressed_name
 from cipherseq.errors import CipherseqError, require
 
-PASSAGE_BYTES = 500
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 # The tags of WMT, IWSLT, Europarl and translation memories, or any tag alone on a line above another.
-MARKUP = re.compile(r"(?i)<(\?xml|!doctype|seg|doc|(src|ref|tst)set|url|chapter|tmx|xliff)[\s>]|<\w[^<>\n]*>(?=\n<)")
+MARKUP = re.compile(
+    r"(?i)<(\?xml|!doctype|seg|doc|(src|ref|tst)set|url|chapter|tmx|xliff)[\s>]|<(?!unk>)\w[^<>\n]*>(?=\n<)"
+)
 
 
 @dataclass(frozen=True)
@@ -70,24 +72,29 @@ class Parallel:
     findings: FileFacts
 
 
-def corpus_lines(path: Path) -> Iterator[str]:
+def without_blank_end(lines: Iterable[str]) -> Iterator[str]:
     """Editors add blank lines at the end, and they are no part of a corpus."""
-    waiting, empty = [], True
-    for line in read_lines(path):
+    waiting = []
+    for line in lines:
         waiting.append(line)
         if line.strip():
             yield from waiting
-            waiting, empty = [], False
-    require(not empty, f"{path} is empty.")
+            waiting = []
+
+
+def corpus_lines(path: Path) -> Iterator[str]:
+    lines = without_blank_end(read_lines(path))
+    require((first := next(lines, None)) is not None, f"{path} is empty.")
+    yield first or ""
+    yield from lines
 
 
 def read_corpus_lines(path: Path) -> list[str]:
     return list(corpus_lines(path))
 
 
-def lines_matching(path: Path, other: Path, count: int) -> list[str]:
+def lines_matching(lines: list[str], path: Path, other: Path, count: int) -> list[str]:
     """Those of a file that has a line for each of the other's. Its last ones may be blank."""
-    lines = list(read_lines(path))
     while len(lines) > count and not lines[-1].strip():
         lines.pop()
     check_same_count(path, len(lines), other, count)
@@ -134,16 +141,6 @@ def check_no_markup(lines: Sequence[str], name: str, setting: str) -> None:
     )
 
 
-def passages(lines: Sequence[bytes]) -> Iterator[slice]:
-    """Runs of whole lines, so that verse, dialogue and wrapped prose keep their context and their blank lines."""
-    start = size = 0
-    for stop, line in enumerate(lines, start=1):
-        size += len(line) + 1
-        if size >= PASSAGE_BYTES or stop == len(lines):
-            yield slice(start, stop)
-            start, size = stop, 0
-
-
 def looks_enciphered(lines: list[str]) -> bool:
     try:
         return detect_format(lines, "", "") != "text"
@@ -151,12 +148,22 @@ def looks_enciphered(lines: list[str]) -> bool:
         return False
 
 
+def is_table(path: Path, lines: Sequence[str]) -> bool:
+    """Code has tabs too, but at the starts of its lines."""
+    with_columns = sum("\t" in line.strip() or line.startswith('{"') for line in lines)
+    return uncompressed_name(path.name).endswith(TABLE_SUFFIXES) or with_columns > len(lines) / 2
+
+
+def doubts_on_plain(path: Path, lines: list[str]) -> list[str]:
+    kind = "cipher text" if looks_enciphered(lines) else "a table" if is_table(path, lines) else ""
+    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text."] if kind else []
+
+
 @dataclass(frozen=True)
 class Parser:
     form: str  # of the source
     setting: str  # what the user would set that with
     guessed: bool
-    joins_lines: bool = False  # into passages of running text
 
     @classmethod
     def for_sides(cls, source: Side, target: Side, form: str, setting: str, allow_text: bool) -> Self:
@@ -173,10 +180,6 @@ class Parser:
     def parse(self, source: Side, target: Side) -> Parallel:
         sources = parse_lines(source.lines, self.form, source.file, self.setting, source.numbers, self.guessed)
         pairs = list(zip(sources, parse_lines(target.lines, "text", target.file, "", target.numbers), strict=True))
-        if self.joins_lines:
-            runs = list(passages(sources))
-            pairs = [(text, text) for text in (b"\n".join(sources[run]) for run in runs)]
-            source = replace(source, numbers=[source.numbers[run.start] for run in runs])
         other = "its target" if target.column else f"that line of {target}"
         unequal = (
             f"{source.file}, line {number} holds {len(left)} bytes and {other} holds {len(right)}"

@@ -21,6 +21,8 @@ import pyarrow as pa
 from rich.console import Console
 from rich.progress import track
 
+from cipherseq.data.reader import COMPRESSED, PARQUET
+from cipherseq.edits import edits
 from cipherseq.errors import CipherseqError
 from cipherseq.jobs.pool import on_all_cores
 from cipherseq.storage import atomic_file, locked, write_file
@@ -31,6 +33,10 @@ Value = TypeVar("Value")
 PAIRS = pa.schema({"source": pa.binary(), "target": pa.binary()})
 ENTRY = ".checked.json"  # a small value with its checksum
 CACHE_FAILURES = (OSError, ValueError, TypeError, CipherseqError)
+STORE_FORMAT = 3  # raise it whenever the same files would be read, sampled or tokenized differently
+LARGE_BYTES = 50_000_000
+COMPRESSION = 3  # about what text has
+BLOCK_LINES = 8_192
 
 
 def cache_folder() -> Path:
@@ -50,6 +56,30 @@ def download(url: str, sha256: str, path: Path, advice: str) -> Path:
 
 def digest_of(*key: object) -> str:
     return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
+
+
+def are_large(paths: Sequence[Path]) -> bool:
+    """A pipe is never large, since it can be read only once."""
+    if not all(path.is_file() for path in paths):
+        return False
+    return (
+        sum(path.stat().st_size * (COMPRESSION if path.suffix in (*COMPRESSED, *PARQUET) else 1) for path in {*paths})
+        >= LARGE_BYTES
+    )
+
+
+def contents_of(paths: Sequence[Path]) -> str:
+    """A file's date and size would miss some edits."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest_of(*digests)
+
+
+def store_folder(*key: object) -> Path:
+    """The `key` must hold the files' contents, and all that decides how they are read."""
+    return cache_folder() / f"corpora-{STORE_FORMAT}" / digest_of(*key, edits(("data/",)))
 
 
 def damaged(path: Path) -> CipherseqError:

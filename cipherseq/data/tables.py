@@ -3,9 +3,10 @@
 import csv
 import json
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,13 +15,16 @@ import pyarrow as pa
 
 from cipherseq.data.cells import cells_of, text_of, values_of, whole_text
 from cipherseq.data.direction import is_named_order, may_be_backwards
-from cipherseq.data.reader import LONGEST, checked, uncompressed_name
+from cipherseq.data.reader import LONGEST, checked, is_parquet, uncompressed_name
 from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}
 SAMPLE_LINES, FIRST_ROWS = 1_000, 10  # a title may stand above the header
 MANY_ROWS = 20
+TEXT = "text"  # the column of documents, as the Hub names it
+SHORT_SYMBOL = 4  # characters
+SHAPES = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "0" * 10)
 QUOTATION = re.compile('"[^"]*"')
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
 NAMES = """source target src tgt trg input output cipher ciphertext plain plaintext text sentence translation original
@@ -49,10 +53,6 @@ class Layout:
     flags: bool = False  # the user sets these with flags, and not with config keys
 
     def __post_init__(self) -> None:
-        require(
-            not self.columns or (len(self.columns) == 2 and not isinstance(self.columns, str) and all(self.sides)),
-            f"Name two columns, as in {self.columns_example}, and not {self.columns}.",
-        )
         for column in self.chosen:
             require(
                 isinstance(column, str) or (isinstance(column, int) and column >= 1),
@@ -83,6 +83,10 @@ class Layout:
     def setting(self, name: str, value: str) -> str:
         """As the user would type it."""
         return f"--{name} {value}" if self.flags else f"data.{name}={value}"
+
+    @property
+    def format_setting(self) -> str:
+        return "--source-format" if self.flags else "data.source_format"
 
     @property
     def columns_example(self) -> str:
@@ -235,6 +239,15 @@ def mentions_a_name(cell: str) -> bool:
     return bool(words & USUAL_NAMES) and len(cell) <= 40 and not cell.rstrip().endswith(tuple(".!?"))
 
 
+def is_one_of_its_symbols(cell: str, *below: str) -> bool:
+    """As AY1 is, in a column of sounds such as K AE1 T."""
+    symbols = " ".join(below).split()
+    shapes = {symbol.translate(SHAPES) for symbol in symbols if len(symbol) <= SHORT_SYMBOL}
+    return (
+        sum(len(symbol) > SHORT_SYMBOL for symbol in symbols) < len(symbols) / 20 and cell.translate(SHAPES) in shapes
+    )
+
+
 def named_header(rows: Sequence[Row], names: Sequence[str], name: str) -> int:
     for index, row in enumerate(rows[:FIRST_ROWS]):
         if {*map(folded, names)} <= {*map(folded, row.cells)}:
@@ -251,19 +264,25 @@ def unnamed_header(rows: Sequence[Row], places: Sequence[int], name: str, layout
     first = next((index for index, pair in enumerate(pairs) if all(map(str.strip, pair))), 0)
     if layout.header is not None:
         return first if layout.header else None
+    if len({*map(folded, pairs[first])}) < len(places):  # no two columns have one name
+        return None
     if all(map(is_usual_name, pairs[first])):
         return first
-    is_named = is_named_order(*pairs[first][:2]) or is_named_order(*pairs[first][1::-1])
+    is_named = len(places) > 1 and (is_named_order(*pairs[first][:2]) or is_named_order(*pairs[first][1::-1]))
     if layout.columns is None and is_named and all(map(could_be_a_name, pairs[first])):
         return first
     alike = [list(map(could_be_a_name, column)) for column in zip(*pairs[first:], strict=True)]
     below = list(zip(*pairs[first + 1 :], strict=True)) if len(pairs) > MANY_ROWS else []
     if all(column[0] for column in alike) and any(all(map(is_figure, column)) for column in below):
         return first
-    unlike_the_rest = any(sum(column) - 1 < len(column) / 5 for column in alike)
+    unlike_the_rest = any(
+        sum(column) - 1 < len(column) / 5 and not is_one_of_its_symbols(*cells)
+        for column, cells in zip(alike, zip(*pairs[first:], strict=True), strict=True)
+    )
     stands_out = all(column[0] for column in alike) and (unlike_the_rest or any(map(is_usual_name, pairs[first])))
     doubts = [first] if stands_out or all(map(mentions_a_name, pairs[first])) else []
-    doubts += [index for index, pair in enumerate(pairs[:FIRST_ROWS]) if all(map(is_usual_name, pair))]
+    titled = (index for index, pair in enumerate(pairs[:FIRST_ROWS]) if all(map(is_usual_name, pair)))
+    doubts += [index for index in titled if unlike_the_rest and len({*pairs[index]}) > 1]  # among words, it is a pair
     if doubts:
         raise CipherseqError(
             f"{name}, line {rows[doubts[-1]].line}: cannot tell whether {' and '.join(map(repr, pairs[doubts[-1]]))} "
@@ -318,13 +337,17 @@ def delimited_table(rows: list[Row], later: Iterator[Row], name: str, layout: La
         top, width = rows[header], len(rows[header].cells)
         headings = chosen_cells(top, places, width, usual, name).cells
         called = [f"{number} ({cell.strip()})" for number, cell in zip(called, headings, strict=True)]
-        if layout.is_backwards(headings, name):
+        if len(places) == 2 and layout.is_backwards(headings, name):
             called, places = called[::-1], places[::-1]
         if header or not (names or layout.header):
             title = ", and the lines above as a title" if header else ""
             notices.append(f"Line {top.line} of {name} is read as its header{title}.")
         rows, later = [], (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells)  # joined files
     return called, (chosen_cells(row, places, width, usual, name) for row in chain(rows, later))
+
+
+def is_json(path: Path, first: str) -> bool:
+    return uncompressed_name(path.name).endswith((".json", ".jsonl", ".ndjson")) or first.startswith('{"')
 
 
 def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
@@ -372,11 +395,12 @@ def record_table(records: Iterator[tuple[int, Any]], name: str, layout: Layout, 
         except RecursionError as error:
             raise CipherseqError(f"{name}, line {number}: the record is nested too deeply.") from error
 
-    by_item = layout.as_they_stand or len(cells_in(*first, False)) < 2  # a lone list holds the pair
+    is_lone = len(cells_in(*first, False)) < 2 and len(layout.chosen) != 1  # a lone list holds the pair
+    by_item = layout.as_they_stand or is_lone
     top = cells_in(*first, by_item)
     layout.check_two_columns(known := list(top), name)
     keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in layout.chosen or [1, 2]]
-    if layout.is_backwards(keys, name):
+    if len(keys) == 2 and layout.is_backwards(keys, name):
         keys.reverse()
     for key in keys:
         if isinstance(top.get(key), list):
@@ -397,18 +421,45 @@ def record_table(records: Iterator[tuple[int, Any]], name: str, layout: Layout, 
 
 
 def open_table(path: Path, layout: Layout, size: int | None, notices: list[str]) -> Table:
-    name, kind = str(path), uncompressed_name(path.name)
-    if kind.endswith(".parquet"):
+    name = str(path)
+    if is_parquet(path):
         return record_table(parquet_records(path, layout), name, layout, notices)
     rest = (line.removeprefix("\ufeff") for line in corpus_lines(path))  # of joined files
     lines = list(islice(rest, size))
     first = next(filter(None, map(str.strip, lines)), "")
     require(first, f"{name} begins with nothing but blank lines.")
-    if kind.endswith((".json", ".jsonl", ".ndjson")) or first.startswith('{"'):
+    if is_json(path, first):
         return record_table(json_records(lines, rest, name), name, layout, notices)
     rows, remarks = delimited_rows(lines, rest, name, layout)
     notices += remarks
     return delimited_table(list(islice(rows, len(lines))), rows, name, layout, notices)
+
+
+def text_column(path: Path, lines: Sequence[str], rest: Iterable[str], layout: Layout) -> Table | None:
+    """The documents of a table that begins with these `lines`. None if the file is plain text."""
+    name, example = str(path), layout.setting("columns", "NAME" if layout.flags else "[NAME]")
+    require(len(layout.chosen) <= 1, f"A text is one column. Name it as in {example}, and not {layout.columns}.")
+    first = next(filter(None, map(str.strip, lines)), "")
+    if is_parquet(path) or (first and is_json(path, first)):
+        records = parquet_records(path, layout) if is_parquet(path) else json_records(lines, rest, name)
+        if not (top := next(records, None)):
+            return None
+        keys = [key for key, _ in cells_of(top[1], False)]
+        texts = [key for key in keys if folded(key) == TEXT] or keys
+        require(
+            layout.columns or len(texts) == 1,
+            f"{name} has {len(keys)} columns: {', '.join(keys[:20])}. Choose its text with {example}.",
+        )
+        return record_table(chain([top], records), name, replace(layout, columns=layout.chosen or texts), [])
+    heading = TEXT in map(folded, re.split('[\t;,|"]', first)) and uncompressed_name(name).endswith((".csv", ".tsv"))
+    if not (layout.columns or heading):
+        return None
+    delimiter = layout.delimiter or next((one for one in DELIMITERS.values() if one in first), None)
+    delimiter = delimiter or ("\t" if uncompressed_name(name).endswith(".tsv") else ",")
+    quoted = layout.quoted if layout.quoted is not None or delimiter == "\t" else True
+    layout = replace(layout, columns=layout.chosen or [TEXT], delimiter=delimiter, quoted=quoted)
+    rows, _ = delimited_rows(lines, rest, name, layout)
+    return delimited_table(list(islice(rows, len(lines))), rows, name, layout, [])
 
 
 def in_blocks(table: Table, name: str, joined: int, size: int | None) -> Iterator[Sides]:
@@ -428,6 +479,10 @@ def in_blocks(table: Table, name: str, joined: int, size: int | None) -> Iterato
 
 def read_table(path: Path, layout: Layout, size: int | None = None) -> tuple[Sides, Iterator[Sides], list[str]]:
     """The first block of `size` pairs, the later ones, and what the user should know. None makes one block of all."""
+    require(
+        not layout.columns or (len(layout.columns) == 2 and not isinstance(layout.columns, str) and all(layout.sides)),
+        f"Name two columns, as in {layout.columns_example}, and not {layout.columns}.",
+    )
     notices: list[str] = []
     called, _ = table = open_table(path, layout, size, notices)
     joined = len(layout.sides[0]) if layout.sides else 1

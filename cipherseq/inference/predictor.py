@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from cipherseq.models.base import Model
 from cipherseq.protocol import pad_rows
 from cipherseq.search.forced import forced_scores
 from cipherseq.search.hypothesis import Hypothesis
+from cipherseq.search.sampling import draw
 from cipherseq.tasks import Task
 from cipherseq.tasks.protocol import LENGTH_PENALTY, LineProtocol, Output
 from cipherseq.tokenizers.pair import TokenizerPair
@@ -111,14 +113,25 @@ class Predictor:
             warnings.warn(notice, CipherseqWarning, stacklevel=3)
         return found
 
-    def generate(self, prompt: str = "", length: int = 300, temperature: float = 1.0, seed: int = 1) -> str:
-        """The `length` characters that a language model writes after the prompt."""
+    def generate(
+        self,
+        prompt: str = "",
+        length: int = 300,
+        temperature: float = 1.0,
+        seed: int = 1,
+        top_k: int | None = None,
+        stop: str | Sequence[str] = (),
+    ) -> str:
+        """The `length` characters that follow the prompt, or those before a `stop` or the end of their document."""
+        stops = [stop] if isinstance(stop, str) else list(stop)
+        require(all(stops), "A stop needs at least one character.")
+        require(top_k is None or top_k >= 1, f"top_k must be 1 or more, not {top_k}.")
         require(not self.task.reads_source, "generate needs a run of recipe=language. For this model, use predict.")
         require(0 < length <= MAX_SAMPLED_CHARACTERS, f"The length must be from 1 to {MAX_SAMPLED_CHARACTERS:,}.")
         require(0 <= temperature < math.inf, f"The temperature must be 0 or more, not {temperature}.")
-        writer = Writer(self.model, self.tokenizers, self.protocol, temperature, torch.Generator().manual_seed(seed))
+        choose = partial(draw, temperature=temperature, generator=torch.Generator().manual_seed(seed), top_k=top_k)
         with THREADS.held():
-            return "".join(islice(writer.characters_after(prompt), length))
+            return Writer(self.model, self.tokenizers, self.task, choose).write(prompt, length, stops)
 
     def trace(self, line: str, piece: int = 0, reference: str | None = None) -> Trace:
         """What each part computes, by name, while the model writes its output for one piece of this line."""

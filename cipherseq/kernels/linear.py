@@ -61,7 +61,7 @@ IS_ZEN4 = HAS_AVX512 and cpuinfo("cpu family") == "25"  # it runs AVX-512 in hal
 FEWEST_WEIGHTS, FEWEST_TRAINED_WEIGHTS = (1 << 14, 1 << 16) if IS_ZEN4 else (1 << 11, 1 << 13)
 FEWEST_PRODUCTS = 1 << 22
 FEWEST_PACKED_PRODUCTS = 1 << 20
-FEW_ROWS = 32  # up to here there are few enough shapes to do without padding
+FEW_ROWS = 32  # up to here there are few enough shapes to do without padding, and so there are among its multiples
 
 
 def in_quickest_precision(x: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ class OneDNNLinear(torch.autograd.Function):
 
 def missing_rows(count: int) -> int:
     """To the next of eight counts an octave, since oneDNN compiles a kernel for every new shape."""
-    return -count % (1 << max(3, count.bit_length() - 4))
+    return -count % (1 << max(3, count.bit_length() - 4)) if count % FEW_ROWS else 0
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

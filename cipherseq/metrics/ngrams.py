@@ -52,4 +52,5 @@ class NgramModel:
 def ngram_floor(train: Sequence[tuple[bytes, bytes]], test: Sequence[tuple[bytes, bytes]]) -> dict[str, float]:
     model, texts = NgramModel([text for _, text in train], FLOOR_ORDER), [text for _, text in test]
     nats = -sum(float(model.log_probability(np.frombuffer(text, np.uint8)[None])[0]) for text in texts)
-    return {"bits_per_char": nats / math.log(2) / sum(len(text.decode(errors="replace")) for text in texts)}
+    nats /= sum(len(text.decode(errors="replace")) for text in texts)
+    return {"bits_per_char": nats / math.log(2), "nats_per_char": nats}

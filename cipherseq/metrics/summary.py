@@ -59,6 +59,7 @@ METRICS = TEXT_METRICS | {
     "moses_bleu": Metric("BLEU, lower-cased and tokenised", ".2f"),
     "accuracy": Metric("Answers right", ".1%"),
     "bits_per_char": Metric("Bits per character", ".4f", higher_is_better=False),
+    "nats_per_char": Metric("Nats per character", ".4f", higher_is_better=False),
     "loss": Metric("Loss per token", ".4f", higher_is_better=False),
     "perplexity": Metric("Perplexity", ".3f", higher_is_better=False),
 }

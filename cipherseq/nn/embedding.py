@@ -1,4 +1,4 @@
-"""Token embeddings, embeddings of a byte's bits, and hashed embeddings of byte n-grams."""
+"""Token embeddings, embeddings of a byte's bits, and hashed embeddings of n-grams."""
 
 import math
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class BitEmbedding(nn.Module):
 
 
 class HashedNgrams(nn.Module):
-    """The mean embedding of the n-grams that end at each byte, hashed into one table for each n."""
+    """The mean embedding of the n-grams that end at each token, hashed into one table for each n."""
 
     MULTIPLIER, PRIME = 1_000_003, 2**31 - 1
 

@@ -34,6 +34,14 @@ class ReLU(FeedForward):
         return self.expand(x).clamp(min=0)
 
 
+class SquaredReLU(FeedForward):
+    """max(0, z)^2 (So et al., 2021)."""
+
+    def hidden(self, x: Tensor) -> Tensor:
+        z = self.expand(x).relu()
+        return z * z
+
+
 class SwiGLU(FeedForward):
     """swish(x W) * x V (Shazeer, 2020). Two thirds of the hidden width pay for the third matrix."""
 

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cipherseq.nn.pattern import take_columns
 from cipherseq.patching.patcher import since_latest
 
 
@@ -23,7 +24,6 @@ class PatchLayout:
         """
         closes = closes & real
         opens = F.pad(closes, (1, 0), value=True)[:, :-1]
-        self.rows = torch.arange(len(closes), device=closes.device).unsqueeze(1)
         # The latest completed patch at each byte, and the slot of it that the byte reads.
         self.latest = closes.cumsum(1) - 1  # [B, L]
         places = torch.arange(closes.shape[1], device=closes.device)
@@ -39,17 +39,12 @@ class PatchLayout:
 
     def group(self, states: Tensor) -> Tensor:
         """Byte states [B, L, d] -> [B, N, P, d], zero in unused slots."""
-        return self._take(states, self.members.flatten(1)).view(*self.mask.shape, -1) * self.mask.unsqueeze(-1)
+        return take_columns(states, self.members.flatten(1)).view(*self.mask.shape, -1) * self.mask.unsqueeze(-1)
 
     def from_latest(self, slots: Tensor) -> Tensor:
         """[B, N, P, d] -> [B, L, d]: each byte reads its slot of the latest completed patch."""
-        return self._take(slots.flatten(1, 2), self.latest * slots.shape[2] + self.read)
+        return take_columns(slots.flatten(1, 2), self.latest * slots.shape[2] + self.read)
 
     def all_of_latest(self, slots: Tensor) -> Tensor:
         """[B, N, P, d] -> [B * L, P, d]: each byte gets every slot of the latest completed patch."""
-        return self._take(slots.flatten(2), self.latest).view(-1, *slots.shape[2:])
-
-    def _take(self, x: Tensor, columns: Tensor) -> Tensor:
-        # Unlike indexing, index_select has a backward pass that gives the same sums on every run.
-        flat = (self.rows * x.shape[1] + columns).flatten()
-        return x.flatten(0, 1).index_select(0, flat).view(*columns.shape, -1)
+        return take_columns(slots.flatten(2), self.latest).view(-1, *slots.shape[2:])

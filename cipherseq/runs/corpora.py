@@ -44,14 +44,13 @@ def read_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     if data.get("_target_") == f"{files.__module__}.{files.__name__}":
         options["alone"] = alone
     layout = Layout(**{key: data[key] for key in LAYOUT_KEYS if key in data})
-    if test_sets and not any(data.get(f"{split}pairs") for split in ("", "validation_", "test_")):
+    is_text = alone == "passages" and data.get("target") and not data.get("source")
+    if test_sets and not (is_text or any(data.get(f"{split}pairs") for split in ("", "validation_", "test_"))):
         data = {key: value for key, value in data.items() if key not in LAYOUT_KEYS}  # they describe the test sets
     corpus: Corpus = instantiate(data, **options)
     require(isinstance(corpus, Corpus), "data._target_ must name a function that returns a Corpus.")
     if test_sets:
         form = "text" if alone == "lines" else (data | options).get("source_format", "auto")
-        if alone == "passages" and not any(b"\n" in text for _, text in corpus.test):  # as the corpus has it
-            alone = "lines"
         corpus = with_test_sets(corpus, test_sets, layout, form, alone)
     return corpus
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, references_of, sample_of
 from cipherseq.data.formats import parse_lines
-from cipherseq.data.sides import check_no_markup, lines_matching, read_corpus_lines
+from cipherseq.data.reader import read_lines
+from cipherseq.data.sides import check_no_markup, lines_matching, without_blank_end
 from cipherseq.data.tables import Layout
 from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.evaluator import Evaluator, unseen_places
@@ -37,14 +38,16 @@ class Lines:
     def paths(self) -> list[Path]:
         return [path for path in (self.pairs, self.source, *self.targets[:1]) if path]
 
-    def read_beside(self, paths: Sequence[Path], count: int) -> list[list[str]]:
-        """Files that have a line for each of the first target's."""
-        files = [lines_matching(path, self.targets[0], count) for path in paths]
-        for path, lines in zip(paths, files, strict=True):
-            parse_lines(lines, "text", str(path))  # for the limit on a line
-            if self.source_format != "text":
-                check_no_markup(lines, str(path), "--source-format")
-        return files
+    def checked(self, lines: list[str], path: Path, count: int) -> list[str]:
+        """Those of a file that has a line for each of the first target's."""
+        lines = lines_matching(lines, path, self.targets[0], count)
+        parse_lines(lines, "text", str(path))  # for the limit on a line
+        if self.source_format != "text":
+            check_no_markup(lines, str(path), "--source-format")
+        return lines
+
+    def further_references(self, count: int) -> list[list[str]]:
+        return [self.checked(list(read_lines(path)), path, count) for path in self.targets[1:]]
 
     def from_files(self, task: Task) -> Corpus:
         corpus = task.test_files(self.paths, bool(self.pairs or self.source), self.layout, self.source_format)
@@ -119,11 +122,12 @@ def pieces_notice(corpus: Corpus, length: int | None) -> list[str]:
 
 def evaluate_outputs(path: Path, lines: Lines, bleu: Bleu) -> Evaluation:
     """Of any system. Each file is read once, since it may be a pipe."""
-    first = read_corpus_lines(lines.targets[0])
-    if lines.source_format != "text":
-        check_no_markup(first, str(lines.targets[0]), "--source-format")
-    pairs = [(b"", line) for line in parse_lines(first, "text", str(lines.targets[0]))]
-    outputs, *further = lines.read_beside([path, *lines.targets[1:]], len(first))
+    first, outputs = list(read_lines(lines.targets[0])), list(read_lines(path))
+    count = len(list(without_blank_end(first)))
+    require(count, f"{lines.targets[0]} is empty.")
+    first = first[: max(count, len(list(without_blank_end(outputs))))]  # a blank reference can have an output
+    pairs = [(b"", line.encode()) for line in lines.checked(first, lines.targets[0], len(first))]
+    outputs, further = lines.checked(outputs, path, len(first)), lines.further_references(len(first))
     tokenizer = bleu_tokenizer_for(first, bleu.tokenizer or "auto")
     scores, signatures = bleu.scores(outputs, [first, *further], tokenizer)
     notices = list(map(str, unscorable_caveats(unscorable([*first, *chain(*further)], tokenizer))))
@@ -178,7 +182,7 @@ def evaluate(
     if not protocol.decodes:
         require(len(lines.targets) < 2, "This model is scored by its loss, so it takes one --target.")
         return forced_evaluation(evaluator, corpus, diagnostics, search, bleu)
-    further = lines.read_beside(lines.targets[1:], len(pairs))
+    further = lines.further_references(len(pairs))
     if protocol.cut_at and not lines.whole:
         further = [[line.encode()[: protocol.cut_at].decode(errors="replace") for line in file] for file in further]
     outputs = evaluator.decode(pairs, search.beam)

@@ -213,11 +213,15 @@ def to_format_3(record: Record, path: Path) -> None:
         if "residual" in model and model["_target_"].startswith("cipherseq.models."):
             model["stack"] = component("cipherseq.nn.stack.Stack")
         config["recipe"]["objective"] = component("cipherseq.training.objectives.cross_entropy")
+        if model["_target_"] == "cipherseq.models.decoder.Decoder":
+            model |= {"ngram_sizes": [], "ngram_buckets": 4096}
         if data and not data.get("keep_repeats"):  # an export may have none
             data["drop_repeats"] = True  # it was split line by line, and training lost what was held out
         ours = data if data.get("_target_") == "cipherseq.data.files.files" else {"test_sets": data.get("test_sets")}
         if read_as_before(ours):  # the first two columns whatever their names said, and a list item by item
             data |= {"columns": data.get("columns") or [], "by_item": True}
+        elif config["recipe"]["running_text"] and ours.get("target") and not ours["source"]:
+            data["columns"] = []  # its lines as they stood, however long they were, and whatever they held
         if config.get("code"):
             config["code"] = digests_of_meaning(config)
 

@@ -1,4 +1,4 @@
-"""Running text, for a language model. A passage ends with a line break, and a piece's source is the byte before it."""
+"""Running text, for a language model. The source of a piece is the byte before it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,20 +7,22 @@ from typing import Any
 
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus, Pair, pieces_of
-from cipherseq.data.files import Alone, Reader
 from cipherseq.data.overlap import texts_seen
 from cipherseq.data.store import derived
 from cipherseq.data.tables import Layout
+from cipherseq.data.text import TextReader
 from cipherseq.errors import require
-from cipherseq.markers import EOS
+from cipherseq.markers import DOCUMENT_END, EOS
 from cipherseq.metrics.ngrams import ngram_floor
 from cipherseq.metrics.summary import Scores
 from cipherseq.tasks.pairs import Task
+from cipherseq.tasks.protocol import Output
 from cipherseq.tokenizers.base import Tokenizer
 
 
 def without_sources(pairs: Sequence[Pair]) -> list[Pair]:
-    return [(b"", text + RunningText.ending) for _, text in pairs if text.strip()]
+    """A passage has none already, and has its own ending."""
+    return [(b"", text + RunningText.ending if source else text) for source, text in pairs if text.strip()]
 
 
 class RunningText(Task):
@@ -41,10 +43,11 @@ class RunningText(Task):
         )
 
     def read(self, corpus: Corpus) -> Corpus:
+        train, is_text = corpus.train, corpus.draw and corpus.draw.of_passages
         return replace(
             corpus,
             source_format="text",
-            train=derived(corpus.train, "running text", without_sources, "Taking the plain text"),
+            train=train if is_text else derived(train, "running text", without_sources, "Taking the plain text"),
             validation=without_sources(corpus.validation),
             test=without_sources(corpus.test),
             test_sets={name: without_sources(pairs) for name, pairs in corpus.test_sets.items()},
@@ -64,9 +67,8 @@ class RunningText(Task):
 
     def test_files(self, paths: Sequence[Path], has_source: bool, layout: Layout, form: str) -> Corpus:
         require(not has_source, "A language model has no source. Give its text as --target alone.")
-        alone: Alone = "passages" if self.protocol.several_lines else "lines"
-        read = Reader(layout, "text", trusting=form == "text", alone=alone).read([paths[0]] * 2)
-        return self.read(Corpus("files", "text", [], [], read.pairs, read.findings.notices))
+        reader = TextReader(layout, form, self.protocol.several_lines)
+        return self.read(Corpus("files", "text", [], [], list(reader.read(paths[0])), reader.notices))
 
     def cut(self, pair: Pair, length: int | None) -> list[Pair]:
         """The first piece has no byte before it, which tells the model that a passage begins."""
@@ -74,10 +76,18 @@ class RunningText(Task):
         return [(before[-1:], piece) for before, piece in zip([b"", *pieces], pieces, strict=False)]
 
     def facts(self, corpus: Corpus, sample: Sequence[Pair]) -> dict[str, Any]:
-        return {"running_text": True, "several_lines": any(b"\n" in text[:-1] for _, text in sample)}
+        return {
+            "running_text": True,
+            "several_lines": any(b"\n" in text[:-1] for _, text in sample),
+            "documents": any(text.endswith(DOCUMENT_END) for _, text in sample),
+        }
 
     def unscored(self, tokenizer: Tokenizer) -> frozenset[int]:
         return frozenset([EOS])
+
+    def further_scores(self, forced: Sequence[Output]) -> Scores:
+        nats = -sum(output.log_probability for output in forced)
+        return {"nats_per_char": nats / sum(self.characters(output.data) for output in forced)}
 
     def floors(self, corpus: Corpus, train: Sequence[Pair], bleu_tokenizer: str) -> dict[str, Scores]:
         return {"trigrams": ngram_floor(train, corpus.test)} if train else {}

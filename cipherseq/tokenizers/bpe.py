@@ -97,6 +97,11 @@ class BPETokenizer(Tokenizer):
         merges = learn_merges(words, room_for_merges(size, len(alphabet)))
         return cls(alphabet + list(dict.fromkeys(left + right for left, right in merges)), merges)
 
+    def with_every_byte(self) -> Self:
+        """Those that training lacked come last, beyond the size that was asked for."""
+        unseen = [byte for byte in single_bytes(bytes(range(256))) if byte not in self.ids]
+        return type(self)([*self.pieces[SPECIALS:], *unseen], list(self.ranks))
+
     def encode(self, line: bytes) -> list[int]:
         ids: list[int] = []
         for word in WORD.findall(line):

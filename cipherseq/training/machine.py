@@ -23,7 +23,7 @@ from cipherseq.kernels.tf32 import without_tf32
 from cipherseq.kernels.threads import THREADS
 from cipherseq.runs.folder import Hardware
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 # Advice from Lightning that does not apply: batches come from memory, and resume by their number.
 IRRELEVANT = (
     r".*LeafSpec.*",
@@ -44,7 +44,7 @@ def tune_process() -> None:
         # By default every step hands its activations back to the kernel, and the next faults them in again.
         libc = ctypes.CDLL(None)
         libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(M_MMAP_MAX, 0)
 
 
 def restore_environment(earlier: dict[str, str]) -> None:

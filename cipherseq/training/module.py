@@ -108,9 +108,9 @@ class Seq2SeqModule(LightningModule):
         if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
             scaler.unscale_(optimizer)
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        norm = get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
+        norm = get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None], foreach=True)
         if gradient_clip_val:
-            clip_grads_with_norm_(parameters, gradient_clip_val, norm)
+            clip_grads_with_norm_(parameters, gradient_clip_val, norm, foreach=True)
         self.unread_norms.append(norm)
         self._log_step(gradient_clip_val or math.inf)
 

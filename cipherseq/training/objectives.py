@@ -41,10 +41,11 @@ def cross_entropy(model: Logits, batch: Inputs) -> Losses:
 
 def r_drop(model: Logits, batch: Inputs, weight: float) -> Losses:
     """Liang et al. (2021): each line twice under dropout, and the symmetric KL divergence between the two passes."""
-    logits = model(batch.source.repeat(2, 1), batch.target_in.repeat(2, 1))
+    logits = model(batch.source.repeat(2, 1), batch.target_in.repeat(2, 1)).float()
     loss, nats = summed_loss(logits, batch.expected.repeat(2, 1), batch.label_smoothing)
-    first, second = logits.float().log_softmax(-1).chunk(2)
-    both_ways = ((first.exp() - second.exp()) * (first - second)).sum(-1)  # [B, T]
+    # KL(p, q) + KL(q, p) = sum (p - q)(log p - log q). The logits can stand for the logs, since p - q sums to 0.
+    (p, q), (log_p, log_q) = logits.softmax(-1).chunk(2), logits.chunk(2)
+    both_ways = ((p - q) * (log_p - log_q)).sum(-1)  # [B, T]
     return (loss + weight * both_ways[batch.expected != PAD].sum() / 2) / 2, nats / 2
 
 

@@ -10,7 +10,7 @@ import torch
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus, Pair, references_of, sample_of
 from cipherseq.data.crops import CropSampler
-from cipherseq.data.samplers import EpochSampler, Examples, Sampler, padded_length, tokenized
+from cipherseq.data.samplers import EpochSampler, Examples, Sampler, WindowSampler, padded_length, tokenized
 from cipherseq.data.store import StoredRow, derived
 from cipherseq.errors import require
 from cipherseq.inference.predictor import Predictor
@@ -52,7 +52,7 @@ def build(config: Config, earlier: Description | None = None) -> Setup:
         tokenizers = TokenizerPair.from_data(origin.description.tokenizers, own_tokenizer(config.tokenizer))
         notices += notices_on(origin, sample, tokenizers)
     else:
-        tokenizers = fit_tokenizers(config.tokenizer, corpus, sample)
+        tokenizers = fit_tokenizers(config.tokenizer, corpus, sample, every_byte=not task_for(recipe).reads_source)
     torch.default_generator.manual_seed(seed)
     with within_memory():
         plainly = partial(build_model, config.model, tokenizers)
@@ -87,6 +87,8 @@ def build_sampler(
     large = len(sample) < len(pairs)
     if recipe.crops and recipe.batch_tokens:
         return CropSampler(pairs if large else sample, tokenizers, seed, recipe.batch_tokens, recipe.crops, sample)
+    if recipe.windows and recipe.piece_length and recipe.batch_size:
+        return WindowSampler(pairs, tokenizers, seed, recipe.piece_length, recipe.batch_size)
     # Sorting also gives every epoch the same number of batches under a token budget.
     bucketed = recipe.bucketed or recipe.batch_tokens is not None
     rows: Sequence[StoredRow]

@@ -15,6 +15,7 @@ from cipherseq.errors import require
 from cipherseq.markers import SPECIALS, UNK
 from cipherseq.runs.build import own_tokenizer
 from cipherseq.tokenizers.base import Tokenizer
+from cipherseq.tokenizers.bpe import BPETokenizer
 from cipherseq.tokenizers.bytes import ByteTokenizer
 from cipherseq.tokenizers.characters import CharacterTokenizer, DecomposedTokenizer
 from cipherseq.tokenizers.cipher_bpe import BitBPE, CipherBPE
@@ -27,8 +28,10 @@ def lines_of(pairs: Sequence[Pair], sides: Sequence[int]) -> list[bytes]:
     return [pair[side] for side in sides for pair in pairs]
 
 
-def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair]) -> TokenizerPair:
-    """A side without a size reads bytes."""
+def fit_tokenizers(
+    settings: TokenizerSettings, corpus: Corpus, sample: Sequence[Pair], every_byte: bool = False
+) -> TokenizerPair:
+    """A side without a size reads bytes. With `every_byte`, BPE can spell any text, so its score holds for any."""
     own = own_tokenizer(settings)
     code = __version__, edits(("tokenizers/", "data/"))
 
@@ -44,7 +47,8 @@ def fit_tokenizers(settings: TokenizerSettings, corpus: Corpus, sample: Sequence
         if own:  # it may depend on anything, so it is never taken from the cache
             return fit_own(own, settings.model_extra or {}, pairs(), size, sides)
         key = code, corpus.fingerprint, len(sample), megabytes, kind.kind, size, sides
-        return kind.from_data(cached("tokenizers", key, lambda: kind.fit(lines_of(pairs(), sides), size).to_data()))
+        fitted = kind.from_data(cached("tokenizers", key, lambda: kind.fit(lines_of(pairs(), sides), size).to_data()))
+        return fitted.with_every_byte() if every_byte and type(fitted) is BPETokenizer else fitted
 
     kind = source_kind = own or KINDS[settings.kind]
     if settings.shared:

@@ -13,6 +13,7 @@ recipe:
   crops: null          # train on random crops of aligned pairs
   keys: null           # encipher the targets under fresh random keys, in place of the corpus's sources
   running_text: false  # or model the targets as running text, with no source
+  windows: false       # and train on pieces of it that begin anywhere, and run on from one passage into the next
   piece_length: null   # or cut every line into pieces of this many bytes, also to decode it
   cut_at: null         # keep only this many bytes of each line, also to score it
   batch_size: null     # lines or pieces in a batch

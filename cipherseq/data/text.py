@@ -1,0 +1,122 @@
+"""Running text as it is distributed: a file, a column of documents, or a folder of either.
+
+It is read as passages, which are what a split holds out. A passage has no source, and keeps its own ending: a line
+break, the end of its document, or nothing where it was cut from a long line.
+"""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+
+from cipherseq.data.corpus import Corpus, Draw, Pair
+from cipherseq.data.overlap import blocks_of
+from cipherseq.data.reader import COMPRESSED, is_parquet, read_lines
+from cipherseq.data.sides import check_no_markup, doubts_on_plain, without_blank_end
+from cipherseq.data.store import (
+    BLOCK_LINES,
+    PAIRS,
+    MappedRows,
+    are_large,
+    as_block,
+    contents_of,
+    make_once,
+    store_folder,
+    write_blocks,
+)
+from cipherseq.data.tables import Layout, text_column
+from cipherseq.errors import require
+from cipherseq.markers import DOCUMENT_END
+
+PASSAGE_BYTES = 500
+LONGEST_WHOLE = 10 * PASSAGE_BYTES  # a longer line is cut
+# Up to a space, or in a script without any, up to the end of a character.
+STRETCH = re.compile(rb"(?s).{%d}(?:[^ ]{0,%d} |[\x80-\xbf]*)|.+" % (PASSAGE_BYTES - 1, PASSAGE_BYTES))
+
+
+def is_text(path: Path) -> bool:
+    """As git tells: by a NUL near the start."""
+    with path.open("rb") as file:
+        start = file.read(8_000)
+    is_packed = path.suffix.lower() in COMPRESSED or is_parquet(path) or start[:2] in (codecs.BOM_LE, codecs.BOM_BE)
+    return is_packed or not (b"\0" in start or start.startswith(b"%PDF"))
+
+
+@dataclass
+class TextReader:
+    layout: Layout
+    form: str = "auto"  # text says that even markup is meant
+    joins_lines: bool = True  # or else each line is a passage
+    notices: list[str] = field(default_factory=list)
+
+    def files_of(self, path: Path) -> list[Path]:
+        if not path.is_dir():
+            return [path]
+        shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+        found = {file: is_text(file) for file in sorted(shown, key=lambda file: file.parts) if file.is_file()}
+        texts, others = ([file for file in found if found[file] is wanted] for wanted in (True, False))
+        require(texts, f"{path} holds no text files.")
+        left_out = f" It leaves out {len(others):,} that are not text, such as {others[0]}." if others else ""
+        self.notices.append(f"{path} is read as its {len(texts):,} text files, in sorted order.{left_out}")
+        return texts
+
+    def passages_in(self, path: Path, is_document: bool, block: int | None) -> Iterator[bytes]:
+        lines = iter(()) if is_parquet(path) else read_lines(path, longest=None)
+        first = list(islice(lines, BLOCK_LINES))
+        if not self.layout.as_they_stand and (table := text_column(path, first, lines, self.layout)):
+            (column,), rows = table
+            self.note(f"Each value of column {column} is read as a document.")
+            return (one for row in rows for one in self.passages_of(re.split("\r*\n", row.cells[0]), True, None))
+        if self.form != "text":
+            check_no_markup(first, str(path), self.layout.format_setting)
+        self.note(*doubts_on_plain(path, first))
+        return self.passages_of(chain(first, lines), is_document, block)
+
+    def note(self, *notices: str) -> None:
+        self.notices = list(dict.fromkeys([*self.notices, *notices]))
+
+    def passages_of(self, lines: Iterable[str], is_document: bool, block: int | None) -> Iterator[bytes]:
+        """Runs of whole lines, so that verse, dialogue and wrapped prose keep their context and their blank lines."""
+        done, text, was_cut = [], b"", False
+        for number, line in enumerate(without_blank_end(lines), start=1):
+            yield from done
+            data = line.encode()
+            was_cut = len(data) > LONGEST_WHOLE and not self.layout.as_they_stand
+            *done, text = STRETCH.findall(text + data) if was_cut else [text + data]
+            text += b"\n"
+            if len(text) >= PASSAGE_BYTES * self.joins_lines or (block and number % block == 0):
+                done, text = [*done, text], b""
+        if done := [*done, text] if text else done:
+            yield from done[:-1]
+            yield done[-1][:-1] + (DOCUMENT_END if is_document else b"" if was_cut else b"\n")
+
+    def read(self, path: Path, may_store: bool = False) -> Sequence[Pair]:
+        """A large text goes into a store on disk."""
+        files = self.files_of(path)
+        large = may_store and are_large(files)
+        opened = (self.passages_in(file, path.is_dir(), BLOCK_LINES if large else None) for file in files)
+        every = ((b"", text) for text in chain(next(opened), chain.from_iterable(opened)) if text.strip())
+        if large:
+            store = store_folder(contents_of(files), path.is_dir(), repr(self.layout)) / "pairs.arrow"
+            make_once(store, lambda: write_blocks(store, PAIRS, (as_block(one, PAIRS) for one in blocks_of(every))))
+        found = MappedRows(store) if large else list(every)
+        require(len(found), f"{path} is empty.")
+        return found
+
+
+def text_corpus(
+    name: str, text: str, validation: str | None, test: str | None, reader: TextReader, draw: Draw
+) -> Corpus:
+    """A split that has no text of its own is drawn from the main one."""
+    passages = reader.read(Path(text).expanduser(), may_store=True)
+    own = [list(reader.read(Path(path).expanduser())) if path else [] for path in (validation, test)]
+    notices = [*reader.notices, f"{text} is read as {len(passages):,} passages of about {PASSAGE_BYTES} bytes or more."]
+    require(
+        len(passages) >= 10 or any(own) or draw.test_size,
+        f"{notices[-1]} That is too few to split. Supply at least 10.",
+    )
+    draw = replace(draw.without(bool(validation), bool(test)), of_passages=True)
+    train, *drawn = draw.split(passages)
+    return Corpus(name, "text", train, own[0] or drawn[0], own[1] or drawn[1], notices, in_order=passages, draw=draw)

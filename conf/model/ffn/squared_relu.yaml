@@ -1,0 +1,2 @@
+_target_: cipherseq.nn.feedforward.SquaredReLU
+_partial_: true
