@@ -61,4 +61,4 @@ gpu-check: install
 
 bench: install
 	$(RUN) -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	set -e; for name in train decode parallel blt overhead growth state quality fast_forms; do echo "== $$name"; $(RUN) -m benchmarks.$$name; done
+	set -e; for name in commands train decode parallel blt overhead growth state quality fast_forms; do echo "== $$name"; $(RUN) -m benchmarks.$$name; done

@@ -16,6 +16,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from cipherseq.imports import collect_seldom
+
 FOLDER = Path("runs/fast-forms")
 MODELS = {
     "default": "data=brown",
@@ -80,10 +82,7 @@ def main() -> None:
         parser.add_argument(flag, action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
-        from cipherseq.imports import without_collecting
-
-        with without_collecting():
-            import cipherseq.kernels  # noqa: F401
+        collect_seldom()
         if args.without:
             turn_off(args.forms[0])
         with tempfile.TemporaryDirectory() as folder:

@@ -1,16 +1,10 @@
-"""Torch and Lightning take seconds to import, and half of that goes to searching their objects for garbage."""
+"""Torch and Lightning take seconds to import, and a third of that goes to searching their objects for garbage."""
 
+import atexit
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """Whatever exists at the end is never searched again, so this is only for the start of a process of our own."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def collect_seldom() -> None:
+    """This holds for the whole process, so it is only for one of our own."""
+    gc.set_threshold(5_000, 10, 100)
+    atexit.register(gc.freeze)  # or Python searches them all once more as it exits

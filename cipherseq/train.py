@@ -25,7 +25,6 @@ from cipherseq.config.compose import compose_quoted, composed_again, hydra_error
 from cipherseq.config.overrides import quote_literals
 from cipherseq.config.schema import Config
 from cipherseq.errors import NOTHING_IS_LOST, CipherseqError
-from cipherseq.imports import without_collecting
 from cipherseq.jobs.sweep import Sweep
 from cipherseq.runs import records
 from cipherseq.runs.checks import check_config, check_new_run
@@ -50,9 +49,8 @@ def train_in_this_process(config: Config, folder: Path, fresh: bool) -> None:
         return f"To go on:\n{records.resume_command(folder)}" if (folder / records.CONFIG).exists() else ""
 
     with stopping_with(advice):  # before and after the training loop, when there is nothing new to save
-        with without_collecting():
-            from cipherseq.training.machine import tune_process
-            from cipherseq.training.run import train
+        from cipherseq.training.machine import tune_process
+        from cipherseq.training.run import train
 
         tune_process()
         train(config, folder, fresh)

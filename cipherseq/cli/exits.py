@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from cipherseq.errors import STOP_SIGNALS, Interrupted, explanation
+from cipherseq.imports import collect_seldom
 
 
 def notify(*messages: str) -> None:
@@ -39,6 +40,7 @@ def stopping_with(advice: Callable[[], str]) -> Iterator[None]:
 
 @contextmanager
 def clean_exit() -> Iterator[None]:
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -91,6 +91,7 @@ class ModelSettings(PartSettings, total=False):
     source_layers: CountOrNull
     ngram_sizes: Sizes
     ngram_buckets: Count
+    ngram_dropout: Rate
     source_bytes: Switch
     blind_start: Switch
     cells: Count
@@ -219,6 +220,7 @@ class Recipe(Checked):
     averaging: Rate
     paired_init: Switch
     validation_lines: CountOrNull
+    test_bytes: CountOrNull = None
     bleu_tokenizer: Annotated[str, *one_of(BLEU_TOKENIZERS)]
     monitor: Annotated[str, *one_of(MONITORS)]
     patience: CountOrNull

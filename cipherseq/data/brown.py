@@ -76,12 +76,12 @@ def tagged_texts(path: Path) -> Iterator[bytes]:
 
 def brown_paragraphs(path: Path, letters_only: bool = True) -> list[str]:
     """The distinct paragraphs of 350 to 2,670 characters."""
-    files = list(tagged_texts(path))
+    files = tagged_texts(path) if path.is_dir() else [path.read_bytes()]
 
     def untagged() -> list[str]:
         paragraphs = (
             [token.rpartition("/")[0] for token in tagged.split()]
-            for text in files
+            for text in tagged_texts(path)
             for tagged in re.split(r"\n\s*\n", text.decode("latin-1"))
         )
         texts = (letters_of(" ".join(words)) if letters_only else as_written(words) for words in paragraphs)

@@ -119,6 +119,17 @@ class Corpus:
             self, train=without(self.train, repeats), repeats_left_out=len(repeats), notices=[*self.notices, notice]
         )
 
+    def thinned(self, size: int) -> Self:
+        """Evenly, to about `size` bytes of test targets. Validation only has to choose, so it keeps a third of that."""
+
+        def thin(pairs: list[Pair], wanted: float) -> list[Pair]:
+            return pairs[:: max(1, round(sum(len(target) for _, target in pairs) / wanted))]
+
+        test = thin(self.test, size)
+        notice = f"It is scored on {len(test):,} of the {len(self.test):,} test lines (recipe.test_bytes)."
+        notices = self.notices + [notice] * (len(test) < len(self.test))
+        return replace(self, validation=thin(self.validation, size / 3), test=test, notices=notices)
+
     def cut(self, length: int) -> Self:
         cut = partial(cut_pairs, length=length)
         further = [f"Test set {name}: {cut_notice([pairs], length)}" for name, pairs in self.test_sets.items()]

@@ -1,5 +1,6 @@
 """The life of a job's process. On Linux one server imports this, and forks every job, which saves seconds on each."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,16 +10,17 @@ from pathlib import Path
 
 from cipherseq.config.schema import Config
 from cipherseq.errors import Interrupted, explanation
-from cipherseq.imports import without_collecting
+from cipherseq.imports import collect_seldom
 from cipherseq.runs import records
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer, also during these slow imports
-with without_collecting():
-    torch = import_module("torch")
-    THREADS = torch.get_num_threads()
-    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, so none may start here
-    for name in ("cipherseq.training.run", "cipherseq.models.transformer", "cipherseq.models.blt", "torch._dynamo"):
-        import_module(name)
+collect_seldom()
+torch = import_module("torch")
+THREADS = torch.get_num_threads()
+torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, so none may start here
+for name in ("cipherseq.training.run", "cipherseq.models.transformer", "cipherseq.models.blt", "torch._dynamo"):
+    import_module(name)
+gc.freeze()  # a search in a job would copy every page that it touches
 
 
 def train_job(config: Config, folder: Path, cores: int) -> str:

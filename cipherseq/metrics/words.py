@@ -1,7 +1,9 @@
 """What counts as a word, in scripts with spaces and without them, and how rare a line's words are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 from statistics import fmean
 
@@ -12,12 +14,14 @@ UNSPACED = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibet
 SPACED_LETTER = rf"[[\p{{L}}\p{{N}}]--[{CHINESE}{UNSPACED}]]"
 # Python's own \w leaves out combining marks, which are the vowels of many scripts.
 WORD = regex.compile(rf"(?V1){SPACED_LETTER}[{SPACED_LETTER}\p{{M}}\u200c\u200d]*|[\p{{L}}\p{{N}}]\p{{M}}*")
+ASCII_WORD = re.compile("[a-z0-9]+")  # the same, several times as fast
 SENTENCE, SHORT_WORD = 4, 2.5  # the fewest words, and the least that they have of letters on average
 
 
+@lru_cache(maxsize=4096)  # each kind of ROUGE asks again, for each search and each floor
 def words(text: str) -> list[str]:
     """Lower-cased runs of letters, their marks and digits. In a script without spaces, each letter is a word."""
-    return WORD.findall(text.lower())
+    return (ASCII_WORD if text.isascii() else WORD).findall(text.lower())
 
 
 def are_sentences(lines: Sequence[str]) -> bool:

@@ -32,11 +32,12 @@ class Decoder(Model):
         tie_embeddings: str = "none",
         ngram_sizes: Sequence[int] = (),
         ngram_buckets: int = 4096,
+        ngram_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.source_embedding = Embedding(len(source_widths), parts.width, parts.embedding_init)
         self.target_embedding = Embedding(len(target_widths), parts.width, parts.embedding_init)
-        self.ngrams = HashedNgrams(ngram_sizes, ngram_buckets, parts.width) if ngram_sizes else None
+        self.ngrams = HashedNgrams(ngram_sizes, ngram_buckets, parts.width, ngram_dropout) if ngram_sizes else None
         self.lookback = max(ngram_sizes, default=1)
         self.decoder = parts.stack(parts, Place("decoder", True, decoder_layers), cross=False)
         self.head = nn.Linear(parts.width, len(target_widths))

@@ -50,9 +50,10 @@ class HashedNgrams(nn.Module):
 
     MULTIPLIER, PRIME = 1_000_003, 2**31 - 1
 
-    def __init__(self, sizes: Sequence[int], buckets: int, width: int) -> None:
+    def __init__(self, sizes: Sequence[int], buckets: int, width: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.sizes, self.buckets = sorted(sizes), buckets
+        self.dropout = nn.Dropout(dropout)  # of whole n-grams, or a rare one would give away what followed it
         # Zero, so that an n-gram that training never met adds nothing.
         self.weight = nn.Parameter(torch.zeros(len(sizes) * buckets, width))
 
@@ -64,4 +65,5 @@ class HashedNgrams(nn.Module):
             code = (code * self.MULTIPLIER + earlier) % self.PRIME
             if n in self.sizes:
                 rows.append(self.sizes.index(n) * self.buckets + code % self.buckets)
-        return F.embedding(torch.stack(rows, dim=-1), self.weight).mean(-2)
+        found = F.embedding(torch.stack(rows, dim=-1), self.weight)  # [B, L, sizes, D]
+        return (found * self.dropout(torch.ones_like(found[..., :1]))).mean(-2)

@@ -78,6 +78,7 @@ def build_corpus(
         )
         corpus = replace(corpus, notices=[*corpus.notices, notice])
     corpus = corpus.without_repeats() if drop_repeats else corpus
+    corpus = corpus.thinned(recipe.test_bytes) if recipe.test_bytes else corpus
     seen = {name: task.seen(pairs, corpus) for name, pairs in corpus.test_sets.items()}
     seen[""] = task.tests_seen(corpus, bool(drawn_apart and corpus.draw and corpus.draw.test_size != 0))
     return task.finish(replace(corpus, seen=seen))

@@ -214,7 +214,7 @@ def to_format_3(record: Record, path: Path) -> None:
             model["stack"] = component("cipherseq.nn.stack.Stack")
         config["recipe"]["objective"] = component("cipherseq.training.objectives.cross_entropy")
         if model["_target_"] == "cipherseq.models.decoder.Decoder":
-            model |= {"ngram_sizes": [], "ngram_buckets": 4096}
+            model |= {"ngram_sizes": [], "ngram_buckets": 4096, "ngram_dropout": 0.0}
         if data and not data.get("keep_repeats"):  # an export may have none
             data["drop_repeats"] = True  # it was split line by line, and training lost what was held out
         ours = data if data.get("_target_") == "cipherseq.data.files.files" else {"test_sets": data.get("test_sets")}

@@ -29,6 +29,7 @@ from cipherseq.terminal import say
 DEFAULTS = ("++recipe.paired_init=true", "++callbacks.decode.beam=1")
 OWN_SEEDS = "A study chooses its own seeds, as many as each comparison needs. Leave out the list of seeds."
 DECODED_SEEDS = 3
+PART_OF_A_TEXT = "++recipe.test_bytes=100000"  # every character counts, so more would hardly narrow an interval
 NO_DECODING_IN_TRAINING = "++callbacks.decode.validation_lines=0"
 
 
@@ -124,6 +125,8 @@ def configs_of(request: Request) -> dict[str, Config]:
             # Whole lines are read with a loss of nearly 0, which decides nothing. The user's own value comes later.
             length = keys.test_length or keys.validation_length
             config = request.config_of([f"recipe.keys.test_length={length}", *config.overrides])
+        if config.recipe.running_text:
+            config = request.config_of([PART_OF_A_TEXT, *config.overrides])
         check_new_run(config)
         require(not config.dry_run and config.score_test != "none", "A study cannot take dry_run or score_test=none.")
         require("lr" in config.recipe.optimizer, f"A study needs a learning rate. Set {RATE}.")
@@ -151,7 +154,8 @@ def common_fingerprint(configs: dict[str, Config]) -> str:
             "their losses do not compare. Run a plain sweep, and compare its BLEU.",
         )
         require(
-            (config.data, config.recipe.keys) == (base.data, base.recipe.keys)
+            (config.data, config.recipe.keys, config.recipe.test_bytes)
+            == (base.data, base.recipe.keys, base.recipe.test_bytes)
             or build_corpus(config).fingerprint == fingerprint,
             f"{first} and {name} have different data, so their losses do not compare. Run a study for each corpus.",
         )

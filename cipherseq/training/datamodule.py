@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.data.samplers import Example, Sampler
-from cipherseq.markers import SPECIALS
+from cipherseq.markers import EOS, SPECIALS
 from cipherseq.protocol import pad_rows
 from cipherseq.search.forced import expected_of
 from cipherseq.tokenizers.base import Tokenizer
@@ -81,6 +81,7 @@ class BatchStream:
             for part in range(self.rank, parts, self.ranks):
                 sources, targets, characters = zip(*drawn[part], strict=True)
                 source, target = pad_rows(list(sources)), pad_rows(list(targets))
+                target = target[:, :-1] if EOS in self.unscored else target  # its last column would teach nothing
                 counts = tokens[part], tokens[part] if self.counts_tokens else sum(characters)
                 yield Batch(source, target, expected_of(target, self.unscored), *counts, share)
 

@@ -80,6 +80,7 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def _step_hidden(self, group: dict[str, Any]) -> None:
+        # Matrices of one shape are orthogonalised together, and a tall one counts as its transpose.
         by_shape: defaultdict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         for weight in group["params"]:
             if weight.grad is not None:
@@ -87,10 +88,12 @@ class Muon(torch.optim.Optimizer):
                 if not state:
                     state["momentum"] = torch.zeros_like(weight)
                 average = state["momentum"].lerp_(weight.grad, 1 - group["momentum"])
-                by_shape[weight.shape].append((weight, weight.grad.lerp(average, group["momentum"])))  # Nesterov
+                direction = weight.grad.lerp(average, group["momentum"])  # Nesterov
+                member = (weight.mT, direction.mT) if weight.shape[-2] > weight.shape[-1] else (weight, direction)
+                by_shape[member[0].shape].append(member)
         for shape, members in by_shape.items():
             weights, directions = zip(*members, strict=True)
-            size = group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(max(shape[-2:]))
+            size = group["lr"] * ADAMW_UPDATE_SIZE * math.sqrt(shape[-1])
             matrices = in_quickest_precision(torch.stack(directions).flatten(0, -3))
             updates = orthogonalised(matrices).to(weights[0].dtype).unflatten(0, (-1, *shape[:-2]))
             for weight, update in zip(weights, updates, strict=True):

@@ -86,7 +86,7 @@ def build_paired(build: Callable[[], Module], seed: int) -> Module:
 
 
 # These do not change what a trained model computes.
-FREE = ("dropout", "attention_dropout", "fused", "cache", "embedding_init", "init_range", "sample_mb")
+FREE = ("dropout", "attention_dropout", "ngram_dropout", "fused", "cache", "embedding_init", "init_range", "sample_mb")
 
 
 def meaning_of_weights(config: Config) -> Settings:

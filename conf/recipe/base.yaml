@@ -25,6 +25,7 @@ recipe:
   averaging: 0.0       # validate, test and store a moving average of the weights, which keeps this share at each step
   paired_init: false   # draw each parameter from the seed and its name, so that configs share their initial weights
   validation_lines: null  # validate on only the first of the validation lines; null is all of them
+  test_bytes: null     # thin a longer test split evenly to about this, and validation to a third of it
   bleu_tokenizer: auto # 13a, intl, zh, char or none; auto goes by the script of the references
   monitor: val/loss    # chooses best.ckpt; the validation loss breaks a tie
   patience: null       # stop after this many validations without improvement
