@@ -7,7 +7,7 @@ import json
 import sys
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from traceback import walk_stack
 
@@ -27,7 +27,7 @@ PHASES = {
 }
 
 
-def watch(seconds: Counter[str], done: threading.Event) -> None:
+def watch(seconds: dict[str, float], done: threading.Event) -> None:
     main, clock = threading.main_thread().ident or 0, time.perf_counter()
     while not done.wait(0.01):
         names = {frame.f_code.co_name for frame, _ in walk_stack(sys._current_frames()[main])}
@@ -37,7 +37,7 @@ def watch(seconds: Counter[str], done: threading.Event) -> None:
 
 
 if __name__ == "__main__":
-    record, seconds, done = Path(sys.argv.pop(1)), Counter[str](), threading.Event()
+    record, seconds, done = Path(sys.argv.pop(1)), defaultdict[str, float](float), threading.Event()
     threading.Thread(target=watch, args=(seconds, done), daemon=True).start()
     try:
         from cipherseq.__main__ import main

@@ -32,7 +32,7 @@ def attention(model: Predictor, line: str, layer: str | None = None, piece: int 
 
 
 def patches(model: Predictor, line: str, piece: int = 0) -> Figure:
-    """A BLT's patch boundaries in `line` and in its own output."""
+    """A BLT's patches or an H-Net's chunks, in `line` and in its own output."""
     from cipherseq.inference import inspection
     from cipherseq.report.figures import draw_patches
 

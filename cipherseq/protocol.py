@@ -35,6 +35,12 @@ def select_rows(tree: Tree, rows: Tensor) -> Tree:
     return tree
 
 
+def take_columns(x: Tensor, columns: Tensor) -> Tensor:
+    """x [B, L, D] and columns [B, N] -> [B, N, D]. Unlike indexing, it sums its gradients in one order."""
+    flat = columns + x.shape[1] * torch.arange(len(x), device=x.device).unsqueeze(1)
+    return x.flatten(0, 1).index_select(0, flat.flatten()).view(*columns.shape, -1)
+
+
 class Seq2Seq(Protocol):
     """Stacked calls of `step` equal `forward`. Ids are padded on the right with PAD."""
 

@@ -24,12 +24,13 @@ from cipherseq.markers import BOS, EOS, SPECIALS
 from cipherseq.models.blt import ByteLatentTransformer
 from cipherseq.models.decoder import Decoder
 from cipherseq.models.ensemble import Ensemble
+from cipherseq.models.hnet import HNet
 from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.transducer import Transducer
 from cipherseq.models.transformer import Transformer
 from cipherseq.nn.attention import GroupedQueryAttention, MultiHeadAttention
 from cipherseq.nn.delta import GatedDeltaRule
-from cipherseq.nn.feedforward import GELU, ReLU, SwiGLU
+from cipherseq.nn.feedforward import GELU, ReLU, SquaredReLU, SwiGLU
 from cipherseq.nn.mixers import hybrid
 from cipherseq.nn.norm import LayerNorm, RMSNorm
 from cipherseq.nn.positional import Positional, RoPE, Sinusoidal
@@ -37,7 +38,7 @@ from cipherseq.nn.relative import ALiBi, T5Bias
 from cipherseq.nn.residual import PostNorm, PreNorm
 from cipherseq.nn.stack import Stack
 from cipherseq.patching.entropy import EntropyPatcher
-from cipherseq.patching.patcher import FixedPatcher
+from cipherseq.patching.patcher import FixedPatcher, SpacePatcher
 from cipherseq.protocol import pad_rows
 from cipherseq.runs.build import with_parts
 
@@ -69,12 +70,18 @@ SWAPPED = {"positional": RoPE, "attention": partial(GroupedQueryAttention, kv_he
 STACK = {"width": 16, "heads": 4, "feedforward": 24, "encoder_layers": 1, "decoder_layers": 2}
 LOCAL = STACK | {"local_width": 8, "local_heads": 2, "local_feedforward": 12, "local_layers": 1}
 ALONE = {key: value for key, value in STACK.items() if key != "encoder_layers"}
+CHUNKED = {key: value for key, value in LOCAL.items() if "coder" not in key}
+CHUNKED |= {"layers": 1, "chunk_length": 3, "ratio_weight": 0.03}
 HYBRID = {"mixer": partial(hybrid, other=GatedDeltaRule), "convolution": 4}
 ARCHITECTURES = {
     "decoder": partial(Decoder, **BASE, **ALONE),
     "decoder-rope": partial(Decoder, **SWAPPED, **ALONE),
     "decoder-delta": partial(Decoder, **BASE | {"positional": ALiBi}, **ALONE, mixer=GatedDeltaRule),
     "decoder-hybrid": partial(Decoder, **SWAPPED, **ALONE, **HYBRID, window=5, tie_embeddings="input"),
+    "decoder-ngrams": partial(Decoder, **SWAPPED, **ALONE, ngram_sizes=[2, 4], ngram_buckets=32, ffn=SquaredReLU),
+    "hnet": partial(HNet, **BASE, **CHUNKED),
+    "hnet-hybrid": partial(HNet, **SWAPPED, **CHUNKED | {"layers": 2, "local_layers": 2}, **HYBRID, window=5),
+    "blt-space": partial(ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=partial(SpacePatcher, 3)),
     "transformer-hybrid": partial(Transformer, **SWAPPED, **STACK, **HYBRID, window=5),
     "blt-hybrid": partial(
         ByteLatentTransformer,
@@ -186,6 +193,8 @@ def tiny_model(name, vocabulary=VOCABULARY, seed=0, fused=True):
     with torch.no_grad():  # weights that start at zero or one would hide mistakes
         for parameter in model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
+        if kind is HNet:  # so that about every other byte opens a chunk
+            model.router.b.normal_()
     return (fuse(model) if fused else model).eval()
 
 

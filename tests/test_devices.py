@@ -87,7 +87,7 @@ def test_sampling_makes_no_float64_on_the_device():
     logits = torch.tensor([[0.0] * SPECIALS + [1.0, 2.0]]).as_subclass(OnApplesGpu)
     model = SimpleNamespace(start=lambda source: None, step=lambda tokens, state: (logits, state))
     pieces = [b""] * SPECIALS + [b"a", b"b"]
-    assert next(sample(model, torch.tensor([[1]]), [1], b"", pieces, 0, torch.Generator())) == b"b"
+    assert next(sample(model, torch.tensor([[1]]), [1], b"", pieces, lambda scores: int(scores.argmax()))) == b"b"
 
 
 @pytest.mark.parametrize("gpu", ["none", "cuda", "mps", "driver"])

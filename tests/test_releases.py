@@ -22,6 +22,9 @@ from cipherseq.runs.loading import load_checkpoint
 from cipherseq.study.folder import Study, check_no_other_study
 from cipherseq.train import run
 
+# The changelog's step for the recipe `local`.
+AS_IN_0_3 = ["shapes.quick=false"]
+
 
 def stored(*patterns):
     folders = [folder for release in RELEASES for pattern in patterns for folder in sorted(release.glob(pattern))]
@@ -55,8 +58,9 @@ def test_what_format_2_recorded_is_not_rewritten_as_format_1s_is():
 
 def test_the_stored_runs_use_every_class_that_a_config_can_name():
     configs = [read_config(path.parent) for release in RELEASES for path in release.glob("*/config.yaml")]
-    unreleased = {"cipherseq.models.transducer.Transducer", "cipherseq.training.objectives.r_drop"}
-    assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS - unreleased
+    unreleased = ("Transducer", "r_drop", "HNet", "SpacePatcher", "SquaredReLU")
+    released = {name for name in OWN_TARGETS if not name.endswith(unreleased)}
+    assert set(targets_in([config.model_dump() for config in configs])) == released
 
 
 @stored(
@@ -108,10 +112,18 @@ def test_a_stored_run_that_chose_a_list_by_its_number_still_reads_its_first_item
 
 def test_the_command_of_a_run_with_repeats_is_told_what_to_add(tmp_path):
     folder = LAST_OF_FORMAT_1 / "repeats"
-    copy, overrides = shutil.copytree(folder, tmp_path / "run"), read_config(folder).overrides
+    copy, overrides = shutil.copytree(folder, tmp_path / "run"), [*read_config(folder).overrides, *AS_IN_0_3]
     with pytest.raises(cipherseq.CipherseqError, match="add data.keep_repeats=true"):
         run(overrides, copy)
     assert run([*overrides, "data.keep_repeats=true"], copy) == copy
+
+
+@stored("blt", "language")
+@pytest.mark.slow
+def test_training_goes_on_from_a_stored_run_whose_recipe_had_another_shape(folder, tmp_path):
+    overrides = [one for one in read_config(folder).overrides if "steps" not in one]
+    ours, theirs = read_config(run([*overrides, f"init_from={folder}", "dry_run=true"], tmp_path)), read_config(folder)
+    assert (ours.model, ours.tokenizer.kind) == (theirs.model, theirs.tokenizer.kind)
 
 
 @stored("own-test")

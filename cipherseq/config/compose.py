@@ -155,7 +155,11 @@ def typed(schema: type[Schema], composed: DictConfig, overrides: Sequence[str], 
             "origin": origin_of(start) if (start := plain.get("init_from")) else None,
         }
     config = schema.parse(plain)
-    for warning in unread_warnings(config, str(OmegaConf.to_container(composed))) if warn else []:
+    return warned(config, composed) if warn else config
+
+
+def warned(config: Schema, composed: DictConfig) -> Schema:
+    for warning in unread_warnings(config, str(OmegaConf.to_container(composed))):
         print(warning, file=sys.stderr)
     return config
 

@@ -16,6 +16,8 @@ SHORT_NAMES = {
     "ByteLatentTransformer": "blt",
     "LSTMSeq2Seq": "lstm",
     "FixedPatcher": "fixed",
+    "SpacePatcher": "space",
+    "SquaredReLU": "squared_relu",
     "EntropyPatcher": "entropy",
     "GatedDeltaRule": "delta",
     "Positional": "none",

@@ -92,6 +92,8 @@ class ModelSettings(PartSettings, total=False):
     ngram_sizes: Sizes
     ngram_buckets: Count
     ngram_dropout: Rate
+    chunk_length: Positive
+    ratio_weight: Number
     source_bytes: Switch
     blind_start: Switch
     cells: Count

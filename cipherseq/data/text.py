@@ -79,7 +79,8 @@ class TextReader:
 
     def passages_of(self, lines: Iterable[str], is_document: bool, block: int | None) -> Iterator[bytes]:
         """Runs of whole lines, so that verse, dialogue and wrapped prose keep their context and their blank lines."""
-        done, text, was_cut = [], b"", False
+        done: list[bytes] = []  # they wait for the next line, since the last one has another ending
+        text, was_cut = b"", False
         for number, line in enumerate(without_blank_end(lines), start=1):
             yield from done
             data = line.encode()

@@ -16,7 +16,7 @@ ATTENTION = "softmax(Q Kᵀ / √d) V for each head, then one linear layer over 
 FORMULAS = {
     "Embedding": "the token's row of a table, times √D",
     "BitEmbedding": "the sum of eight vectors, each added if its bit is 1 and subtracted if it is 0",
-    "HashedNgrams": "the mean of the rows that the hashes of the last n bytes choose",
+    "HashedNgrams": "the mean of the rows that the hashes of the last n tokens choose",
     "Positional": "x, unchanged. Nothing tells this stack where a token stands",
     "Sinusoidal": "x + [sin(p / base^(2i/D)), cos(p / base^(2i/D))] for position p. Attention must find p in this sum",
     "RoPE": "x, unchanged. In self- and cross-attention, feature pair i of Q and of K is turned by the angle "
@@ -33,6 +33,7 @@ FORMULAS = {
     "BidirectionalLSTM": "an LSTM from the left plus an LSTM from the right",
     "GELU": "gelu(x W₁ + b₁) W₂ + b₂",
     "ReLU": "max(0, x W₁ + b₁) W₂ + b₂",
+    "SquaredReLU": "max(0, x W₁ + b₁)² W₂ + b₂",
     "SwiGLU": "(swish(x W) ⊙ x V) W₂",
     "PreNorm": "x + sublayer(norm(x))",
     "PostNorm": "norm(x + sublayer(x))",
@@ -42,6 +43,7 @@ FORMULAS = {
     "RingPooling": "a patch's byte states side by side, each in the slot of its place in the line, projected",
     "AttentionPooling": "attention from queries made of a patch's mean to the patch's own bytes",
     "Unpool": "a patch's global output, projected to one slice for each byte that follows",
+    "Router": "p = (1 − cos(A h, B h′)) / 2 for the states h and h′ of two bytes in a row. Above 0.5 it opens a chunk",
     "lstm_cell": "c = σ(f) ⊙ c + σ(i) ⊙ tanh(g) and h = σ(o) ⊙ tanh(c), where [i, f, g, o] = W x + U h + b",
     "gru_cell": "h = z ⊙ h + (1 − z) ⊙ tanh(W x + r ⊙ U h), where the gates r and z are sigmoids of x and h",
     "rnn_cell": "h = tanh(W x + U h + b)",

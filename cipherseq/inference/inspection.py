@@ -11,6 +11,7 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.predictor import Predictor
 from cipherseq.inference.trace import Axis, Trace
 from cipherseq.models.blt import ByteLatentTransformer
+from cipherseq.models.hnet import HNet
 from cipherseq.models.lstm import LSTMSeq2Seq, mirrored_places
 from cipherseq.protocol import pad_rows
 from cipherseq.tokenizers.cipher_bpe import BitBPE
@@ -56,7 +57,7 @@ def written_from(trace: Trace, axis: str) -> Axis:
 
 def patches(predictor: Predictor, line: str, piece: int = 0) -> dict[str, list[list[str]]]:
     """For each side, its patches, each as one label a byte."""
-    require(isinstance(predictor.model, ByteLatentTransformer), "Only a single BLT has patches.")
+    require(isinstance(predictor.model, ByteLatentTransformer | HNet), "Only a single BLT or H-Net has patches.")
     trace = predictor.trace(line, piece)
     return {
         side: [labels_on(predictor, trace, [[token] for token in group]) for group in trace.axes[f"{side} patches"]]

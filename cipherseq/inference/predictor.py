@@ -221,6 +221,15 @@ class Predictor:
         remaining = iter(scored)
         return [sum(islice(remaining, len(line)), Output()) for line in cut_up]
 
+    @torch.inference_mode()
+    def facts(self, pairs: Sequence[Pair]) -> dict[str, float]:
+        """What the model says of one batch of these pairs' pieces, taken evenly."""
+        pieces = [piece for pair in pairs for piece in self.task.cut(pair, self.protocol.piece_length)]
+        pieces = pieces[:: 1 + len(pieces) * max(len(source + target) for source, target in pieces) // FORCED_TOKENS]
+        sources = pad_rows([self.tokenizers.source_ids(source) for source, _ in pieces], self.device)
+        targets = pad_rows([self.tokenizers.target_ids(target)[:-1] for _, target in pieces], self.device)
+        return self.model.facts(sources, targets)
+
     def notices(self) -> list[str]:
         """What was unusual in all that has been decoded so far. Lines are numbered from 1, through all calls."""
         return self.tally.notices(self.protocol.longest_seen) + (self.task.blind_spots() if self.tally.lines else [])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import compress, count
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -19,6 +19,7 @@ from cipherseq.models.base import Model
 from cipherseq.models.blt import ByteLatentTransformer, LocalDecoder, LocalEncoder
 from cipherseq.models.decoder import Decoder
 from cipherseq.models.ensemble import Ensemble
+from cipherseq.models.hnet import HNet
 from cipherseq.models.lstm import LSTMSeq2Seq
 from cipherseq.models.tagger import Tagger
 from cipherseq.models.transducer import Transducer
@@ -104,10 +105,21 @@ def axes_of(model: Model, ids: dict[str, list[int]], device: torch.device) -> di
         axes["reversed source"] = [axes["source"][0], *axes["source"][-2:0:-1], axes["source"][-1]]
     if isinstance(model, Decoder):
         axes["line"] = axes["source"][:-1] + axes["target"]
+    if isinstance(model, HNet):
+        opens = model.openings(*(pad_rows([own], device) for own in read.values()))[1][0].tolist()
+        axes["chunks"] = list(compress(axes["line"], opens))  # each stands at its first byte
+        for side in read:
+            chunks = axes[f"{side} patches"] = []
+            for group, is_first in zip(axes["line"], opens, strict=True):
+                if group[0][0] == side:
+                    chunks += [[]] * (is_first or not chunks)
+                    chunks[-1] += group
     return axes
 
 
 def axis_of(model: Model, name: str) -> str:
+    if isinstance(model, Decoder) and not name.startswith(("source", "target", "head")):
+        return "chunks" if name.startswith("main") else "line"
     on_source = isinstance(model, Tagger) or name.startswith(("source", "encoder", "backward_encoder", "bit_"))
     side = "source" if on_source else "target"
     if isinstance(model, ByteLatentTransformer) and (name.startswith(("encoder", "decoder")) or name.endswith("pool")):
@@ -115,7 +127,7 @@ def axis_of(model: Model, name: str) -> str:
     if isinstance(model, LSTMSeq2Seq) and on_source:
         is_backward = name.startswith("backward") or name.endswith("#2")
         return "reversed source" if model.reverse_source != is_backward else "source"
-    return "line" if isinstance(model, Decoder) and name.startswith(("decoder", "source")) else side
+    return side
 
 
 def keys_of(model: Model, name: str) -> str:

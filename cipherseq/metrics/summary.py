@@ -13,6 +13,7 @@ Scores = dict[str, int | float]  # by the metric's name
 
 class Diagnostics(TypedDict):
     shuffled_source_loss: NotRequired[float]
+    chunk_length: NotRequired[float]
     wrong_length_outputs: NotRequired[int]
     unscorable: NotRequired[list[str]]  # the metrics that would be 0 even for perfect output
     behind_copying: NotRequired[list[str]]  # the metrics on which the source itself scores better

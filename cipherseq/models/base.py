@@ -19,8 +19,8 @@ class Model(nn.Module):
     def fit(self, sources: Iterable[list[int]], targets: Iterable[list[int]]) -> None:
         """Learn whatever is counted, not trained, from the ids of the training lines."""
 
-    def facts(self) -> dict[str, float]:
-        """Figures about what `fit` learned, for the run's record."""
+    def facts(self, source: Tensor, target_in: Tensor) -> dict[str, float]:
+        """Figures for the run's record, about what `fit` has learned or how the model reads this held-out batch."""
         return {}
 
     def start(self, source: Tensor) -> DecodeState:

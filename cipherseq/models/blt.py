@@ -173,7 +173,7 @@ class ByteLatentTransformer(Model):
         self.source.patcher.fit(sources)
         self.target.patcher.fit(targets)
 
-    def facts(self) -> dict[str, float]:
+    def facts(self, source: Tensor, target_in: Tensor) -> dict[str, float]:
         return {
             f"{name}_patch_length": float(side.patcher.achieved_length)
             for name, side in (("source", self.source), ("target", self.target))

@@ -29,7 +29,7 @@ class Shared:
 
 @dataclass(frozen=True)
 class Place:
-    stack: str  # encoder or decoder; in the BLT also source, target or local_decoder
+    stack: str  # encoder or decoder; in the BLT also source, target or local_decoder, and in H-Net main
     causal: bool
     layers: int  # of that stack
     layer: int = 0  # counted from 0; the final norm comes after the last

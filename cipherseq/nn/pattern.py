@@ -21,12 +21,6 @@ def byte_positions(ids: Tensor) -> Tensor:
     return torch.arange(ids.shape[1], device=ids.device).expand_as(ids).masked_fill(ids == PAD, ABSENT)
 
 
-def take_columns(x: Tensor, columns: Tensor) -> Tensor:
-    """x [B, L, D] and columns [B, N] -> [B, N, D]. Unlike indexing, it sums its gradients in one order."""
-    flat = columns + x.shape[1] * torch.arange(len(x), device=x.device).unsqueeze(1)
-    return x.flatten(0, 1).index_select(0, flat.flatten()).view(*columns.shape, -1)
-
-
 def visible(queries: Tensor, keys: Tensor, window: int | None) -> Tensor:
     """Positions [..., Q] and [..., K] -> [..., Q or 1, K], True for a real key within `window` of the query."""
     queries, keys = queries.unsqueeze(-1), keys.unsqueeze(-2)

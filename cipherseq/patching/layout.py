@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cipherseq.nn.pattern import take_columns
 from cipherseq.patching.patcher import since_latest
+from cipherseq.protocol import take_columns
 
 
 def places_in_patch(starts: Tensor, slots: int, ring: bool) -> Tensor:

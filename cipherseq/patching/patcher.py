@@ -3,10 +3,14 @@
 from collections.abc import Iterable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cipherseq.errors import require
-from cipherseq.markers import BOS
+from cipherseq.markers import BOS, SPECIALS
+
+# Letters, digits, and the bytes that continue a character of UTF-8.
+WORD_BYTES = [byte for byte in range(256) if bytes([byte]).isalnum() or 0x80 <= byte < 0xC0]
 
 
 def since_latest(flags: Tensor) -> Tensor:
@@ -48,3 +52,13 @@ class FixedPatcher(Patcher):
 
     def __init__(self, size: int = 4) -> None:
         super().__init__(size)
+
+
+class SpacePatcher(Patcher):
+    """A patch ends at the first byte after a word (Slagle, 2024)."""
+
+    lookback = 2
+
+    def triggers(self, ids: Tensor) -> Tensor:
+        in_word = torch.isin(ids - SPECIALS, ids.new_tensor(WORD_BYTES))
+        return ~in_word & F.pad(in_word, (1, 0))[:, :-1]

@@ -1,14 +1,16 @@
 """What a recipe learns from the training data: which one `recipe=auto` is, and how large the corpus is."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from omegaconf import DictConfig, OmegaConf
 from rapidfuzz.distance import LCSseq
 
-from cipherseq.config.compose import typed
+from cipherseq.config.compose import typed, warned
 from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config, Recipe
 from cipherseq.data.alignment import evenly_spaced
@@ -53,17 +55,56 @@ def config_for_its_data(
 ) -> Config:
     """What the data has settled joins the config's overrides, so they give the same config without a look at it."""
     composed = composed or compose(overrides)
-    config, further = typed(Config, composed, overrides, warn=False), []
-    if "recipe=auto" in config.choices:
-        recipe, reason, characters = choice_for(config)
-        if recipe != "local":  # which `auto` is until it has chosen
-            further = [f"recipe={recipe}", *[f"shapes.characters={characters}"] * bool(characters)]
-            further.append(model_for(recipe, config, compose, further))
-        tell(f"Chose {' and '.join([f'recipe={recipe}', *further[-1:]])}, since {reason}.")
-    elif "${by_corpus:" in str(OmegaConf.to_container(composed)) and composed.shapes.characters is None:
-        further = [] if has_a_pipe(config) else [f"shapes.characters={Sample.of(read_corpus(config)).characters}"]
-    overrides = [*overrides, *further]
-    return typed(Config, compose(overrides) if further else composed, overrides)
+    config = typed(Config, composed, overrides, warn=False)
+    for settle in (partial(chosen_recipe, compose, tell), size_of_corpus, shape_of_origin):
+        if more := settle(config, composed):
+            composed = compose(overrides := [*overrides, *more])
+            config = typed(Config, composed, overrides, warn=False)
+    return warned(config, composed)
+
+
+def chosen_recipe(compose: Compose, tell: Callable[[str], None], config: Config, _: DictConfig) -> list[str]:
+    if "recipe=auto" not in config.choices:
+        return []
+    (recipe, reason, characters), further = choice_for(config), []
+    if recipe != "local":  # which `auto` is until it has chosen
+        further = [f"recipe={recipe}", *[f"shapes.characters={characters}"] * bool(characters)]
+        further.append(model_for(recipe, config, compose, further))
+    tell(f"Chose {' and '.join([f'recipe={recipe}', *further[-1:]])}, since {reason}.")
+    return further
+
+
+def size_of_corpus(config: Config, composed: DictConfig) -> list[str]:
+    is_asked = "${by_corpus:" in str(OmegaConf.to_container(composed)) and composed.shapes.characters is None
+    return (
+        [f"shapes.characters={Sample.of(read_corpus(config)).characters}"]
+        if is_asked and not has_a_pipe(config)
+        else []
+    )
+
+
+def shape_of_origin(config: Config, composed: DictConfig) -> list[str]:
+    """What is left to the recipe follows the run of `init_from`, whose recipe may have been another."""
+    if not config.init_from or "size" in map(key_of, config.overrides):
+        return []
+    from cipherseq.runs.loading import read_stored  # torch is slow to import
+
+    origin, written = (
+        read_stored(config.init_from).description.config,
+        cast(dict[str, Any], OmegaConf.to_container(composed)),
+    )
+    ours, theirs = (
+        {f"model.{key}": value for key, value in one.model.items()} | {"tokenizer.kind": one.tokenizer.kind}
+        for one in (config, origin)
+    )
+    left = [
+        f"model.{key}"
+        for key, value in written["model"].items()
+        if str(value).startswith("${shape:") and "dropout" not in key
+    ]
+    left += ["tokenizer.kind"] * (written["tokenizer"].get("kind") == "${recipe.tokenizer}")
+    is_alike = ours["model._target_"] == theirs["model._target_"]
+    return [f"{key}={json.dumps(theirs[key])}" for key in left if is_alike and theirs.get(key, ours[key]) != ours[key]]
 
 
 def model_for(recipe: str, config: Config, compose: Compose, further: list[str]) -> str:

@@ -61,12 +61,6 @@ class Cost(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.state |= state_dict
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        module = cast(Seq2SeqModule, pl_module)
-        if operations := batch_arithmetic(module, self.sampler):
-            batches = trainer.accumulate_grad_batches * trainer.world_size
-            module.results["cost"]["step_gflop"] = operations * batches / 1e9
-
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         if self.clocks is None:  # the stream draws its batches between two steps, so that time counts too
             self.clocks = time.perf_counter(), time.thread_time()
@@ -133,6 +127,8 @@ class Cost(Callback):
         module, steps, parts = cast(Seq2SeqModule, pl_module), trainer.global_step, trainer.accumulate_grad_batches
         seconds, cost = self.state["seconds"], module.results["cost"]
         module.results |= {"train_seconds": seconds, "steps": steps}
+        if operations := batch_arithmetic(module, self.sampler):  # only now, since a router learns how much to run
+            cost["step_gflop"] = operations * parts * trainer.world_size / 1e9
         if self.state["spans"]:
             batches, passed, worked = np.array(self.state["spans"]).T
             alone = trainer.strategy.root_device.type == "cpu" and trainer.world_size == 1 and worked.all()

@@ -108,9 +108,9 @@ class Seq2SeqModule(LightningModule):
         if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
             scaler.unscale_(optimizer)
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        norm = get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None], foreach=True)
+        norm = get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
         if gradient_clip_val:
-            clip_grads_with_norm_(parameters, gradient_clip_val, norm, foreach=True)
+            clip_grads_with_norm_(parameters, gradient_clip_val, norm)
         self.unread_norms.append(norm)
         self._log_step(gradient_clip_val or math.inf)
 
@@ -172,7 +172,7 @@ class Seq2SeqModule(LightningModule):
         self.results["test"] = self._test_loss(split.pairs, "")
         for name, pairs in split.test_sets.items():
             self.results.setdefault("test_sets", {})[name] = self._test_loss(pairs, name)
-        diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.model.facts()}
+        diagnostics = {**self.evaluator.diagnostics(split.pairs), **self.evaluator.predictor.facts(split.pairs)}
         if self.config.score_test == "all" and self.evaluator.predictor.task.reads_source:
             diagnostics["shuffled_source_loss"] = self.evaluator.shuffled_loss(split.pairs, self.forced[""])
         self.results["diagnostics"] |= diagnostics

@@ -170,6 +170,8 @@ def show(metrics: Metrics, folder: Path) -> None:
         f"{cost['tokens_per_second']:,.0f} tokens a second, peak {cost['peak_memory_mb']:,.0f} MB."
         + (f" Decoded in {cost['decode_seconds']:.1f} s." if metrics.decoded else "")
     )
+    if length := metrics.diagnostics.get("chunk_length"):
+        say(f"A chunk of the test lines has {length:.2f} tokens on average.")
     if "shuffled_source_loss" in metrics.diagnostics:
         say(f"Loss with the sources shuffled: {metrics.diagnostics['shuffled_source_loss']:.3f}")
     say(*map(str, caveats_on(metrics.test, metrics.diagnostics, unsuited)), f"Saved in {folder}")

@@ -87,7 +87,7 @@ def build_sampler(
     large = len(sample) < len(pairs)
     if recipe.crops and recipe.batch_tokens:
         return CropSampler(pairs if large else sample, tokenizers, seed, recipe.batch_tokens, recipe.crops, sample)
-    if recipe.windows and recipe.piece_length and recipe.batch_size:
+    if recipe.windows and not task.reads_source and recipe.piece_length and recipe.batch_size:
         return WindowSampler(pairs, tokenizers, seed, recipe.piece_length, recipe.batch_size)
     # Sorting also gives every epoch the same number of batches under a token budget.
     bucketed = recipe.bucketed or recipe.batch_tokens is not None

@@ -3,7 +3,7 @@
 defaults:
   - override /model: decoder
   - override /model/positional: sinusoidal
-  - override /recipe: language
+  - override /recipe: plain_language
 
 model:
   width: ${sized:64}

@@ -1,0 +1,3 @@
+_target_: cipherseq.patching.patcher.SpacePatcher
+_partial_: true
+longest: 8

@@ -1,0 +1,2 @@
+_target_: attention_gate.GatedAttention
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: value_residual.ValueResidual
+_partial_: true

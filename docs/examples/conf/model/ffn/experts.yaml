@@ -1,0 +1,4 @@
+_target_: experts.Experts
+_partial_: true
+count: 4
+best: 1

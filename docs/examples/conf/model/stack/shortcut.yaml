@@ -1,0 +1,2 @@
+_target_: embedding_shortcut.EmbeddingShortcut
+_partial_: true

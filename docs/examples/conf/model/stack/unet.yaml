@@ -1,0 +1,2 @@
+_target_: unet_skips.UNetSkips
+_partial_: true
