@@ -78,10 +78,12 @@ ARCHITECTURES = {
     "decoder-rope": partial(Decoder, **SWAPPED, **ALONE),
     "decoder-delta": partial(Decoder, **BASE | {"positional": ALiBi}, **ALONE, mixer=GatedDeltaRule),
     "decoder-hybrid": partial(Decoder, **SWAPPED, **ALONE, **HYBRID, window=5, tie_embeddings="input"),
-    "decoder-ngrams": partial(Decoder, **SWAPPED, **ALONE, ngram_sizes=[2, 4], ngram_buckets=32, ffn=SquaredReLU),
+    "decoder-ngrams": partial(
+        Decoder, **SWAPPED, **ALONE, ngram_sizes=[2, 4], ngram_buckets=32, ffn=SquaredReLU, convolution=3
+    ),
     "hnet": partial(HNet, **BASE, **CHUNKED),
     "hnet-hybrid": partial(HNet, **SWAPPED, **CHUNKED | {"layers": 2, "local_layers": 2}, **HYBRID, window=5),
-    "blt-space": partial(ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=partial(SpacePatcher, 3)),
+    "blt-space": partial(ByteLatentTransformer, **SWAPPED, **LOCAL, patcher=partial(SpacePatcher, 3), convolution=2),
     "transformer-hybrid": partial(Transformer, **SWAPPED, **STACK, **HYBRID, window=5),
     "blt-hybrid": partial(
         ByteLatentTransformer,
@@ -92,6 +94,7 @@ ARCHITECTURES = {
         window=5,
     ),
     "transformer": partial(Transformer, **BASE, **STACK, position_unit="token"),
+    "transformer-convolved": partial(Transformer, **SWAPPED, **STACK, convolution=4, window=5),
     "transformer-swapped": partial(Transformer, **SWAPPED, **STACK),
     "transformer-local": partial(Transformer, **SWAPPED, **STACK, window=5, tie_embeddings="all"),
     "transformer-alibi": partial(Transformer, **BASE | {"positional": ALiBi}, **STACK, ffn=SwiGLU, qk_norm=True),

@@ -127,11 +127,10 @@ class Replaying(MultiHeadAttention):
 
 
 def test_the_fast_forms_step_aside_for_an_attention_that_they_do_not_know():
-    plain = [*TINY["transformer"], "model.convolution=null"]
-    overrides = [*plain, "model.attention._target_=test_mixers.Replaying"]
+    overrides = [*TINY["transformer"], "model.attention._target_=test_mixers.Replaying"]
     cipherseq.check(overrides)
     with torch.no_grad():
-        theirs, ours = (type(built(*one).start(random_ids([3]))[0]) for one in (overrides, plain))
+        theirs, ours = (type(built(*one).start(random_ids([3]))[0]) for one in (overrides, TINY["transformer"]))
     assert theirs is Cache is not ours
 
 

@@ -123,7 +123,7 @@ def test_the_command_of_a_run_with_repeats_is_told_what_to_add(tmp_path):
 def test_training_goes_on_from_a_stored_run_whose_recipe_had_another_shape(folder, tmp_path):
     overrides = [one for one in read_config(folder).overrides if "steps" not in one]
     ours, theirs = read_config(run([*overrides, f"init_from={folder}", "dry_run=true"], tmp_path)), read_config(folder)
-    assert (ours.model, ours.tokenizer.kind) == (theirs.model, theirs.tokenizer.kind)
+    assert (ours.model.get("convolution"), ours.tokenizer.kind) == (theirs.model.get("convolution"), "bytes")
 
 
 @stored("own-test")

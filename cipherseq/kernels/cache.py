@@ -14,6 +14,7 @@ from torch import Tensor
 
 from cipherseq.kernels.linear import PackedWeights
 from cipherseq.nn.cache import Cache, KeysValues, LayerCache
+from cipherseq.nn.mixers import Mixer
 from cipherseq.nn.pattern import ABSENT
 from cipherseq.protocol import select_rows
 
@@ -36,6 +37,10 @@ class LayerPool(LayerCache):
         self.keys[:, :, start : self.filled] = keys
         self.values[:, :, start : self.filled] = values
         return self.keys[:, :, : self.filled], self.values[:, :, : self.filled]
+
+    def advance(self, layer: Mixer, x: Tensor) -> Tensor:
+        """x [B, beam, D]. A state has a row for each hypothesis, as in the plain cache."""
+        return super().advance(layer, x.flatten(0, 1).unsqueeze(1)).view_as(x)
 
     def repack(self, order: Tensor, kept: int) -> None:
         """Rebuild the pool from the columns order [B, columns], of which the first `kept` count as filled."""
@@ -85,11 +90,16 @@ class PooledCache(Cache):
     def forget_latest(self, rows: Tensor) -> None:
         filled, beam = self.layers[0].filled, len(rows) // self.sources
         self.positions[:, filled - beam : filled].masked_fill_(rows.unsqueeze(1), ABSENT)
+        for layer in self.layers:
+            layer.forget_latest(rows)
 
     def select_rows(self, rows: Tensor) -> Self:
         table = self.positions.index_select(0, rows)
         kept = (rows // (len(self.positions) // self.sources)).unique_consecutive()
-        if len(kept) == self.sources:
-            return replace(self, positions=table)
-        layers, memory = select_rows((self.layers, self.memory), kept)
+        layers, memory = self.layers, self.memory
+        states = select_rows([layer.states for layer in layers], rows)
+        if len(kept) < self.sources:
+            layers, memory = select_rows(([replace(layer, states={}, earlier={}) for layer in layers], memory), kept)
+        for layer, own in zip(layers, states, strict=True):
+            layer.states = own
         return replace(self, layers=layers, positions=table, memory=memory, sources=len(kept))

@@ -41,8 +41,8 @@ def has_our_attention(stack: Stack) -> bool:
 
 
 def only_attends(stack: Stack) -> bool:
-    """True if nothing but our own attention looks at other tokens."""
-    return has_our_attention(stack) and not any(b.mixer is not None or b.self_convolution for b in stack.blocks)
+    """True if every block has our own self-attention, and no mixer in its place."""
+    return has_our_attention(stack) and all(block.mixer is None for block in stack.blocks)
 
 
 def plain_gradients(plain: Callable[..., Tensor], inputs: tuple[Tensor, ...], grad: Tensor) -> list[Tensor | None]:

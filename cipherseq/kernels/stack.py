@@ -22,7 +22,7 @@ class FastStack(Stack):
         return cheapest_pattern(queries, keys, self.window, causal, bias if has_bias(self.positional) else None)
 
     def start(self, rows: int, device: torch.device, memory: Memory | None = None) -> Cache:
-        if torch.is_grad_enabled() or not only_attends(self):  # the pool is written in place, and holds no state
+        if torch.is_grad_enabled() or not only_attends(self):  # the pool is written in place
             return super().start(rows, device, memory)
         if memory is not None:  # every step reads these, so lay each head out in one piece
             memory = Memory([(k.contiguous(), v.contiguous()) for k, v in memory.layers], memory.positions)

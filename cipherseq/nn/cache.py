@@ -41,6 +41,11 @@ class LayerCache:
         x, self.states[layer] = layer(x, self.earlier[layer])
         return x
 
+    def forget_latest(self, rows: Tensor) -> None:
+        for layer, earlier in self.earlier.items():
+            if earlier is not None:
+                self.states[layer] = rolled_back(rows, earlier, self.states[layer])
+
 
 def rolled_back(rows: Tensor, earlier: State, latest: State) -> State:
     if isinstance(latest, Tensor):
@@ -58,6 +63,4 @@ class Cache:
         """Hide the latest step from later ones, in the rows where rows [R] is True. Every row keeps its first."""
         self.positions[rows, -1:] = ABSENT
         for cache in self.layers:
-            for layer, earlier in cache.earlier.items():
-                if earlier is not None:
-                    cache.states[layer] = rolled_back(rows, earlier, cache.states[layer])
+            cache.forget_latest(rows)
