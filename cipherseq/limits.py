@@ -19,7 +19,7 @@ MAX_MODEL_SIZES = (
     dict.fromkeys(("width", "local_width", "cells"), 16_384)
     | dict.fromkeys(("feedforward", "local_feedforward"), 131_072)
     | dict.fromkeys(("layers", "encoder_layers", "decoder_layers", "local_layers", "source_layers"), 256)
-    | {"convolution": 64, "members": 64}
+    | {"convolution": 64}
 )
 BLEU_TOKENIZERS = ("auto", "13a", "intl", "zh", "char", "none")  # those of sacreBLEU that need nothing else
 EXPORT_FORMATS = ("cipherseq", "ctranslate2")

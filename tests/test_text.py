@@ -166,3 +166,47 @@ def test_a_model_learns_where_a_document_ends(tmp_path, command):
     assert cipherseq.load(run).generate("Once upon\n", temperature=0, stop=" ti") == "a"
     scores = evaluate.run(run, target=path, columns=["body"])
     assert scores["nats_per_char"] == pytest.approx(evaluate.run(run)["nats_per_char"], rel=1e-4)
+
+
+def corpus_of(*overrides):
+    return build_corpus(config_from(["recipe=language", "model=decoder", "data=files", *overrides]))
+
+
+def test_a_folder_is_read_without_what_is_held_out_or_only_lies_beside_the_text(tmp_path):
+    (hub := tmp_path / "hub").mkdir()
+    for name, part in {"train-0": RECORDS[:10], "validation-0": RECORDS[20:25], "extra": RECORDS[25:]}.items():
+        (hub / f"{name}.jsonl").write_bytes(jsonl(part))
+    (hub / "README.md").write_text("A card.")
+    (hub / "runs" / "checkpoints").mkdir(parents=True)
+    (hub / "runs" / "config.yaml").write_text("seed: 1")
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more" / "train-1.jsonl").write_bytes(jsonl(RECORDS[10:20]))
+    (hub / "x").symlink_to(tmp_path / "more")
+    (tmp_path / "more" / "loop").symlink_to(hub)
+    with pytest.raises(CipherseqError, match="validation-0.jsonl seems to be held out"):
+        corpus_of(f"data.target={hub}")
+    held_out = f"data.validation_target={hub}/validation-0.jsonl", f"+data.test_sets.extra={hub}/extra.jsonl"
+    texts = [text for _, text in corpus_of(f"data.target={hub}", *held_out).in_order]
+    assert b"".join(texts) == "".join(f"{document}\0" for document in DOCUMENTS[:20]).encode()
+
+
+def test_a_folder_of_code_keeps_its_json_as_text(tmp_path):
+    (tmp_path / "__init__.py").write_text("")
+    (tmp_path / "package.json").write_text('{\n "name": "x"\n}\n')
+    assert read(tmp_path) == ([b'{\n "name": "x"\n}\0'], [f"{tmp_path} is read as its 2 text files, in sorted order."])
+
+
+def test_copies_of_a_short_document_stay_on_one_side(tmp_path):
+    short = [line[:30].strip() for line in LINES[:100]] * 5
+    random.Random(0).shuffle(short)
+    (path := tmp_path / "docs.jsonl").write_bytes(jsonl({"text": text} for text in short))
+    corpus = corpus_of(f"data.target={path}")
+    assert corpus.test and not {*corpus.test} & {*corpus.train}
+
+
+def test_evaluate_scores_a_file_as_training_did(tmp_path):
+    (tmp_path / "one.jsonl").write_bytes(jsonl({"n": 1, "body": line} for line in LINES[100:]))
+    (held := tmp_path / "held.txt").write_text("\n\n".join(LINES[:100]))
+    data = ["data=files", f"data.target={tmp_path}/one.jsonl", "data.columns=[body]", f"data.test_target={held}"]
+    run = train.run([*data, "size=0", "trainer.max_steps=3", *QUIET], tmp_path / "run")
+    assert evaluate.run(run, target=held)["nats_per_char"] == pytest.approx(evaluate.run(run)["nats_per_char"])

@@ -96,7 +96,6 @@ class ModelSettings(PartSettings, total=False):
     ratio_weight: Number
     source_bytes: Switch
     blind_start: Switch
-    members: Count
     cells: Count
     layers: Count
     reverse_source: Switch

@@ -21,16 +21,7 @@ FACTORS: dict[str, Sequence[float]] = (
 # The keys that the models' files leave to the recipe.
 SHAPED = {key for key, factors in FACTORS.items() if factors is WIDER or key.endswith("layers")}
 SHAPED |= {"convolution", "dropout", "attention_dropout", "window", "position_unit", "tie_embeddings", "pooling"}
-SHAPED |= {
-    "blind_start",
-    "bits",
-    "key_lengths",
-    "init_range",
-    "ngram_sizes",
-    "ngram_buckets",
-    "ngram_dropout",
-    "members",
-}
+SHAPED |= {"blind_start", "bits", "key_lengths", "init_range", "ngram_sizes", "ngram_buckets", "ngram_dropout"}
 UNCOUNTED = 1_000_000  # characters, for a corpus in a pipe
 
 

@@ -73,6 +73,10 @@ class Corpus:
     seen: dict[str, list[int]] = field(default_factory=dict)  # the test lines that training has, as in `all_tests`
 
     @property
+    def of_passages(self) -> bool:
+        return bool(self.draw and self.draw.of_passages)
+
+    @property
     def all_tests(self) -> dict[str, list[Pair]]:
         """The test split has no name."""
         return {"": self.test} | self.test_sets

@@ -184,6 +184,7 @@ def files(
     quoted: bool | None = None,
     by_item: bool = False,
     alone: Alone = None,
+    test_sets: Sequence[str] = (),  # the files of further ones, which a folder of text must leave out
 ) -> Corpus:
     """A split that has no files of its own is drawn from the main ones. `alone` is for a recipe with no sources."""
     alone = alone if target and not source else None
@@ -193,7 +194,9 @@ def files(
             not (pairs or validation_pairs or test_pairs),
             "A text has no pairs. Give its splits as data.target, data.validation_target and data.test_target.",
         )
-        return text_corpus(name, target, validation_target, test_target, TextReader(layout, source_format), draw)
+        return text_corpus(
+            name, target, validation_target, test_target, test_sets, TextReader(layout, source_format), draw
+        )
     if alone:  # each file of targets is read as both sides
         source, validation_source, test_source, source_format = target, validation_target, test_target, "text"
     require(
@@ -248,13 +251,14 @@ def with_test_sets(
     reader = Reader(
         layout, "text" if corpus.source_format == "text" or alone else form, False, form == "text", bool(alone)
     )
+    is_joined = corpus.of_passages and not layout.as_they_stand
     for name, given in files.items():
         require(
             name not in corpus.test_sets, f"{corpus.name} has a test set named {name} already. Choose another name."
         )
         paths = [Path(path) for path in ([given] if isinstance(given, str) else given)]
         if alone == "passages":  # with their lines joined only if the corpus has them so
-            text = TextReader(layout, form, any(b"\n" in text[:-1] for _, text in corpus.test))
+            text = TextReader(layout, form, is_joined or any(b"\n" in one[:-1] for _, one in corpus.test))
             pairs, notices, unequal = list(text.read(paths[-1])), text.notices, None
         else:
             read = reader.read([paths[-1]] * 2 if alone else paths)

@@ -72,8 +72,11 @@ def words_of(line: bytes) -> bytes:
 def sides_of_lines(passages: Sequence[Pair], draw: Draw) -> list[tuple[int, list[int]]]:
     """For each passage that is not wholly for training: its place, and the split of each line that is not blank."""
     lines = (
-        (place, hash(words), len(words))
+        (place, hash(words), max(len(words), least))
         for place, (_, text) in enumerate(passages)
+        for least in [
+            STRETCH_BYTES * (text.endswith(DOCUMENT_END) and b"\n" not in text)
+        ]  # a whole short document counts
         for line in text.split(b"\n")
         if (words := words_of(line))
     )

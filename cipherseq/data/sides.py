@@ -156,7 +156,8 @@ def is_table(path: Path, lines: Sequence[str]) -> bool:
 
 def doubts_on_plain(path: Path, lines: list[str]) -> list[str]:
     kind = "cipher text" if looks_enciphered(lines) else "a table" if is_table(path, lines) else ""
-    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text."] if kind else []
+    advice = " A language model reads one column of a CSV or TSV file, given data.columns=[NAME]." * (kind == "a table")
+    return [f"Warning: {path} looks like {kind}, and its whole lines are taken as plain text.{advice}"] if kind else []
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from cipherseq.data.cells import cells_of, text_of, values_of, whole_text
 from cipherseq.data.direction import is_named_order, may_be_backwards
-from cipherseq.data.reader import LONGEST, checked, is_parquet, uncompressed_name
+from cipherseq.data.reader import checked, is_parquet, uncompressed_name
 from cipherseq.data.sides import Side, Sides, are_row_numbers, corpus_lines
 from cipherseq.errors import CipherseqError, require
 
@@ -192,7 +192,7 @@ def delimited_rows(
     lines: Sequence[str], rest: Iterable[str], name: str, layout: Layout
 ) -> tuple[Iterator[Row], list[str]]:
     """The rows that are not empty, and what the user should know. The first `lines` show how to read the `rest`."""
-    csv.field_size_limit(max(LONGEST, csv.field_size_limit()))  # too low for a line of bits
+    csv.field_size_limit(2**31 - 1)  # its own is too low for a line of bits, or a document
     delimiter, notices = layout.separator, []
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # Excel's way of saying it
         delimiter, lines = delimiter or declared[1], ["", *lines[1:]]
@@ -342,7 +342,10 @@ def delimited_table(rows: list[Row], later: Iterator[Row], name: str, layout: La
         if header or not (names or layout.header):
             title = ", and the lines above as a title" if header else ""
             notices.append(f"Line {top.line} of {name} is read as its header{title}.")
-        rows, later = [], (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells)  # joined files
+        rows, later = (
+            [],
+            (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells or width == 1),
+        )  # joined files
     return called, (chosen_cells(row, places, width, usual, name) for row in chain(rows, later))
 
 
@@ -350,15 +353,20 @@ def is_json(path: Path, first: str) -> bool:
     return uncompressed_name(path.name).endswith((".json", ".jsonl", ".ndjson")) or first.startswith('{"')
 
 
+def is_json_lines(lines: Sequence[str]) -> bool:
+    return len(lines) > 1 and lines[0].startswith("{") and lines[0].rstrip().endswith("}")
+
+
 def json_records(lines: Sequence[str], rest: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
     require(
-        sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[[")),
+        lines[0].strip() != "["
+        and (sum(bool(line.strip()) for line in lines) > 1 or not lines[-1].lstrip().startswith(("[{", "[["))),
         f"{name} is one JSON array. Write one record on each line.",
     )
     for number, line in enumerate(chain(lines, rest), start=1):
         try:
             if line.strip():
-                yield number, json.loads(line, parse_int=str, parse_float=str)
+                yield number, json.loads(line.removeprefix("\ufeff"), parse_int=str, parse_float=str)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is nested too deeply")
             raise CipherseqError(f"{name}, line {number}: not one whole JSON record ({cause}).") from error
@@ -451,8 +459,8 @@ def text_column(path: Path, lines: Sequence[str], rest: Iterable[str], layout: L
             f"{name} has {len(keys)} columns: {', '.join(keys[:20])}. Choose its text with {example}.",
         )
         return record_table(chain([top], records), name, replace(layout, columns=layout.chosen or texts), [])
-    heading = TEXT in map(folded, re.split('[\t;,|"]', first)) and uncompressed_name(name).endswith((".csv", ".tsv"))
-    if not (layout.columns or heading):
+    is_delimited = layout.delimiter or uncompressed_name(name).endswith((".csv", ".tsv"))
+    if not (first and is_delimited and (layout.columns or TEXT in map(folded, re.split('[\t;,|"]', first)))):
         return None
     delimiter = layout.delimiter or next((one for one in DELIMITERS.values() if one in first), None)
     delimiter = delimiter or ("\t" if uncompressed_name(name).endswith(".tsv") else ",")

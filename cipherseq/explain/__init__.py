@@ -8,7 +8,7 @@ import html
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -54,13 +54,7 @@ def page(models: Predictor | Mapping[str, Predictor], line: str, reference: str 
     named = models if isinstance(models, Mapping) else {"The model": models}
     require(1 <= len(named) <= 2, f"A page shows one model or two, not {len(named)}.")
     require(start >= 1, f"The bytes of a line are counted from 1, so it has no byte {start}.")
-    singles = {name: replace(one, model=one.model.single()) for name, one in named.items()}
-    data = as_data(singles, line, reference, start - 1, LARGEST_DATA)
-    data["notes"] += [
-        f"{name} is an ensemble, and this is its first member."
-        for name, one in named.items()
-        if one.model is not singles[name].model
-    ]
+    data = as_data(named, line, reference, start - 1, LARGEST_DATA)
     files = {
         kind: Path(__file__).with_name(f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
     }

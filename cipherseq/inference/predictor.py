@@ -136,7 +136,7 @@ class Predictor:
     def trace(self, line: str, piece: int = 0, reference: str | None = None) -> Trace:
         """What each part computes, by name, while the model writes its output for one piece of this line."""
         with THREADS.held():
-            return trace_line(replace(self, model=self.model.single(), tally=Tally()), line, piece, reference)
+            return trace_line(replace(self, tally=Tally()), line, piece, reference)
 
     def source_format(self, lines: Sequence[str], asked: str, name: str, setting: str) -> str:
         return self.task.source_format(lines, name, setting) if asked == "auto" else asked

@@ -23,10 +23,6 @@ class Model(nn.Module):
         """Figures for the run's record, about what `fit` has learned or how the model reads this held-out batch."""
         return {}
 
-    def single(self) -> "Model":
-        """What one training step runs, and what can be looked into."""
-        return self
-
     def start(self, source: Tensor) -> DecodeState:
         raise NotImplementedError
 

@@ -43,15 +43,3 @@ class Ensemble(Model):
         parts = zip(self.members, state, strict=True)
         logits, states = zip(*(member.step(tokens, own) for member, own in parts), strict=True)
         return mean_probability(logits), states
-
-
-class Committee(Ensemble):
-    """An ensemble that one run trains. Each step trains one member, so that they err in different ways."""
-
-    def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
-        if self.training:
-            return self.members[int(torch.randint(len(self.members), ()))](source, target_in)
-        return super().forward(source, target_in)
-
-    def single(self) -> Model:
-        return self.members[0]

@@ -12,7 +12,6 @@ from cipherseq.errors import CipherseqError, require
 from cipherseq.inference.soundness import check_model
 from cipherseq.kernels import fuse
 from cipherseq.models.base import Model
-from cipherseq.models.ensemble import Committee
 from cipherseq.nn.parts import Parts
 from cipherseq.nn.stack import Stack
 from cipherseq.tokenizers.base import Tokenizer
@@ -49,16 +48,14 @@ def takes_parts(kind: Any) -> bool:
 
 
 def build_model(node: ModelSettings, tokenizers: TokenizerPair) -> Model:
-    settings = {key: value for key, value in node.items() if key not in ("fused", "cache", "members")}
+    settings = {key: value for key, value in node.items() if key not in ("fused", "cache")}
     require(is_component(node), "The model's file names no `_target_`. Choose one such as model=transformer.")
     settings = with_parts(settings) if takes_parts(imported(node["_target_"])) else settings
-    widths = tokenizers.source.widths, tokenizers.target.widths
-    model, *others = members = [instantiate(settings, *widths) for _ in range(node.get("members", 1))]
+    model: Model = instantiate(settings, tokenizers.source.widths, tokenizers.target.widths)
     require(
         not model.needs_bytes or type(tokenizers.source) is type(tokenizers.target) is ByteTokenizer,
         "The BLT and the tagger read bytes on both sides. Use tokenizer=bytes.",
     )
-    model = Committee(members) if others else model
     model.caches = model.caches and node.get("cache", True)
     return fuse(model) if node.get("fused", True) else model
 

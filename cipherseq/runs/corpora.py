@@ -43,6 +43,7 @@ def read_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     alone = task_for(config.recipe).alone
     if data.get("_target_") == f"{files.__module__}.{files.__name__}":
         options["alone"] = alone
+        options["test_sets"] = [one if isinstance(one, str) else one[-1] for one in (test_sets or {}).values()]
     layout = Layout(**{key: data[key] for key in LAYOUT_KEYS if key in data})
     is_text = alone == "passages" and data.get("target") and not data.get("source")
     if test_sets and not (is_text or any(data.get(f"{split}pairs") for split in ("", "validation_", "test_"))):

@@ -43,7 +43,7 @@ class RunningText(Task):
         )
 
     def read(self, corpus: Corpus) -> Corpus:
-        train, is_text = corpus.train, corpus.draw and corpus.draw.of_passages
+        train, is_text = corpus.train, corpus.of_passages
         return replace(
             corpus,
             source_format="text",
@@ -78,7 +78,7 @@ class RunningText(Task):
     def facts(self, corpus: Corpus, sample: Sequence[Pair]) -> dict[str, Any]:
         return {
             "running_text": True,
-            "several_lines": any(b"\n" in text[:-1] for _, text in sample),
+            "several_lines": corpus.of_passages or any(b"\n" in text[:-1] for _, text in sample),
             "documents": any(text.endswith(DOCUMENT_END) for _, text in sample),
         }
 

@@ -24,7 +24,7 @@ class LineProtocol(Checked):
     longest_key: CountOrNull = None  # every training line had a random key of its own, of up to this many bytes
     longest_source: WholeOrNull = None  # in training, if the pairs were not aligned
     running_text: bool = False  # it is a language model
-    several_lines: bool = False  # a passage of that text goes on after a line break
+    several_lines: bool = False  # a passage of that text may go on after a line break
     documents: bool = False  # and that text marked where its documents end
     sentences: bool = True  # most targets have several words
     scored: str | None = None  # the symbols of a target that count, if only some do

@@ -26,15 +26,14 @@ PASSES = 3  # the backward pass has two matrix products for each one of the forw
 
 def batch_arithmetic(module: Seq2SeqModule, sampler: Sampler) -> float | None:
     """The operations in a batch's matrix products, padding included. Under the counter, the written-out forms run."""
-    model = module.model.single()
-    counts, weights = [], {name: weight.detach() for name, weight in model.named_parameters()}
+    counts, weights = [], {name: weight.detach() for name, weight in module.model.named_parameters()}
     for number in range(min(COUNTED_BATCHES, math.ceil(module.trainer.max_steps / 100))):
         sources, targets, _ = zip(*sampler.draw(number), strict=True)
         source, target = (pad_rows(list(side), module.device) for side in (sources, targets))
         if len(source) * max(source.shape[1], target.shape[1]) ** 2 > MOST_SCORES:
             return None
         with evaluating(module.model), FlopCounterMode(display=False) as counter:
-            torch.func.functional_call(model, weights, (source, target[:, :-1]))
+            torch.func.functional_call(module.model, weights, (source, target[:, :-1]))
         counts.append(PASSES * counter.get_total_flops())
     return fmean(counts)
 

@@ -135,7 +135,6 @@ def build_trainer(config: Config, setup: Setup, folder: Path) -> Trainer:
         # Our buffers never change. A stack without self-attention leaves a learned positional bias unused.
         idle = any(isinstance(part, Stack) and not part.attends for part in setup.predictor.model.modules())
         idle = idle or bool(config.edits or foreign_targets(config.model))  # as an expert is that gets no token
-        idle = idle or config.model.get("members", 1) > 1
         settings["strategy"] = DDPStrategy(broadcast_buffers=False, find_unused_parameters=idle)
     plugins = precision_plugins(trainer)
     cluster = [SLURMEnvironment(auto_requeue=False)] if "SLURM_NTASKS" in os.environ else []

@@ -3,5 +3,4 @@ family: transducer
 width: ${shape:64}
 layers: ${shape:2}  # of the encoder; each reads both ways
 dropout: ${shape:0.0}
-members: ${shape:1}  # of an ensemble, which share the steps between them
 fused: true         # false runs the written-out cell
