@@ -16,7 +16,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from cipherseq.imports import collect_seldom
+from cipherseq.process import tune_memory
 
 FOLDER = Path("runs/fast-forms")
 MODELS = {
@@ -82,7 +82,7 @@ def main() -> None:
         parser.add_argument(flag, action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
-        collect_seldom()
+        tune_memory()
         if args.without:
             turn_off(args.forms[0])
         with tempfile.TemporaryDirectory() as folder:

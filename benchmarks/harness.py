@@ -67,7 +67,7 @@ def run_process(command: Sequence[str]) -> dict[str, float]:
             with suppress(psutil.Error):
                 peak = max(peak, process.memory_info().rss)
             time.sleep(0.005)
-        if process.wait():
+        if process.wait() not in (0, 3):  # `predict` gives 3 for a marked or cut line
             raise SystemExit(f"This failed: {' '.join(command)}")
     return {"seconds": time.perf_counter() - started, "peak_mb": peak / 1e6}
 

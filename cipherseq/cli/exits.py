@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from cipherseq.errors import STOP_SIGNALS, Interrupted, explanation
-from cipherseq.imports import collect_seldom
+from cipherseq.process import tune_memory
 
 
 def notify(*messages: str) -> None:
@@ -40,7 +40,7 @@ def stopping_with(advice: Callable[[], str]) -> Iterator[None]:
 
 @contextmanager
 def clean_exit() -> Iterator[None]:
-    collect_seldom()
+    tune_memory()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

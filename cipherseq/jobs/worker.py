@@ -10,11 +10,11 @@ from pathlib import Path
 
 from cipherseq.config.schema import Config
 from cipherseq.errors import Interrupted, explanation
-from cipherseq.imports import collect_seldom
+from cipherseq.process import tune_memory
 from cipherseq.runs import records
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer, also during these slow imports
-collect_seldom()
+tune_memory()
 torch = import_module("torch")
 THREADS = torch.get_num_threads()
 torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, so none may start here

@@ -1,10 +1,8 @@
 """What the machine is, and the settings that hold for a whole process."""
 
-import ctypes
 import io
 import logging
 import os
-import platform
 import shutil
 import signal
 import sys
@@ -21,9 +19,9 @@ from cipherseq.errors import require
 from cipherseq.kernels.linear import processor_name
 from cipherseq.kernels.tf32 import without_tf32
 from cipherseq.kernels.threads import THREADS
+from cipherseq.process import tune_memory
 from cipherseq.runs.folder import Hardware
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 # Advice from Lightning that does not apply: batches come from memory, and resume by their number.
 IRRELEVANT = (
     r".*LeafSpec.*",
@@ -40,11 +38,7 @@ def tune_process() -> None:
     """Speed-ups that cannot be undone, so only a process of our own gets them."""
     # A converged model is full of denormals, which are slow on a CPU. Threads inherit this as they start.
     torch.set_flush_denormal(True)
-    if platform.libc_ver()[0] == "glibc":
-        # By default every step hands its activations back to the kernel, and the next faults them in again.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)
-        libc.mallopt(M_MMAP_MAX, 0)
+    tune_memory()
 
 
 def restore_environment(earlier: dict[str, str]) -> None:
