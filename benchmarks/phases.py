@@ -1,15 +1,16 @@
 """`python -m benchmarks.phases FILE COMMAND ...` runs a command of cipherseq, and writes where its time went.
 
-A thread looks at the command's stack a hundred times a second, so the package needs no clocks of its own.
+A timer looks at the command's stack fifty times a second, so the package needs no clocks of its own.
 """
 
 import json
+import signal
 import sys
-import threading
 import time
 from collections import defaultdict
 from pathlib import Path
 from traceback import walk_stack
+from types import FrameType
 
 # A sample belongs to the first phase that has a function on the stack. What is left is preparation.
 PHASES = {
@@ -23,26 +24,29 @@ PHASES = {
         "score",
         "finish",
     },
-    "work": {"advance", "decode", "force", "generate", "trace_line", "write", "run_jobs"},
+    "work": {"advance", "decode", "force", "generate", "trace_line", "write"},
 }
 
 
-def watch(seconds: dict[str, float], done: threading.Event) -> None:
-    main, clock = threading.main_thread().ident or 0, time.perf_counter()
-    while not done.wait(0.01):
-        names = {frame.f_code.co_name for frame, _ in walk_stack(sys._current_frames()[main])}
+class Watch:
+    def __init__(self) -> None:
+        self.seconds, self.clock = defaultdict[str, float](float), time.perf_counter()
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        names = {one.f_code.co_name for one, _ in walk_stack(frame)}
         phase = next((phase for phase, marks in PHASES.items() if names & marks), "preparation")
-        earlier, clock = clock, time.perf_counter()
-        seconds[phase] += clock - earlier
+        earlier, self.clock = self.clock, time.perf_counter()
+        self.seconds[phase] += self.clock - earlier
 
 
 if __name__ == "__main__":
-    record, seconds, done = Path(sys.argv.pop(1)), defaultdict[str, float](float), threading.Event()
-    threading.Thread(target=watch, args=(seconds, done), daemon=True).start()
+    record, watch = Path(sys.argv.pop(1)), Watch()
+    signal.signal(signal.SIGALRM, watch)
+    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
     try:
         from cipherseq.__main__ import main
 
         main()
     finally:
-        done.set()
-        record.write_text(json.dumps(seconds))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        record.write_text(json.dumps(watch.seconds))

@@ -98,7 +98,7 @@ def test_pairs_that_depend_on_their_context_are_not_spliced(tmp_path):
     assert all(crop in target.read_bytes() for _, crop in crops_of(setup))
 
 
-@pytest.mark.parametrize("kind, steps", [("auto", 500), ("bytes", 500), ("bpe", 3600)])
+@pytest.mark.parametrize("kind, steps", [("auto", 450), ("bytes", 450), ("bpe", 3600)])
 def test_only_a_source_that_is_in_subwords_trains_longer(kind, steps):
     assert config_from([f"tokenizer={kind}", "tokenizer.source_size=256"]).trainer.max_steps == steps
 

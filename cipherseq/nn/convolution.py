@@ -20,5 +20,5 @@ class ShortConvolution(Mixer):
         earlier = x.new_zeros(batch, len(self.weight) - 1, width) if state is None else state
         line = torch.cat([earlier, x], dim=1)
         for i, weight in enumerate(self.weight):
-            x = x + weight * line[:, i : i + length]
+            x = x.addcmul(weight, line[:, i : i + length])
         return x, line[:, length:]

@@ -97,6 +97,10 @@ def with_copies_together(corpus: Corpus, task: Task) -> Corpus | None:
     if draw.test_size == 0 and len(task.seen(corpus.test, corpus, length)) > OVERLAPPING * len(corpus.test):
         return None
 
+    used = task.recipe.validation_lines
+    if task.recipe.windows and draw.validation_size is None and used and used < len(corpus.validation):
+        draw = replace(draw, validation_size=used)  # the rest is better spent on training
+
     def compared(pair: Pair) -> Pair:
         source, target = bare(pair, is_text, length)
         return b"" if task.alone else source, target

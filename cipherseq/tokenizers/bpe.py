@@ -47,13 +47,13 @@ def room_for_merges(size: int | None, alphabet: int) -> int:
 def learn_merges(word_counts: Counter[bytes], new_pieces: int) -> list[Pair]:
     """Merge the most frequent pair, again and again. Only the words that held it are counted anew."""
     words, weights = [single_bytes(word) for word in word_counts], list(word_counts.values())
-    counts: Counter[Pair] = Counter()
+    counts: defaultdict[Pair, int] = defaultdict(int)
     homes: defaultdict[Pair, set[int]] = defaultdict(set)
 
     def tally(index: int, sign: int) -> list[Pair]:
-        pairs = list(pairwise(words[index]))
+        pairs, weight = list(pairwise(words[index])), sign * weights[index]
         for pair in pairs:
-            counts[pair] += sign * weights[index]
+            counts[pair] += weight
             homes[pair].add(index)
         return pairs
 
@@ -71,9 +71,10 @@ def learn_merges(word_counts: Counter[bytes], new_pieces: int) -> list[Pair]:
             pieces.add(b"".join(best))
             changed: set[Pair] = set()
             for index in list(homes[best]):
-                changed.update(tally(index, -1))
-                words[index] = merge(words[index], best)
-                changed.update(tally(index, +1))
+                if best in pairwise(words[index]):  # an earlier merge may have taken it apart
+                    changed.update(tally(index, -1))
+                    words[index] = merge(words[index], best)
+                    changed.update(tally(index, +1))
             for pair in changed:
                 if counts[pair] > 0:
                     heapq.heappush(queue, (-counts[pair], pair))

@@ -8,6 +8,7 @@ defaults:
 recipe:
   tokenizer: ${by_family:${sized:{0:bytes,1:bpe}},{hnet:bytes}}
   windows: true
+  validation_lines: 50
   piece_length: ${sized:{0:64,1:256,3:512}}
   batch_size: ${sized:{0:16,1:${by_corpus:{0:2,80000:4,400000:8}},3:16}}
   optimizer:
@@ -15,8 +16,8 @@ recipe:
     weight_decay: ${sized:{1:0.1,2:${by_corpus:{0:0.25,2000000:0.1}}}}
 
 trainer:
-  max_steps: ${sized:{0:200,1:${by_corpus:{0:150,80000:300,400000:600,750000:1200}},2:${by_corpus:{0:150,80000:350,400000:900,750000:2600}},3:${by_corpus:{0:150,400000:600,2000000:2000,6000000:6000}}}}
-  val_check_interval: ${sized:{0:200,1:${by_corpus:{0:50,80000:150,400000:600}}}}
+  max_steps: ${sized:{0:200,1:${by_corpus:{0:150,80000:300,400000:600,750000:1000}},2:${by_corpus:{0:150,80000:350,400000:900,750000:2600}},3:${by_corpus:{0:150,400000:600,2000000:2000,6000000:6000}}}}
+  val_check_interval: ${sized:{0:200,1:${by_corpus:{0:50,80000:150,400000:500}}}}
 
 shapes:
   warmup_steps: ${sized:{0:10,1:${by_corpus:{0:20,400000:50}}}}
