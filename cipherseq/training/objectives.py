@@ -39,7 +39,7 @@ def cross_entropy(model: Logits, batch: Inputs) -> Losses:
     return summed_loss(model(batch.source, batch.target_in), batch.expected, batch.label_smoothing)
 
 
-def r_drop(model: Logits, batch: Inputs, weight: float) -> Losses:
+def r_drop(model: Logits, batch: Inputs, weight: float = 3.0) -> Losses:
     """Liang et al. (2021): each line twice under dropout, and the symmetric KL divergence between the two passes."""
     logits = model(batch.source.repeat(2, 1), batch.target_in.repeat(2, 1)).float()
     loss, nats = summed_loss(logits, batch.expected.repeat(2, 1), batch.label_smoothing)

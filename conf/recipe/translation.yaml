@@ -5,6 +5,7 @@ defaults:
   - optimizer@recipe.optimizer: muon
   - schedule@recipe.schedule: trapezoid
   - _self_
+  - override objective@recipe.objective: by_size
 
 recipe:
   name: translation
@@ -27,7 +28,7 @@ tokenizer:
 
 # An epoch of a small corpus is only a few steps, so there it counts steps, unless you give the epochs.
 trainer:
-  max_epochs: ${sized:${by_corpus:{0:null,1000000:${by_family:{1:10,2:24,3:36},{lstm:8}}}}}
+  max_epochs: ${sized:${by_corpus:{0:null,1000000:${by_family:{1:10,2:20,3:30},{lstm:8}}}}}
   max_steps: ${sized:${if:${trainer.max_epochs},null,{1:1000,2:2500,3:4000}}}
   val_check_interval: ${if:${trainer.max_epochs},null,100}
 
@@ -45,7 +46,7 @@ shapes:
     encoder_layers: {1: 3, 2: 4}
     decoder_layers: 2
     convolution: {1: null, 2: 4, 3: 4}
-    dropout: {1: 0.1, 2: 0.2, 3: 0.3}
+    dropout: {1: 0.1, 2: 0.15, 3: 0.25}
     position_unit: token
     tie_embeddings: ${if:${tokenizer.shared},all,output}
   blt: {feedforward: 512, encoder_layers: 3, decoder_layers: 3, dropout: 0.1}
