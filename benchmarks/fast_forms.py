@@ -21,7 +21,7 @@ from cipherseq.process import tune_memory
 FOLDER = Path("runs/fast-forms")
 MODELS = {
     "default": "data=brown",
-    "language": "data=brown recipe=language trainer.max_steps=50",
+    "language": "data=brown recipe=plain_language trainer.max_steps=50",
     "translation": "data=multi30k recipe=translation trainer.max_steps=300 callbacks.decode.beam=1",
 }
 DECIPHER = f"predict {FOLDER}/default --input {FOLDER}/default.txt"

@@ -9,7 +9,8 @@ from benchmarks import harness
 from cipherseq.runs import records
 from cipherseq.train import run
 
-CHECKS = ["trainer.val_check_interval=100", "callbacks.decode.validation_lines=null", "callbacks.decode.beam=1"]
+CHECKS = ["trainer.val_check_interval=50", "recipe.validation_lines=null"]
+CHECKS += ["callbacks.decode.validation_lines=null", "callbacks.decode.beam=1"]
 
 
 def measure(rounds: int) -> dict[str, Any]:

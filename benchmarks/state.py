@@ -26,7 +26,7 @@ def bytes_in(node: Any) -> int:
 
 @torch.no_grad()
 def token_costs(mixer: str, rounds: int) -> dict[str, dict[str, float]]:
-    config = config_from(["model=decoder", "recipe=language", f"model/mixer={mixer}"])
+    config = config_from(["model=decoder", "recipe=plain_language", f"model/mixer={mixer}"])
     model, tokens = build_model(config.model, TokenizerPair.of_bytes()).eval(), harness.random_ids(ROWS, 1, 260)[:, 0]
     states = {str(position): model.start(torch.tensor([[BOS, EOS]] * ROWS)) for position in POSITIONS}
 

@@ -15,6 +15,9 @@ recipe:
     lr: ${sized:{0:4.0e-2,1:1.5e-2}}
     weight_decay: ${sized:{1:0.1,2:${by_corpus:{0:0.25,2000000:0.1}}}}
 
+tokenizer:
+  target_size: ${sized:{1:512,2:384}}
+
 trainer:
   max_steps: ${sized:{0:200,1:${by_corpus:{0:150,80000:300,400000:600,750000:1000}},2:${by_corpus:{0:150,80000:350,400000:900,750000:2600}},3:${by_corpus:{0:150,400000:600,2000000:2000,6000000:6000}}}}
   val_check_interval: ${sized:{0:200,1:${by_corpus:{0:50,80000:150,400000:500}}}}
@@ -23,7 +26,7 @@ shapes:
   warmup_steps: ${sized:{0:10,1:${by_corpus:{0:20,400000:50}}}}
   decoder:
     width: {0: 64, 1: 128, 2: 128, 3: 256}
-    heads: {0: 2, 1: 2, 2: 2, 3: 4}
+    heads: {0: 2, 1: 2, 2: 4, 3: 4}
     feedforward: {0: 128, 1: 384, 2: 384, 3: 768}
     convolution: 4
     dropout: {1: 0.0, 2: "${by_corpus:{0:0.05,2000000:0.0}}", 3: "${by_corpus:{0:0.1,30000000:0.0}}"}
