@@ -35,7 +35,7 @@ class ReLU(FeedForward):
 
 
 class SquaredReLU(FeedForward):
-    """max(0, z)^2 (So et al., 2021)."""
+    """max(0, z)^2."""
 
     def hidden(self, x: Tensor) -> Tensor:
         z = self.expand(x).relu()

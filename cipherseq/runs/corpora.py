@@ -35,6 +35,10 @@ def paths_of(config: Config) -> list[Path]:
     return [Path(str(path)) for path in chain(map(data.get, DATA_PATHS), *further) if path]
 
 
+def has_a_pipe(config: Config) -> bool:
+    return any(path.exists() and not (path.is_file() or path.is_dir()) for path in paths_of(config))
+
+
 def read_corpus(config: Config, stored_format: str | None = None) -> Corpus:
     """As its files have it. What a stored run has read as text stays text, though today's guess might differ."""
     as_text = stored_format == "text" and config.data.get("source_format") == "auto"

@@ -24,7 +24,7 @@ from cipherseq.limits import MAX_KEY_BYTES
 from cipherseq.models.ensemble import Ensemble
 from cipherseq.runs import migrations, records
 from cipherseq.runs.build import build_model, own_tokenizer
-from cipherseq.runs.corpora import build_corpus, paths_of
+from cipherseq.runs.corpora import build_corpus, has_a_pipe
 from cipherseq.runs.english import familiarity_of
 from cipherseq.runs.folder import Description, read_config
 from cipherseq.tasks import Task, task_for
@@ -252,6 +252,5 @@ def corpus_of(
 
 def corpus_on_this_machine(stored: Stored, trust_code: bool) -> Corpus:
     """For a look at what a model was trained on, which must wait neither for a pipe nor for a download."""
-    paths = paths_of(stored.description.config)
-    require(all(path.is_file() or path.is_dir() for path in paths), "A pipe cannot be read again.")
+    require(not has_a_pipe(stored.description.config), "A pipe cannot be read again.")
     return corpus_of([stored], trust_code, download=False)

@@ -17,7 +17,7 @@ from cipherseq.data.alignment import evenly_spaced
 from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.errors import CipherseqError
 from cipherseq.metrics.words import are_sentences
-from cipherseq.runs.corpora import cuts_ruin, paths_of, read_corpus
+from cipherseq.runs.corpora import cuts_ruin, has_a_pipe, read_corpus
 from cipherseq.terminal import say
 
 LONGEST_STRINGS = 400  # characters in a typical line
@@ -115,10 +115,6 @@ def model_for(recipe: str, config: Config, compose: Compose, further: list[str])
             if compose([*config.overrides, *further, own]).model.keys() <= compose([own]).model.keys():
                 return own
     return given
-
-
-def has_a_pipe(config: Config) -> bool:
-    return any(path.exists() and not (path.is_file() or path.is_dir()) for path in paths_of(config))
 
 
 def choice_for(config: Config) -> Choice:

@@ -1,4 +1,4 @@
-"""A sigmoid of the token scales each head's output (Qiu et al., 2025)."""
+"""A sigmoid of the token scales each head's output."""
 
 import torch
 

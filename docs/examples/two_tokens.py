@@ -1,4 +1,4 @@
-"""A second head predicts the token after next, under a lighter loss (Gloeckle et al., 2024)."""
+"""A second head predicts the token after next, under a lighter loss."""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""Each layer mixes the first layer's values into its own, by a learned share (Zhou et al., 2024)."""
+"""Each layer mixes the first layer's values into its own, by a learned share."""
 
 import torch
 
