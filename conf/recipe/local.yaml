@@ -31,7 +31,7 @@ recipe:
 
 trainer:
   # Subwords are slower to learn, and those of the cipher most of all.
-  max_steps: ${sized:${if:${shapes.quick},${by_family:450,{blt:600}},${by_family:${if:${subwords:${oc.select:tokenizer.kind,null},${oc.select:tokenizer.source_size,null}},3600,1200},{blt:1600,lstm:3000,hnet:3000}}}}
+  max_steps: ${sized:${if:${shapes.quick},${by_family:450,{blt:680}},${by_family:${if:${subwords:${oc.select:tokenizer.kind,null},${oc.select:tokenizer.source_size,null}},3600,1200},{blt:1600,lstm:3000,hnet:3000}}}}
   val_check_interval: ${sized:${by_family:600,{blt:800,lstm:1000,hnet:1000}}}
 
 shapes:
