@@ -20,7 +20,7 @@ from cipherseq.process import tune_memory
 
 FOLDER = Path("runs/fast-forms")
 MODELS = {
-    "default": "data=brown",
+    "default": "data=brown shapes.quick=false",
     "language": "data=brown recipe=plain_language trainer.max_steps=50",
     "translation": "data=multi30k recipe=translation trainer.max_steps=300 callbacks.decode.beam=1",
 }
