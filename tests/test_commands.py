@@ -176,7 +176,7 @@ def test_the_console_command_has_a_version_and_every_command(tmp_path):
     modules |= {path.parent.name for path in ROOT.glob("cipherseq/*/__main__.py")}
     assert modules - {"__main__"} == set(COMMANDS)
     assert console("predict", "--help").stdout.startswith("usage: cipherseq predict")
-    assert "model: blt, decoder, lstm" in console("train", "--help").stdout
+    assert "model: blt, decoder, hnet, lstm" in console("train", "--help").stdout
     missing = console("predict", "nowhere")
     assert (missing.returncode, console("fly").returncode) == (1, 2) and missing.stderr.startswith("Error: nowhere")
 

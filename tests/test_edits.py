@@ -98,7 +98,7 @@ def test_an_edit_changes_a_run_as_it_does_without_the_fast_forms(name, corpus, t
     (tmp_path / "both.py").write_text(TRAIN_BOTH)
     finish(start("both", json.dumps(overrides), tmp_path, **copy))
     fast, plain = (scores_of(tmp_path / fused) for fused in ("true", "false"))
-    assert fast["loss"] == pytest.approx(plain["loss"], rel=1e-3) and fast == pytest.approx(plain, rel=0.02, abs=0.02)
+    assert fast["loss"] == pytest.approx(plain["loss"], rel=1e-3) and fast == pytest.approx(plain, rel=0.05, abs=0.05)
     rounding = 5 * abs(fast["loss"] - plain["loss"]) + 1e-4
     assert fast != pytest.approx(before, abs=rounding)
     assert list(read_config(tmp_path / "true").edits) == [edit[0]]

@@ -13,7 +13,7 @@ from cipherseq.search.beam import beam_search
 from cipherseq.search.greedy import greedy_search
 from cipherseq.search.parallel import first_draft, passes
 
-CHECKED = [name for name in MODELS if not name.startswith(("lstm", "transducer", "ensemble", "decoder"))]
+CHECKED = [name for name in MODELS if not name.startswith(("lstm", "transducer", "ensemble", "decoder", "hnet"))]
 WIDTHS = [1] * SPECIALS + [1 + token % 3 for token in range(SPECIALS, VOCABULARY)]
 
 

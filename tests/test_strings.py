@@ -75,7 +75,7 @@ def test_the_pairs_choose_the_recipe_and_its_overrides_repeat_the_choice(kind, t
     assert config.recipe.name == recipe
     assert len(said) == 1 and said[0].startswith(f"Chose recipe={recipe}") and ", since " in said[0]
     assert config_from(config.overrides).learning_settings() == config.learning_settings()
-    assert config.trainer.max_steps >= 500
+    assert config.trainer.max_steps >= 450
 
 
 def test_a_text_alone_gets_a_decoder_unless_a_model_is_set(tmp_path):

@@ -53,7 +53,7 @@ class Watch(TorchFunctionMode, Callback):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [TINY["transformer"], TINY["blt"], ["model=decoder", "recipe=language"]])
+@pytest.mark.parametrize("model", [TINY["transformer"], TINY["blt"], ["model=decoder", "recipe=language", "size=0"]])
 def test_a_run_reads_tensors_only_when_it_logs(model, corpus, tmp_path):
     READS.clear()
     watch = "+callbacks.watch={_target_:test_waiting.Watch}"
