@@ -10,7 +10,7 @@ recipe:
   windows: true
   validation_lines: 50
   piece_length: ${sized:{0:64,1:256,3:512}}
-  batch_size: ${sized:{0:16,1:${by_corpus:{0:2,80000:4,400000:8}},3:16}}
+  batch_size: ${sized:{0:16,1:${by_corpus:{0:2,80000:4,400000:8}},3:${by_corpus:{0:1,80000:2,400000:4,2000000:16}}}}
   optimizer:
     lr: ${sized:{0:4.0e-2,1:1.5e-2}}
     weight_decay: ${sized:{1:0.1,2:${by_corpus:{0:0.25,2000000:0.1}}}}
@@ -19,8 +19,8 @@ tokenizer:
   target_size: ${sized:{1:512,2:384}}
 
 trainer:
-  max_steps: ${sized:{0:200,1:${by_corpus:{0:150,80000:300,400000:600,750000:1000}},2:${by_corpus:{0:150,80000:350,400000:900,750000:2600}},3:${by_corpus:{0:150,400000:600,2000000:2000,6000000:6000}}}}
-  val_check_interval: ${sized:{0:200,1:${by_corpus:{0:50,80000:150,400000:500}}}}
+  max_steps: ${sized:{0:${by_corpus:{0:100,80000:200}},1:${by_corpus:{0:150,80000:300,400000:600,750000:1000}},2:${by_corpus:{0:150,80000:350,400000:900,750000:2600}},3:${by_corpus:{0:150,80000:350,400000:900,750000:2000,6000000:6000}}}}
+  val_check_interval: ${sized:{0:${by_corpus:{0:50,80000:200}},1:${by_corpus:{0:50,80000:150,400000:500}}}}
 
 shapes:
   warmup_steps: ${sized:{0:10,1:${by_corpus:{0:20,400000:50}}}}
