@@ -69,17 +69,15 @@ def words_of(line: bytes) -> bytes:
     return line.removesuffix(DOCUMENT_END).strip()
 
 
+def hashed_lines(text: bytes) -> Iterator[tuple[int, int]]:
+    """The hash and the size of each that is not blank. A document of one line counts as a stretch, however short."""
+    least = STRETCH_BYTES if text.endswith(DOCUMENT_END) and b"\n" not in text else 0
+    return ((hash(words), max(len(words), least)) for words in map(words_of, text.split(b"\n")) if words)
+
+
 def sides_of_lines(passages: Sequence[Pair], draw: Draw) -> list[tuple[int, list[int]]]:
     """For each passage that is not wholly for training: its place, and the split of each line that is not blank."""
-    lines = (
-        (place, hash(words), max(len(words), least))
-        for place, (_, text) in enumerate(passages)
-        for least in [
-            STRETCH_BYTES * (text.endswith(DOCUMENT_END) and b"\n" not in text)
-        ]  # a whole short document counts
-        for line in text.split(b"\n")
-        if (words := words_of(line))
-    )
+    lines = ((place, *line) for place, (_, text) in enumerate(passages) for line in hashed_lines(text))
     table = np.fromiter(lines, [("place", np.int64), ("hash", np.int64), ("size", np.int32)])
     places = table["place"].copy()
     sides = drawn_sides(places[originals(table["hash"], table["size"])], draw, "passages")

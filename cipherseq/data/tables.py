@@ -337,15 +337,13 @@ def delimited_table(rows: list[Row], later: Iterator[Row], name: str, layout: La
         top, width = rows[header], len(rows[header].cells)
         headings = chosen_cells(top, places, width, usual, name).cells
         called = [f"{number} ({cell.strip()})" for number, cell in zip(called, headings, strict=True)]
-        if len(places) == 2 and layout.is_backwards(headings, name):
+        if layout.is_backwards(headings, name):
             called, places = called[::-1], places[::-1]
         if header or not (names or layout.header):
             title = ", and the lines above as a title" if header else ""
             notices.append(f"Line {top.line} of {name} is read as its header{title}.")
-        rows, later = (
-            [],
-            (row for row in chain(rows[header + 1 :], later) if row.cells != top.cells or width == 1),
-        )  # joined files
+        below = chain(rows[header + 1 :], later)
+        rows, later = [], (row for row in below if row.cells != top.cells or width == 1)  # joined files repeat it
     return called, (chosen_cells(row, places, width, usual, name) for row in chain(rows, later))
 
 
@@ -408,7 +406,7 @@ def record_table(records: Iterator[tuple[int, Any]], name: str, layout: Layout, 
     top = cells_in(*first, by_item)
     layout.check_two_columns(known := list(top), name)
     keys = [c if isinstance(c, str) else known[c - 1] if c <= len(known) else str(c) for c in layout.chosen or [1, 2]]
-    if len(keys) == 2 and layout.is_backwards(keys, name):
+    if layout.is_backwards(keys, name):
         keys.reverse()
     for key in keys:
         if isinstance(top.get(key), list):

@@ -68,7 +68,7 @@ class TextReader:
         if not path.is_dir():
             return [path]
         found = sorted(files_within(path), key=lambda file: file.parts)
-        held_out = [file for file in found if any(map(file.resolve().is_relative_to, self.held_out))]
+        held_out = {file for file in found if any(map(file.resolve().is_relative_to, self.held_out))}
         texts = [file for file in found if file not in held_out and is_text(file)]
         if tables := [file for file in texts if is_parquet(file) or uncompressed_name(file.name).endswith(".jsonl")]:
             texts = [file for file in texts if file.name not in DATASET_CARDS]
