@@ -93,12 +93,12 @@ def test_every_formula_that_the_course_points_to_is_edited_here():
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edit_changes_a_run_as_it_does_without_the_fast_forms(name, corpus, tmp_path):
     *edit, settings = EDITS[name]
-    overrides, copy = [*corpus, *SMALL, *settings], edited_copy(tmp_path, *edit)
+    overrides, copy = [*corpus, *SMALL, *settings, "++shapes.quick=false"], edited_copy(tmp_path, *edit)
     before = scores_of(run(overrides, tmp_path / "unedited"))  # which also fills the cache of tokenizers
     (tmp_path / "both.py").write_text(TRAIN_BOTH)
     finish(start("both", json.dumps(overrides), tmp_path, **copy))
     fast, plain = (scores_of(tmp_path / fused) for fused in ("true", "false"))
-    assert fast["loss"] == pytest.approx(plain["loss"], rel=1e-3) and fast == pytest.approx(plain, rel=0.05, abs=0.05)
+    assert fast["loss"] == pytest.approx(plain["loss"], rel=1e-3) and fast == pytest.approx(plain, rel=0.02, abs=0.02)
     rounding = 5 * abs(fast["loss"] - plain["loss"]) + 1e-4
     assert fast != pytest.approx(before, abs=rounding)
     assert list(read_config(tmp_path / "true").edits) == [edit[0]]
