@@ -21,6 +21,10 @@ pytestmark = pytest.mark.slow
 SMALL = [*QUIET, "recipe=study", "tokenizer=bytes", "recipe.piece_length=12", "recipe.batch_size=4", "data.test_size=5"]
 DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+NAME_THREADS_AT_EXIT = """import atexit, pathlib, sys
+threads = pathlib.Path("/proc").glob("self/task/*/comm")
+atexit.register(lambda: print("Threads at exit:", *(name.read_text() for name in threads), file=sys.stderr))
+"""
 
 
 def train(*overrides, **options):
@@ -82,9 +86,12 @@ def test_two_ranks_equal_one_process_with_both_batches(model_name, nodes, corpus
     if model_name == "transformer":  # as from `srun -n 2` in an interactive allocation
         step = {"SLURM_JOB_NAME": "bash", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NODEID": "0"}
         tasks = [step | {"SLURM_PROCID": task, "SLURM_LOCALID": task} for task in "01"]
+    (tmp_path / "sitecustomize.py").write_text(NAME_THREADS_AT_EXIT)
+    meeting["PYTHONPATH"] = f"{ROOT}:{tmp_path}"
     started = [train(*common, *layout, env=meeting | task, cwd=tmp_path) for task in tasks]
-    for process in started:
-        finish(process)
+    for output in map(finish, started):
+        # A thread of Gloo's that outlives Python can abort a finished run.
+        assert "Threads at exit" in output and "gloo_runloop" not in output and "deprecated" not in output
     (shared,) = (tmp_path / "runs").iterdir()
     alone = run([*common, "trainer.accumulate_grad_batches=2"], tmp_path / "alone")
     assert_close(weights(shared / records.LAST), weights(alone / records.LAST), atol=1e-5, rtol=1e-4)

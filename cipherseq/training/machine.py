@@ -30,6 +30,7 @@ IRRELEVANT = (
     r".*resuming from a checkpoint that ended before the epoch ended.*",
     r".*There is a wandb run already in progress.*",
     r".*`srun` command is available.*",
+    r".*`broadcast_buffers` is deprecated.*",  # its successor is not in every torch that we support
     r".*Using `DistributedSampler` with the dataloaders.*",
 )
 

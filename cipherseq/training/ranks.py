@@ -4,12 +4,16 @@ Lightning takes the number of ranks from SLURM's variables wherever it finds the
 script and in an interactive shell, where only one process runs.
 """
 
+import atexit
+import gc
 import os
 import socket
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+
+from torch import distributed
 
 from cipherseq.config.schema import Config, TrainerSettings
 from cipherseq.errors import Interrupted, explanation, require
@@ -98,6 +102,13 @@ def run_rank(train: Callable[[], None]) -> None:
         print(explanation(error) or traceback.format_exc(), file=sys.stderr)
 
 
+def leave_group() -> None:
+    """Lightning lets Gloo's threads outlive Python, and one that is still freeing a tensor then aborts the process."""
+    gc.collect()  # DDP's wrapper holds the group too
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
 @contextmanager
 def sibling_ranks(config: Config, train: Callable[[], None]) -> Iterator[None]:
     """Runs this node's other ranks, unless a launcher has.
@@ -105,6 +116,8 @@ def sibling_ranks(config: Config, train: Callable[[], None]) -> Iterator[None]:
     Lightning would start them by repeating the command line, which in a sweep repeats the whole sweep.
     """
     with ExitStack() as ranks:
+        if config.trainer.strategy == "ddp":
+            ranks.callback(atexit.register, leave_group)
         if config.trainer.strategy == "ddp" and not config.dry_run and not ranks_are_launched():
             defaults = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "LOCAL_RANK": "0"}
             os.environ.update(defaults | os.environ)  # `training_settings` puts the environment back
