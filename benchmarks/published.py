@@ -6,10 +6,11 @@ loss. A verdict counts at the larger of its two budgets, and is too small to see
 
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
-STUDY = "--config-dir conf experiment=prose data=prose --across size=1,2 --budgets 0.75,1.5 --cost steps --minutes inf"
+STUDY = "experiment=prose data=prose --across size=1,2 --budgets 0.75,1.5 --cost steps"
 PUBLISHED = {
     "model.ngram_sizes=[2]": ("better", "modded-nanogpt"),
     "model/attention=value_embeddings": ("better", "modded-nanogpt"),
@@ -33,11 +34,15 @@ PUBLISHED = {
 }
 
 
+def study(arguments: str, changes: Iterable[str], output: Path) -> None:
+    """From the folder of the worked examples, so that they are among the choices."""
+    command = [sys.executable, "-m", "cipherseq.study", "--config-dir", "conf", "--minutes", "inf", *arguments.split()]
+    command += [word for change in changes for word in ("--change", change)]
+    subprocess.run([*command, "--output", output.resolve()], cwd=EXAMPLES, check=True)
+
+
 def main() -> None:
-    output = Path(sys.argv[1]).resolve()
-    changes = [word for change in PUBLISHED for word in ("--change", change)]
-    study = [sys.executable, "-m", "cipherseq.study", *STUDY.split(), *changes, "--output", str(output), *sys.argv[2:]]
-    subprocess.run(study, cwd=EXAMPLES, check=True)
+    study(STUDY, PUBLISHED, Path(sys.argv[1]))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 recipe:
-  tokenizer: ${by_family:${sized:{0:bytes,1:bpe}},{hnet:bytes}}
+  tokenizer: ${sized:{0:bytes,1:bpe}}
   windows: true
   validation_lines: 50
   piece_length: ${sized:{0:64,1:256,3:512}}

@@ -18,7 +18,7 @@ recipe:
     at_end: 0.05   # the share that ends its line
     rare: 0.7      # the share placed over a pair of bytes drawn evenly from all seen, as far as those two leave room
     spliced: 1.0   # the share mixed with other lines' bytes at the same offsets, if the training pairs allow it
-  input_noise: 0.3
+  input_noise: ${by_family:0.3,{hnet:0.0}}
   # One vector cannot hold a whole line, so the LSTM reads pieces. So does H-Net, whose target follows its source.
   # A hint: pieces of 8 bytes all start at the same place in a key of 8.
   piece_length: ${by_family:null,{lstm:8,hnet:8}}
@@ -40,5 +40,6 @@ shapes:
   warmup_steps: ${if:${shapes.quick},20,50}
   transformer: {window: 8, convolution: "${if:${shapes.quick},4,null}"}
   blt: {window: 8, source_layers: 2, convolution: "${if:${shapes.quick},4,null}"}
+  hnet: {convolution: 4, local_heads: 4}
   tagger: {window: 8}
   lstm: {init_range: 0.3}
