@@ -29,8 +29,10 @@ class Crowded(Callback):
         Crowded.lost += 10
 
 
-def test_the_arithmetic_is_that_of_the_formulas(corpus, tmp_path):
+@pytest.mark.parametrize("objective, times", [("cross_entropy", 1), ("r_drop", 2)])
+def test_the_arithmetic_is_that_of_the_formulas(objective, times, corpus, tmp_path):
     settings = [*corpus, *SMALL, "trainer.max_steps=1", "trainer.accumulate_grad_batches=2", "recipe.piece_length=4"]
+    settings += [f"recipe/objective={objective}"]
     found = records.read_record(train.run(settings, tmp_path / "run") / records.METRICS)["cost"]["step_gflop"]
     width, hidden, rows, source, target = 32, 32, len(build(config_from(settings)).sampler.draw(0)), 6, 5
 
@@ -40,7 +42,9 @@ def test_the_arithmetic_is_that_of_the_formulas(corpus, tmp_path):
     encoder = attention(source, source) + 2 * source * width * hidden
     decoder = attention(target, target) + attention(target, source) + 2 * target * width * hidden
     products = encoder + 2 * decoder + target * width * 260
-    assert found * 1e9 == pytest.approx(2 * 3 * 2 * rows * products)  # batches, passes, and a product with its sum
+    assert found * 1e9 == pytest.approx(
+        2 * 3 * 2 * times * rows * products
+    )  # batches, passes, and a product with its sum
 
 
 @pytest.mark.parametrize("threads", [1, 2])

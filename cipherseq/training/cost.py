@@ -17,6 +17,7 @@ from cipherseq.data.samplers import Sampler
 from cipherseq.protocol import pad_rows
 from cipherseq.training.datamodule import Batch
 from cipherseq.training.module import Seq2SeqModule, evaluating
+from cipherseq.training.objectives import Inputs
 
 TIMED_STEPS = 10  # are timed together, since some systems count processor time in hundredths of a second
 COUNTED_BATCHES = 4  # or one for every hundred steps of a shorter run
@@ -27,13 +28,19 @@ PASSES = 3  # the backward pass has two matrix products for each one of the forw
 def batch_arithmetic(module: Seq2SeqModule, sampler: Sampler) -> float | None:
     """The operations in a batch's matrix products, padding included. Under the counter, the written-out forms run."""
     counts, weights = [], {name: weight.detach() for name, weight in module.model.named_parameters()}
+
+    def logits(source: Tensor, target_in: Tensor) -> Tensor:
+        return torch.func.functional_call(module.model, weights, (source, target_in))
+
     for number in range(min(COUNTED_BATCHES, math.ceil(module.trainer.max_steps / 100))):
         sources, targets, _ = zip(*sampler.draw(number), strict=True)
         source, target = (pad_rows(list(side), module.device) for side in (sources, targets))
         if len(source) * max(source.shape[1], target.shape[1]) ** 2 > MOST_SCORES:
             return None
         with evaluating(module.model), FlopCounterMode(display=False) as counter:
-            torch.func.functional_call(module.model, weights, (source, target[:, :-1]))
+            module.optimisation.objective(
+                logits, Inputs(source, target[:, :-1], target[:, 1:], 0.0)
+            )  # it may run twice
         counts.append(PASSES * counter.get_total_flops())
     return fmean(counts)
 
