@@ -1,4 +1,4 @@
-"""A sequence-to-sequence laboratory: hand-written transformer, BLT and LSTM models."""
+"""A sequence-to-sequence laboratory: hand-written transformer, BLT, H-Net and LSTM models."""
 
 from __future__ import annotations
 

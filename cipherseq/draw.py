@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.exits import clean_exit
 from cipherseq.cli.streams import check_output
-from cipherseq.data.reader import name_of, read_lines
+from cipherseq.data.reader import line_of, read_lines
 from cipherseq.errors import require
 from cipherseq.storage import write_file
 
@@ -78,14 +77,10 @@ def main() -> None:
     model = cipherseq.load(args.run, trust_code=args.trust_code)
     if args.what == "vectors":
         figure = vectors(model, [line for line in read_lines(args.input) if line.strip()])
+    elif args.what == "patches":
+        figure = patches(model, line_of(args.input, args.line), args.piece)
     else:
-        found = list(islice(read_lines(args.input), args.line - 1, args.line))
-        require(found, f"{name_of(args.input)} has no line {args.line}.")
-        figure = (
-            patches(model, found[0], args.piece)
-            if args.what == "patches"
-            else attention(model, found[0], args.layer, args.piece)
-        )
+        figure = attention(model, line_of(args.input, args.line), args.layer, args.piece)
     from cipherseq.report.figures import to_image
 
     write_file(args.output, to_image(figure))

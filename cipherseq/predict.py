@@ -135,7 +135,7 @@ def main() -> None:
     predictor = cipherseq.load(*args.runs, device=args.device, trust_code=args.trust_code, longest_key=args.longest_key)
     predictor = predictor.whole() if args.whole else predictor
     require(
-        not args.show_key or (predictor.protocol.aligned and predictor.protocol.source_format != "text"),
+        not args.show_key or (predictor.protocol.aligned and predictor.protocol.reads_a_cipher),
         "--show-key needs a model of cipher text. This one was trained on another task.",
     )
     marked = predict_message(predictor, args) if args.message else predict_lines(predictor, args)

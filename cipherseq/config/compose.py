@@ -101,21 +101,23 @@ def with_choices(composed: DictConfig, settings: HydraConf) -> DictConfig:
     return composed
 
 
+def composed_by_hydra(overrides: Sequence[str], name: str = "config") -> DictConfig:
+    composed = hydra.compose(name, list(overrides), return_hydra_config=True)
+    with open_dict(composed):
+        settings = composed.pop("hydra")
+    return with_choices(composed, settings) if name == "config" else composed
+
+
 def compose_quoted(overrides: Sequence[str], config_dir: Path | None = None, name: str = "config") -> DictConfig:
     with hydra_over(config_dir) as search:
-        composed = hydra.compose(name, [*search, *overrides], return_hydra_config=True)
-        with open_dict(composed):
-            settings = composed.pop("hydra")
-        return with_choices(composed, settings) if name == "config" else composed
+        return composed_by_hydra([*search, *overrides], name)
 
 
 def composed_again(settings: HydraConf, overrides: Sequence[str]) -> DictConfig:
     """Within a job of Hydra's, which knows where the user's configs are."""
     search = [one for one in settings.overrides.hydra if key_of(one) == "hydra.searchpath"]
     with hydra_errors():
-        composed = hydra.compose("config", [*search, *overrides], return_hydra_config=True)
-    with open_dict(composed):
-        return with_choices(composed, composed.pop("hydra"))
+        return composed_by_hydra([*search, *overrides])
 
 
 def launcher_settings(overrides: Sequence[str], config_dir: Path | None) -> dict[str, Any]:

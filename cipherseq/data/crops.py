@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow.compute as pc
 
 from cipherseq.config.schema import Crops
 from cipherseq.data.alignment import laid_end_to_end, stray_pairs
 from cipherseq.data.corpus import Pair
-from cipherseq.data.samplers import Example, count_characters
-from cipherseq.data.store import MappedRows
+from cipherseq.data.samplers import Example, count_characters, starts_of
 from cipherseq.markers import BOS, MID_LINE
 from cipherseq.tokenizers.pair import TokenizerPair
 
@@ -56,15 +54,6 @@ def fit_splicer(pairs: Sequence[Pair]) -> tuple[Splicer | None, list[str]]:
     return Splicer.fit([pair for pair in pairs if pair not in strays]), notices
 
 
-def source_starts(pairs: Sequence[Pair]) -> Sequence[int]:
-    """Where each source would begin if they were laid end to end, and where the last would end."""
-    if isinstance(pairs, MappedRows):
-        lengths = pairs.numbers(lambda block: pc.binary_length(block["source"]))
-    else:
-        lengths = np.array([len(source) for source, _ in pairs])
-    return np.append(0, lengths.cumsum()).data
-
-
 class CropSampler:
     """In a large corpus, the rare pairs of bytes and the rule for splicing are those of a `sample`."""
 
@@ -80,7 +69,7 @@ class CropSampler:
         self.pairs, self.tokenizers, self.settings = pairs, tokenizers, settings
         self.seed, self.tokens, self.sample = seed, tokens, sample or pairs
         self.splicer, self.notices = fit_splicer(self.sample) if settings.spliced else (None, [])
-        self.starts, self.sample_starts = source_starts(pairs), source_starts(self.sample)
+        self.starts, self.sample_starts = (starts_of(lines, 0).data for lines in (pairs, self.sample))
         self.batches_per_epoch = self.starts[-1] / tokens
         sources, targets = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*self.sample, strict=True))
         codes = sources.astype(np.uint16) << 8 | targets

@@ -1,25 +1,17 @@
 """Which test lines training has seen: as pairs, or in running text as stretches."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice
-from typing import TypeVar
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from cipherseq.data.corpus import Pair, fingerprint_of
-from cipherseq.data.store import remembered
+from cipherseq.data.store import blocks_of, remembered
 
-Item = TypeVar("Item")
-BLOCK = 8_192
 # Training text is sampled at every STRIDE bytes, which finds each shared stretch of WINDOW + STRIDE bytes.
 WINDOW, STRIDE = 32, 16
 SEEN_SHARE = 0.2  # of a passage; fresh prose has set phrases too, but fewer
 MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64)
-
-
-def blocks_of(items: Iterable[Item]) -> Iterator[list[Item]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, BLOCK)), [])
 
 
 def bare(pair: Pair, is_text: bool, length: int | None = None) -> Pair:

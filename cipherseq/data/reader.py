@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -47,6 +47,13 @@ def name_of(path: Path | None) -> str:
 def read_lines(path: Path | None, allow_nul: bool = False, longest: int | None = LONGEST) -> Iterator[str]:
     """Lines without their endings, from UTF-8 or marked UTF-16, compressed or not. None is standard input."""
     return chain.from_iterable(read_blocks(path, allow_nul, longest))
+
+
+def line_of(path: Path | None, number: int) -> str:
+    """Counted from 1."""
+    found = list(islice(read_lines(path), number - 1, number))
+    require(found, f"{name_of(path)} has no line {number}.")
+    return found[0]
 
 
 def read_blocks(path: Path | None, allow_nul: bool = False, longest: int | None = LONGEST) -> Iterator[list[str]]:

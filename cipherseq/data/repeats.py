@@ -12,8 +12,7 @@ from itertools import chain, groupby
 import numpy as np
 
 from cipherseq.data.corpus import Draw, Pair, without
-from cipherseq.data.overlap import blocks_of
-from cipherseq.data.store import PAIRS, MappedRows, as_block, make_once, remembered, write_blocks
+from cipherseq.data.store import PAIRS, MappedRows, as_block, blocks_of, make_once, remembered, write_blocks
 from cipherseq.markers import DOCUMENT_END
 
 Splits = tuple[Sequence[Pair], list[Pair], list[Pair]]

@@ -141,6 +141,17 @@ class EpochSampler:
         return [Example(*self.rows[index][:3]) for index in indexes]
 
 
+def starts_of(pairs: Sequence[Pair], side: int) -> np.ndarray:
+    """Where each line of that side would begin if they were laid end to end, and where the last would end."""
+    if isinstance(pairs, MappedRows):
+        from pyarrow.compute import binary_length  # slow to import
+
+        lengths = pairs.numbers(lambda block: binary_length(block.column(side)))
+    else:
+        lengths = np.array([len(pair[side]) for pair in pairs])
+    return np.append(0, lengths.cumsum(dtype=np.int64))
+
+
 class WindowSampler:
     """Windows of a text whose passages are joined into a ring. Each epoch cuts it at other places.
 
@@ -149,13 +160,7 @@ class WindowSampler:
 
     def __init__(self, passages: Sequence[Pair], tokenizers: TokenizerPair, seed: int, length: int, size: int) -> None:
         self.passages, self.tokenizers, self.seed, self.length, self.size = passages, tokenizers, seed, length, size
-        if isinstance(passages, MappedRows):
-            from pyarrow.compute import binary_length  # slow to import
-
-            lengths = passages.numbers(lambda block: binary_length(block["target"]))
-        else:
-            lengths = np.array([len(text) for _, text in passages])
-        self.starts = np.append(0, lengths.cumsum(dtype=np.int64))
+        self.starts = starts_of(passages, 1)
         self.windows = max(1, int(self.starts[-1]) // length)  # in an epoch
         self.batches_per_epoch = self.windows / size
         self.epoch = -1

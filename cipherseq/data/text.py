@@ -12,7 +12,6 @@ from itertools import chain, islice
 from pathlib import Path
 
 from cipherseq.data.corpus import Corpus, Draw, Pair
-from cipherseq.data.overlap import blocks_of
 from cipherseq.data.reader import COMPRESSED, is_parquet, read_lines, uncompressed_name
 from cipherseq.data.sides import check_no_markup, doubts_on_plain, without_blank_end
 from cipherseq.data.store import (
@@ -21,6 +20,7 @@ from cipherseq.data.store import (
     MappedRows,
     are_large,
     as_block,
+    blocks_of,
     contents_of,
     make_once,
     store_folder,

@@ -9,7 +9,6 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from string import Template
@@ -18,7 +17,7 @@ from typing import TYPE_CHECKING
 import cipherseq
 from cipherseq.cli import options
 from cipherseq.cli.streams import check_output
-from cipherseq.data.reader import name_of, read_lines
+from cipherseq.data.reader import line_of
 from cipherseq.errors import require
 from cipherseq.storage import write_file
 
@@ -61,12 +60,6 @@ def page(models: Predictor | Mapping[str, Predictor], line: str, reference: str 
     digest = base64.b64encode(hashlib.sha256(files["js"].encode()).digest()).decode()  # only this script may run
     as_text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return Page(Template(files.pop("html")).substitute(files, data=as_text, digest=digest), data["notes"])
-
-
-def line_of(path: Path, number: int) -> str:
-    found = list(islice(read_lines(path), number - 1, number))
-    require(found, f"{name_of(path)} has no line {number}.")
-    return found[0]
 
 
 def main() -> None:

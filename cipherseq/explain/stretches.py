@@ -173,7 +173,7 @@ class Pass:
         left, right = math.floor(self.edges[side][window.start]), math.ceil(self.edges[side][window.stop])
         cells, letters, place = self.cells[side], [], 0
         as_bytes = bytes(cell if isinstance(cell, int) else 0 for cell in cells)
-        is_text = side == "target" or self.predictor.protocol.source_format == "text"
+        is_text = side == "target" or not self.predictor.protocol.reads_a_cipher
         for letter in as_bytes.decode(errors="surrogateescape") if is_text else "":
             width = len(letter.encode(errors="surrogateescape"))
             if left <= place <= right - width and isinstance(cells[place], int):
@@ -344,7 +344,7 @@ def as_data(models: Mapping[str, Predictor], line: str, reference: str | None, s
         runs[name]["stretches"].append(stretch)
         reached[name] = stretch["positions"][-1]["byte"]
     notes += [f"{runs[name]['name']} {doubt}." for name in models for doubt in doubts_on(models[name], line)]
-    reads_a_cipher = any(predictor.protocol.source_format != "text" for predictor in models.values())
+    reads_a_cipher = any(predictor.protocol.reads_a_cipher for predictor in models.values())
     held = "This page holds the line, and what the model made of it."
     return {
         "runs": list(runs.values()),

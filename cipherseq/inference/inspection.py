@@ -31,7 +31,7 @@ def spell(predictor: Predictor, side: str, ids: Sequence[int]) -> str:
     """Text and bits as they are, cipher bytes and parts of a character as hex, and a marker as a dot."""
     tokenizer = getattr(predictor.tokenizers, side)
     data = b"".join(tokenizer.pieces[token] for token in ids)
-    is_cipher = side == "source" and predictor.protocol.source_format != "text" and not isinstance(tokenizer, BitBPE)
+    is_cipher = side == "source" and predictor.protocol.reads_a_cipher and not isinstance(tokenizer, BitBPE)
     return (data.hex() if is_cipher else visibly(data)) or "•"
 
 

@@ -134,7 +134,7 @@ def cost(variants: list[Variant]) -> Iterator[Block]:
 def main_plots(trained: list[Variant], decoded: list[Variant]) -> Iterator[Block]:
     yield Heading("Plots", 3)
     for name, variants, names, caption in (
-        ("quality", decoded, plots.QUALITY_PLOTS, "Scores on the test lines."),
+        ("quality", decoded, tables.COMPARED, "Scores on the test lines."),
         ("cost", trained, plots.cost_plots(trained), "The cost of training."),
     ):
         if variants:

@@ -13,9 +13,8 @@ from cipherseq.metrics.words import words
 from cipherseq.report.breakdowns import TRAINING, error_by_length, error_by_position, mean_curve, score_by
 from cipherseq.report.figures import colour, column, legend_above, literal
 from cipherseq.report.runs import Points, Variant
-from cipherseq.report.tables import COST, Columns, quality_of
+from cipherseq.report.tables import COMPARED, COST, Columns, quality_of
 
-QUALITY_PLOTS = ("bit_accuracy", "sequence_accuracy", "levenshtein", "bleu")
 VALIDATION, VALIDATION_START = "val/bits_per_char", "val_start/bits_per_char"
 
 
@@ -55,13 +54,13 @@ def reference_columns(variants: list[Variant]) -> dict[str, Columns]:
         "speed": ("characters_per_second", "Characters a second"),
         "epoch_time": ("seconds_per_epoch", "Seconds an epoch"),
     }
-    columns: dict[str, Columns] = {name: {("test", name): quality_of(variants[0])[name]} for name in QUALITY_PLOTS}
+    columns: dict[str, Columns] = {name: {("test", name): quality_of(variants[0])[name]} for name in COMPARED}
     return columns | {name: {("cost", key): (title, COST["cost", key][1])} for name, (key, title) in costs.items()}
 
 
 def cost_plots(variants: list[Variant]) -> list[str]:
     """Those for which some config has a figure."""
-    costs = {name: one for name, one in reference_columns(variants).items() if name not in QUALITY_PLOTS}
+    costs = {name: one for name, one in reference_columns(variants).items() if name not in COMPARED}
     return [name for name, (keys,) in costs.items() if any(variant.values(*keys) for variant in variants)]
 
 

@@ -34,7 +34,7 @@ def giveaways(description: Description) -> list[str]:
     """What no setting can leave out of an export."""
     kinds = {description.tokenizers[side]["kind"] for side in ("source", "target")}
     found = ["A model can repeat lines that it was trained on."]
-    if description.protocol.source_format != "text" and not description.config.recipe.keys:
+    if description.protocol.reads_a_cipher and not description.config.recipe.keys:
         found.append("Anyone who can run a model of a cipher can work its key out.")
     if description.familiarity and description.familiarity.plain:
         found.append("To check its output, it lists how often runs of three bytes recur in the training text.")

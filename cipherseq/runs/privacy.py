@@ -73,7 +73,7 @@ def has_secret_key(description: Description, recovered_key: str | None) -> bool:
         bytes.fromhex(recovered_key or "").decode("latin-1"),
     ):
         return False
-    return bool(recovered_key) or description.protocol.source_format != "text"
+    return bool(recovered_key) or description.protocol.reads_a_cipher
 
 
 def redacted(description: Description, recovered_key: str | None, keep_public: bool) -> Description:

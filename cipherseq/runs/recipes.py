@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from rapidfuzz.distance import LCSseq
 
 from cipherseq.config.compose import typed, warned
+from cipherseq.config.labels import FREE_OF_WEIGHTS
 from cipherseq.config.overrides import key_of
 from cipherseq.config.schema import Config, Recipe
 from cipherseq.data.alignment import evenly_spaced
@@ -25,7 +26,6 @@ IN_STEP = 0.05  # how far a typical pair's ratio of lengths is from the usual on
 MOSTLY_COPIED = 0.8  # the share of the shorter side that the longer has, in order. Translations have about 0.55
 ALL_BUT_A_FEW = 0.98
 MODELS = {"strings": "model=transducer", "language": "model=decoder"}
-FREE_OF_WEIGHTS = ("dropout", "attention_dropout", "ngram_dropout", "key_lengths")
 ALIGNED = "the two sides align byte for byte"
 
 Compose = Callable[[Sequence[str]], DictConfig]  # from quoted overrides
@@ -101,7 +101,7 @@ def shape_of_origin(config: Config, composed: DictConfig) -> list[str]:
     left = [
         f"model.{key}"
         for key, value in written["model"].items()
-        if str(value).startswith("${shape:") and key not in FREE_OF_WEIGHTS
+        if str(value).startswith("${shape:") and key not in (*FREE_OF_WEIGHTS, "key_lengths")
     ]
     left += ["tokenizer.kind"] * (written["tokenizer"].get("kind") == "${recipe.tokenizer}")
     is_alike = ours["model._target_"] == theirs["model._target_"]

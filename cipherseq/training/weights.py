@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from cipherseq.config.components import foreign_targets
 from cipherseq.config.compose import origin_of
-from cipherseq.config.labels import Settings, settings_of, shown, telling_keys
+from cipherseq.config.labels import FREE_OF_WEIGHTS, Settings, settings_of, shown, telling_keys
 from cipherseq.config.schema import Config
 from cipherseq.data.corpus import Corpus, Pair
 from cipherseq.errors import CipherseqError, require
@@ -85,15 +85,11 @@ def build_paired(build: Callable[[], Module], seed: int) -> Module:
         return build()
 
 
-# These do not change what a trained model computes.
-FREE = ("dropout", "attention_dropout", "ngram_dropout", "fused", "cache", "embedding_init", "init_range", "sample_mb")
-
-
 def meaning_of_weights(config: Config) -> Settings:
     return {
         key: value and "[SHORTEST,LONGEST]" if key == "model.key_lengths" else value  # the pooling has no weights
         for key, value in settings_of(config).items()
-        if key.startswith(("model", "tokenizer")) and key.partition(".")[2] not in FREE
+        if key.startswith(("model", "tokenizer")) and key.partition(".")[2] not in FREE_OF_WEIGHTS
     }
 
 
