@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The whole matrix of models, and the runs of all releases but the last, are left to the slow suite."""
+    """The whole matrix of models, and the stored runs of every format but the second, are left to the slow suite."""
     for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
         is_other_model = given.get("name") in MODELS and given["name"] not in QUICK_MODELS

@@ -26,8 +26,11 @@ from cipherseq.train import run
 AS_IN_0_3 = ["shapes.quick=false"]
 
 
-def stored(*patterns):
-    folders = [folder for release in RELEASES for pattern in patterns for folder in sorted(release.glob(pattern))]
+BEFORE_FORMAT_3 = [release for release in RELEASES if release.name <= LAST_OF_FORMAT_2.name]
+
+
+def stored(*patterns, releases=RELEASES):
+    folders = [folder for release in releases for pattern in patterns for folder in sorted(release.glob(pattern))]
     return pytest.mark.parametrize("folder", folders, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
 
 
@@ -58,9 +61,7 @@ def test_what_format_2_recorded_is_not_rewritten_as_format_1s_is():
 
 def test_the_stored_runs_use_every_class_that_a_config_can_name():
     configs = [read_config(path.parent) for release in RELEASES for path in release.glob("*/config.yaml")]
-    unreleased = ("Transducer", "r_drop", "HNet", "SpacePatcher", "SquaredReLU")
-    released = {name for name in OWN_TARGETS if not name.endswith(unreleased)}
-    assert set(targets_in([config.model_dump() for config in configs])) == released
+    assert set(targets_in([config.model_dump() for config in configs])) == OWN_TARGETS
 
 
 @stored(
@@ -73,6 +74,9 @@ def test_the_stored_runs_use_every_class_that_a_config_can_name():
     "recall",
     "repeats",
     "tagger",
+    "strings",
+    "spaces",
+    "chunks",
     "export",
     "halfway*",
 )
@@ -95,7 +99,9 @@ def test_a_run_stopped_halfway_ends_where_it_would_have(folder, tmp_path, comman
     assert "already finished" in command("train", f"resume={copy}").out
 
 
-@stored("repeats", "reference", "tagger", "language", "mqar", "bits", "own-test", "backwards", "lists", "refrain")
+@stored(
+    "repeats", "reference", "tagger", "language", "mqar", "bits", "own-test", "backwards", "lists", "refrain", "strings"
+)
 def test_a_stored_run_rebuilds_its_own_split_and_scores_the_same(folder):
     found, metrics = evaluate.run(folder), read_metrics(folder)
     assert found["corpus"]["fingerprint"] == metrics.corpus.fingerprint
@@ -118,7 +124,7 @@ def test_the_command_of_a_run_with_repeats_is_told_what_to_add(tmp_path):
     assert run([*overrides, "data.keep_repeats=true"], copy) == copy
 
 
-@stored("blt", "language")
+@stored("blt", "language", releases=BEFORE_FORMAT_3)
 @pytest.mark.slow
 def test_training_goes_on_from_a_stored_run_whose_recipe_had_another_shape(folder, tmp_path):
     overrides = [one for one in read_config(folder).overrides if "steps" not in one]
@@ -126,7 +132,7 @@ def test_training_goes_on_from_a_stored_run_whose_recipe_had_another_shape(folde
     assert (ours.model.get("convolution"), ours.tokenizer.kind) == (theirs.model.get("convolution"), "bytes")
 
 
-@stored("own-test")
+@stored("own-test", releases=BEFORE_FORMAT_3)
 def test_the_command_of_a_run_that_dropped_repeats_is_told_what_to_add(folder, tmp_path):
     copy, overrides = shutil.copytree(folder, tmp_path / "run"), read_config(folder).overrides
     with pytest.raises(cipherseq.CipherseqError, match=r"add \+data.drop_repeats=true"):
@@ -183,8 +189,16 @@ def test_a_stored_ladder_gives_the_verdicts_that_it_gave(folder, tmp_path, comma
         assert {key: now[key] for key in earlier} == pytest.approx(earlier)
 
 
+@stored("ladder", releases=[release for release in RELEASES if release not in BEFORE_FORMAT_3])
+def test_a_stored_study_in_rounds_has_ended_and_trains_nothing_again(folder, tmp_path, command, no_drawing):
+    copy = shutil.copytree(folder, tmp_path / "study")
+    assert command("study", *typed_for(copy), "--budgets=0.5,1", "--output", copy).status == 0
+    assert comparisons_in(copy)[0]["ratio"] == pytest.approx(comparisons_in(folder)[0]["ratio"])
+    assert len(list(copy.glob("runs/*"))) == len(list(folder.glob("runs/*")))
+
+
 @pytest.mark.slow
-@stored("ladder")
+@stored("ladder", releases=BEFORE_FORMAT_3)
 def test_a_stored_ladder_stands_until_it_is_asked_anew_and_then_goes_on_in_rounds(
     folder, tmp_path, command, no_drawing
 ):
