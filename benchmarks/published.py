@@ -4,10 +4,16 @@ The directions and the way of counting were fixed before the study was run. A di
 loss. A verdict counts at the larger of its two budgets, and is too small to see if it is equivalent or unresolved.
 """
 
+import json
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+
+from cipherseq.markdown import markdown_table
+from cipherseq.study.sentences import cells_in_brief
+from cipherseq.study.verdicts import Verdict
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 STUDY = "experiment=prose data=prose --across size=1,2 --budgets 0.75,1.5 --cost steps"
@@ -41,8 +47,29 @@ def study(arguments: str, changes: Iterable[str], output: Path) -> None:
     subprocess.run([*command, "--output", output.resolve()], cwd=EXAMPLES, check=True)
 
 
+def side_of(found: Verdict) -> str | None:
+    return found.verdict if found.verdict in ("better", "worse") else None
+
+
+def standing(found: Verdict, published: str) -> str:
+    return {None: "too small to see", published: "agree"}.get(side_of(found), "disagree")
+
+
 def main() -> None:
-    study(STUDY, PUBLISHED, Path(sys.argv[1]))
+    output = Path(sys.argv[1])
+    study(STUDY, PUBLISHED, output)
+    rows = json.loads((output / "verdicts.json").read_bytes())["comparisons"]
+    small, large = ([Verdict(**row["budgets"][-1]) for row in rows if row["across"] == f"size={n}"] for n in (1, 2))
+    table = [["Change", "Published", "Size 1", "Size 2"]]
+    for (change, (direction, source)), *both in zip(PUBLISHED.items(), small, large, strict=True):
+        cells = (f"{found.verdict}: {cells_in_brief(found, 'steps')[1]}" for found in both)
+        table.append([change, f"{direction} ({source})", *cells])
+    print(markdown_table(table, [False] * 4))
+    for size, verdicts in ((1, small), (2, large)):
+        counts = Counter(standing(found, way) for found, (way, _) in zip(verdicts, PUBLISHED.values(), strict=True))
+        print(f"Size {size}: {dict(counts)}")
+    sides = Counter((side_of(one), side_of(two)) for one, two in zip(small, large, strict=True))
+    print(f"From size 1 to size 2: {dict(sides)}")
 
 
 if __name__ == "__main__":

@@ -64,11 +64,11 @@ def test_a_patch_ends_at_the_first_byte_after_a_word():
 @pytest.mark.slow
 def test_it_learns_chunks_of_the_wanted_length_and_shows_them(tmp_path, command):
     data = ["data=files", f"data.target={write_lines(tmp_path / 'text.txt', made_up_lines(1500))}"]
-    settings = ["experiment=prose", "model=hnet", "model/positional=rope", "model.ratio_weight=0.3", *QUIET]
+    settings = ["experiment=prose", "model=hnet", "model/positional=rope", *QUIET]
     run = train.run([*data, *settings, "model.chunk_length=5", "trainer.max_steps=150"], tmp_path / "run")
-    assert read_metrics(run).diagnostics["chunk_length"] == pytest.approx(5, rel=0.3)
+    assert read_metrics(run).diagnostics["chunk_length"] == pytest.approx(5, rel=0.2)
     model, line = cipherseq.load(export.run(run, tmp_path / "export") or tmp_path / "export"), "one two three four five"
-    chunks, trace = inspection.patches(model, line)["target"], model.trace(line)
+    (chunks,), trace = inspection.patches(model, line).values(), model.trace(line)  # it has no source
     assert "".join(map("".join, chunks)) == "•" + line.replace(" ", "␣")
     assert [len(chunk) for chunk in chunks[1:]] == torch.diff(
         F.pad((trace["router"][0, 2:, 0] > 0.5).nonzero()[:, 0], (0, 1), value=len(line))

@@ -61,7 +61,7 @@ def patches(predictor: Predictor, line: str, piece: int = 0) -> dict[str, list[l
     trace = predictor.trace(line, piece)
     return {
         side: [labels_on(predictor, trace, [[token] for token in group]) for group in trace.axes[f"{side} patches"]]
-        for side in trace.ids
+        for side in (trace.ids if predictor.task.reads_source else ["target"])
     }
 
 

@@ -110,18 +110,21 @@ def draw_attention(found: "AttentionMap") -> Figure:
 def draw_patches(sides: dict[str, list[list[str]]]) -> Figure:
     """Each side's bytes in rows, shaded patch by patch, the target under the source that it came from."""
     rows = -(-max(sum(map(len, patches)) for patches in sides.values()) // BYTES_A_ROW)
-    figure, (axis,) = panels(1, height=0.6 + 0.8 * rows, width=12)
+    pitch = len(sides) + 0.6
+    figure, (axis,) = panels(1, height=0.6 + 0.3 * pitch * rows, width=12)
     for level, patches in enumerate(sides.values()):
         cells = [(index, label) for index, patch in enumerate(patches) for label in patch]
         for place, (index, label) in enumerate(cells):
-            x, y = place % BYTES_A_ROW, 2.6 * (place // BYTES_A_ROW) + level
+            x, y = place % BYTES_A_ROW, pitch * (place // BYTES_A_ROW) + level
             axis.add_patch(Rectangle((x, y), 1, 0.9, color=COLOURS[index % 2], alpha=0.35, linewidth=0))
             axis.text(x + 0.5, y + 0.45, literal(label), ha="center", va="center", family="monospace", fontsize=9)
-    means = (f"{side} {sum(map(len, patches[1:])) / max(1, len(patches) - 1):.2f}" for side, patches in sides.items())
+    # The BLT gives the opening marker a patch of its own, which would lower the mean.
+    lengths = {side: list(map(len, patches[len(patches[0]) == 1 :])) or [0] for side, patches in sides.items()}
+    means = ", ".join(f"{side} {np.mean(own):.2f}" for side, own in lengths.items())
     axis.set(
         xlim=(0, BYTES_A_ROW),
-        ylim=(2.6 * rows - 0.6, 0),
-        title=f"Source above target. Mean patch length: {', '.join(means)}",
+        ylim=(pitch * rows - 0.6, 0),
+        title="Source above target. " * (len(sides) > 1) + f"Mean patch length: {means}",
     )
     axis.set_axis_off()
     return figure
