@@ -27,11 +27,11 @@ PUBLISHED = {
     "model/attention=gated": ("better", "modded-nanogpt"),
     "model=two_tokens": ("better", "modded-nanogpt"),
     "model.qk_norm=true": ("better", "modded-nanogpt"),
-    "model/positional=rope": ("better", "Su and others, 2021"),
+    "model/positional=rope": ("better", "the reference report"),
     "model/positional=alibi": ("better", "Press and others, 2022"),
     "model/positional=t5": ("better", "Press and others, 2022"),
-    "model/attention=gqa": ("worse", "Shazeer, 2019"),
-    "model/norm=rmsnorm": ("better", "Narang and others, 2021"),
+    "model/attention=gqa": ("worse", "the reference report"),
+    "model/norm=rmsnorm": ("better", "the reference report"),
     "model/ffn=swiglu": ("better", "Narang and others, 2021"),
     "model/residual=post": ("worse", "Xiong and others, 2020"),
     "model.convolution=4": ("better", "Allen-Zhu, 2025"),
@@ -52,6 +52,8 @@ def side_of(found: Verdict) -> str | None:
 
 
 def standing(found: Verdict, published: str) -> str:
+    if found.withheld:
+        return "no verdict"
     return {None: "too small to see", published: "agree"}.get(side_of(found), "disagree")
 
 

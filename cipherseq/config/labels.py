@@ -51,7 +51,7 @@ OUR_EXPERIMENTS: dict[str, tuple[str, Settings]] = {
 MACHINE = ("trainer.accelerator", "trainer.precision", "trainer.compile")  # these may change when a run resumes
 # These do not change what a trained model computes.
 FREE_OF_WEIGHTS = {"dropout", "attention_dropout", "ngram_dropout", "fused", "cache"}
-FREE_OF_WEIGHTS |= {"embedding_init", "init_range", "sample_mb"}
+FREE_OF_WEIGHTS |= {"embedding_init", "init_range", "ratio_weight", "sample_mb"}
 PART_DEFAULTS = {f"model.{name}": field.default for name, field in PART_VALUES.items()} | {"model.stack": "plain"}
 MOST_IN_A_LABEL = 3
 RATE, POSITIONS = "recipe.optimizer.lr", "model.position_unit"

@@ -56,10 +56,14 @@ class Decoder(Model):
     def read_line(self, x: Tensor, ids: Tensor) -> Tensor:
         return self.decoder(x, byte_positions(ids), ids)
 
+    def target_states(self, source: Tensor, target_in: Tensor) -> Tensor:
+        """-> [B, T, D], the outputs at the target's places in the line."""
+        places = prefix_lengths(source).unsqueeze(1) + torch.arange(target_in.shape[1], device=source.device)
+        return take_columns(self.read_line(*self.joined(source, target_in)), places)
+
     def forward(self, source: Tensor, target_in: Tensor) -> Tensor:
         """source [B, S], target_in [B, T] -> logits [B, T, V]."""
-        places = prefix_lengths(source).unsqueeze(1) + torch.arange(target_in.shape[1], device=source.device)
-        return self.head(take_columns(self.read_line(*self.joined(source, target_in)), places))
+        return self.head(self.target_states(source, target_in))
 
     def new_cache(self, rows: int, device: torch.device) -> Any:
         return self.decoder.start(rows, device)

@@ -25,10 +25,9 @@ def attention(width: int, heads: int) -> None:
 
 def hybrid(width: int, heads: int, place: Place, other: Callable[..., Mixer]) -> Mixer | None:
     """The `other` mixer in the first layer, attention in the second, and so on."""
-    setting = {"decoder": "decoder_layers", "main": "layers"}.get(place.stack, "local_layers")
     require(
         place.layers > 1,
         f"model/mixer=hybrid alternates two kinds of layer, and the {place.stack} stack has only one layer. Raise "
-        f"model.{setting}.",
+        "model.decoder_layers, or model.local_layers for a local stack, or model.layers for H-Net's main one.",
     )
     return None if place.layer % 2 else place.told_to(other)(width, heads)

@@ -1,4 +1,4 @@
-"""H-Net with a chunk at every n-th byte. All else is the same, so it shows what learning the cuts is worth."""
+"""H-Net with a chunk at every n-th byte. It shows what the router and its smoothing are worth."""
 
 from torch import nn
 

@@ -14,8 +14,8 @@ class TwoTokens(Decoder):
         self.weight = weight
         self.further = torch.nn.ModuleDict({"head": torch.nn.Linear(self.head.in_features, len(target_widths))})
 
-    def read_line(self, x, ids):
-        x, later = super().read_line(x, ids), ids[:, 2:].flatten()
+    def target_states(self, source, target_in):
+        x, later = super().target_states(source, target_in), target_in[:, 2:].flatten()
         nats = F.cross_entropy(self.further.head(x[:, :-2]).flatten(0, 1), later, ignore_index=PAD, reduction="sum")
         add_loss("after_next", nats / (later != PAD).sum().clamp(min=1), self.weight)
         return x
