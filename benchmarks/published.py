@@ -44,7 +44,8 @@ def study(arguments: str, changes: Iterable[str], output: Path) -> None:
     """From the folder of the worked examples, so that they are among the choices."""
     command = [sys.executable, "-m", "cipherseq.study", "--config-dir", "conf", "--minutes", "inf", *arguments.split()]
     command += [word for change in changes for word in ("--change", change)]
-    subprocess.run([*command, "--output", output.resolve()], cwd=EXAMPLES, check=True)
+    if status := subprocess.run([*command, "--output", output.resolve()], cwd=EXAMPLES).returncode:
+        sys.exit(status)
 
 
 def side_of(found: Verdict) -> str | None:
