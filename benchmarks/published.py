@@ -1,7 +1,8 @@
 """Whether a small study finds what was published about larger models. Give it a folder for the study.
 
 The directions and the way of counting were fixed before the study was run. A direction is that of the steps to a given
-loss. A verdict counts at the larger of its two budgets, and is too small to see if it is equivalent or unresolved.
+loss. Those of Press, Xiong and Yang are from memory of their papers.
+A verdict counts at the larger of its two budgets, and is too small to see if it is equivalent or unresolved.
 """
 
 import json
