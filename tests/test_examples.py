@@ -16,7 +16,8 @@ from cipherseq.tokenizers.pair import TokenizerPair
 
 FOLDER = ROOT / "docs" / "examples"
 CHOICES = [
-    f"{path.parent.relative_to(FOLDER / 'conf').as_posix()}={path.stem}" for path in sorted(FOLDER.rglob("*.yaml"))
+    f"{path.parent.relative_to(FOLDER / 'conf').as_posix()}={path.stem}"
+    for path in sorted(FOLDER.glob("conf/**/*.yaml"))
 ]
 
 
