@@ -37,10 +37,9 @@ def batch_arithmetic(module: Seq2SeqModule, sampler: Sampler) -> float | None:
         source, target = (pad_rows(list(side), module.device) for side in (sources, targets))
         if len(source) * max(source.shape[1], target.shape[1]) ** 2 > MOST_SCORES:
             return None
+        batch = Inputs(source, target[:, :-1], target[:, 1:], 0.0)
         with evaluating(module.model), FlopCounterMode(display=False) as counter:
-            module.optimisation.objective(
-                logits, Inputs(source, target[:, :-1], target[:, 1:], 0.0)
-            )  # it may run twice
+            module.optimisation.objective(logits, batch)  # it may run the model more than once
         counts.append(PASSES * counter.get_total_flops())
     return fmean(counts)
 
